@@ -1,0 +1,1 @@
+"""Files and arrays to checked float64 columns."""
