@@ -1,0 +1,179 @@
+"""A model with every choice made: its components, parameters and derived values."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+from gradfit.errors import InputError
+from gradfit.models import graph
+from gradfit.models.graph import Node, apply, parameter, substitute, variable
+from gradfit.models.language import Term, Terms, text_of
+from gradfit.models.named import NAMED
+from gradfit.models.parser import parse_formula
+from gradfit.models.shapes import SHAPES
+
+MOST_PARAMETERS = 2000
+
+# The middle and half the span of the training data's x, on which polynomials and splines are built.
+MIDDLE, HALF_SPAN = parameter("<middle>"), parameter("<half span>")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A summand. Where it has a support, it is zero for x outside those two ends."""
+
+    node: Node
+    support: tuple[Node, Node] | None = None
+
+
+@dataclass(frozen=True)
+class Component:
+    """One peak, one decay, one background: what a plot draws as a curve of its own."""
+
+    kind: str
+    pieces: tuple[Piece, ...]
+    names: Mapping[str, str]  # From a role, such as "center", to its parameter, such as "center2".
+    derived: Mapping[str, Node] = field(default_factory=dict)
+    number: str = ""
+    source: str = ""
+
+    @property
+    def node(self) -> Node:
+        return graph.total(piece.node for piece in self.pieces)
+
+    @property
+    def label(self) -> str:
+        return self.source or f"{self.kind} {self.number}".strip()
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    text: str
+    components: tuple[Component, ...]
+    parameters: tuple[str, ...]
+    variables: tuple[str, ...]
+    terms: Terms = ()  # Empty for a Python function.
+    opaque: Callable[..., Any] | None = None  # A function with no graph: (x, values) -> y.
+
+    @cached_property
+    def peaks(self) -> tuple[Component, ...]:
+        return tuple(component for component in self.components if component.kind in SHAPES)
+
+    @cached_property
+    def derived(self) -> dict[str, Node]:
+        found = {role + c.number: node for c in self.components for role, node in c.derived.items()}
+        return {name: node for name, node in found.items() if name not in self.parameters}
+
+    @cached_property
+    def limits(self) -> dict[str, tuple[float, float]]:
+        """The ranges outside which the shapes' own parameters mean nothing."""
+        extras = ((peak, SHAPES[peak.kind].extra) for peak in self.peaks)
+        return {peak.names[extra.name]: (extra.low, extra.high) for peak, extra in extras if extra}
+
+    @property
+    def variable(self) -> str:
+        """The variable that named terms are functions of."""
+        return "x" if "x" in self.variables else self.variables[0]
+
+
+def formula_component(node: Node, source: str) -> Component:
+    own = graph.names("parameter", node)
+    return Component("formula", (Piece(node),), dict(zip(own, own, strict=True)), source=source)
+
+
+@lru_cache(maxsize=512)
+def build_model(terms: Terms, variables: tuple[str, ...] = ("x",)) -> Model:
+    x = variable("x" if "x" in variables else variables[0])
+    components = _numbered([component for term in terms for component in _components(term, x)])
+    named = Counter(name for c in components if c.kind != "formula" for name in c.names.values())
+    written = {name for c in components if c.kind == "formula" for name in c.names}
+    clashes = [name for name, uses in named.items() if uses > 1 or name in written]
+    if clashes:
+        raise InputError(
+            f"Two terms of {text_of(terms)!r} have a parameter called {clashes[0]!r}. "
+            "Rename it in the formula, or leave one of the terms out."
+        )
+    parameters = tuple(dict.fromkeys(name for c in components for name in c.names.values()))
+    if not parameters:
+        raise InputError(f"The model {text_of(terms)!r} has no parameter to fit.")
+    if len(parameters) > MOST_PARAMETERS:
+        raise InputError(f"The model has {len(parameters):,} parameters; the limit is {MOST_PARAMETERS:,}.")
+    return Model(text_of(terms), tuple(components), parameters, variables, terms)
+
+
+def _components(term: Term, x: Node) -> Iterator[Component]:
+    assert term.number is not None
+    if term.formula is not None:
+        yield formula_component(term.formula, term.source)
+    elif term.kind == "poly":
+        powers = (parameter(f"c{k}") * x**k if k else parameter("c0") for k in range(term.number + 1))
+        yield replace(formula_component(graph.total(powers), term.text), kind="poly")
+    elif term.kind == "spline":
+        yield _spline(term, x)
+    else:
+        yield from [_template(term.kind, x)] * term.number
+
+
+@lru_cache(maxsize=64)
+def _template(kind: str, x: Node) -> Component:
+    support = None
+    if kind in SHAPES:
+        shape = SHAPES[kind]
+        (node, derived), roles = shape.graphs, shape.parameters
+        if shape.reach:
+            reach = shape.reach * apply("abs", parameter("fwhm"))
+            support = (parameter("center") - reach, parameter("center") + reach)
+    else:
+        node = parse_formula(NAMED[kind].formula, ())
+        derived = {name: parse_formula(text, ()) for name, text in NAMED[kind].derived.items()}
+        roles = tuple(name for name in graph.names("parameter", node) if name != "x")
+    return Component(kind, (Piece(substitute(node, {"x": x}), support),), {r: r for r in roles}, derived)
+
+
+def _spline(term: Term, x: Node) -> Component:
+    """Cubic B-splines on even knots across the data. Beyond the data the curve stays level."""
+    assert term.number is not None
+    intervals = term.number - 3
+    spacing, left = 2 * HALF_SPAN / intervals, MIDDLE - HALF_SPAN
+    position = apply("min", apply("max", (x - left) / spacing, 0), intervals)
+    pieces = []
+    for k in range(term.number):
+        distance = apply("abs", position - (k - 1))
+        bump = (apply("max", 2 - distance, 0) ** 3 - 4 * apply("max", 1 - distance, 0) ** 3) / 6
+        pieces.append(Piece(parameter(f"s{k}") * bump, (left + (k - 3) * spacing, left + (k + 1) * spacing)))
+    return Component("spline", tuple(pieces), {f"s{k}": f"s{k}" for k in range(term.number)}, source=term.text)
+
+
+def _numbered(components: list[Component]) -> list[Component]:
+    """Number the peaks, and the other named curves whose parameters would have the same names."""
+    uses = Counter(role for c in components if c.kind in SHAPES or c.kind in NAMED for role in c.names)
+    counts: Counter[bool] = Counter()
+    numbered = []
+    for component in components:
+        is_peak = component.kind in SHAPES
+        telling = ["center"] if is_peak else component.names if component.kind in NAMED else []
+        if any(uses[role] > 1 for role in telling):
+            counts[is_peak] += 1
+            component = _with_number(component, str(counts[is_peak]))
+        numbered.append(component)
+    return numbered
+
+
+def _with_number(component: Component, number: str) -> Component:
+    leaves = {role: parameter(role + number) for role in component.names}
+    return Component(
+        component.kind,
+        tuple(substituted(piece, leaves) for piece in component.pieces),
+        {role: role + number for role in component.names},
+        {role: substitute(node, leaves) for role, node in component.derived.items()},
+        number,
+    )
+
+
+def substituted(piece: Piece, leaves: Mapping[str, Node]) -> Piece:
+    if piece.support is None:
+        return Piece(substitute(piece.node, leaves))
+    low, high = piece.support
+    return Piece(substitute(piece.node, leaves), (substitute(low, leaves), substitute(high, leaves)))
