@@ -1,0 +1,191 @@
+"""Find the stretches of lines that are tables.
+
+A run is a series of adjacent rows that look alike. The weightiest run is the seed of a table, which grows up
+and down over whatever interrupts it for as long as the rows beyond seem to belong. Then the next seed grows.
+"""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import groupby, pairwise
+
+from gradfit.data.files.cells import HOLE, TIME, VALUES, WORD, count_values, kind_of, lead, reach
+from gradfit.data.files.grid import Grid
+from gradfit.data.files.numbers import to_float
+from gradfit.data.files.times import CLOCK, ISO
+
+FEW_ROWS = 3  # Fewer rows than this may well be metadata.
+LONGEST_INTERRUPTION = 30  # runs
+ROWS_SAMPLED = 8
+SUMMARY = re.compile(
+    r"\W*(totals?|sum|summe|mean|average|avg|median|std|stdev|sd|min|max)[\s\"':]*[,;\t| ]", re.I
+)
+
+
+@dataclass
+class Block:
+    start: int
+    stop: int
+    pattern: str
+    rows: int
+
+
+def weight(grid: Grid, block: Block) -> float:
+    """How much a block looks like the data: its rows, discounted where they look like metadata."""
+    pattern = block.pattern
+    if count_values(pattern) == 1:
+        return block.rows * (0.05 if WORD in pattern else 0.25)
+    # Under the wrong separator, digits end up inside words.
+    cells = grid.cells(block.start)
+    digits = [sum(map(str.isdigit, cell)) for cell in cells]
+    in_values = sum(count for count, cell in zip(digits, cells, strict=True) if kind_of(cell) in VALUES)
+    return block.rows * (0.4 if WORD in pattern else 1) * (in_values + 1) / (sum(digits) + 1)
+
+
+def find_blocks(grid: Grid) -> list[Block]:
+    """Every table-like stretch, in the order of the file."""
+    runs = _runs(grid)
+    taken = [False] * len(runs)
+    blocks = []
+    for seed in sorted(range(len(runs)), key=lambda index: -weight(grid, runs[index])):
+        if taken[seed]:
+            continue
+        block = replace(runs[seed])
+        taken[seed] = True
+        for direction in (1, -1):
+            edge = index = seed
+            while 0 <= (index := index + direction) < len(runs) and not taken[index]:
+                if abs(index - edge) > LONGEST_INTERRUPTION:
+                    break
+                if _belongs(grid, block, runs[index]):
+                    for passed in range(edge + direction, index + direction, direction):
+                        taken[passed] = True
+                        block.rows += runs[passed].rows
+                    block.start = min(block.start, runs[index].start)
+                    block.stop = max(block.stop, runs[index].stop)
+                    edge = index
+                elif _alike(block.pattern, runs[index].pattern) and runs[index].rows >= FEW_ROWS:
+                    break
+        while block.rows > 1 and SUMMARY.match(grid.lines[block.stop - 1]):
+            if SUMMARY.match(grid.lines[block.start]):
+                break
+            block.stop -= 1
+            block.rows -= 1
+        blocks.append(block)
+    return sorted(blocks, key=lambda block: block.start)
+
+
+def _runs(grid: Grid) -> list[Block]:
+    runs: list[Block] = []
+    stop = 0
+    for pattern, rows in groupby(grid.patterns):
+        start, stop = stop, stop + len(list(rows))
+        if not reach(pattern):
+            continue
+        last = runs[-1] if runs else None
+        if last and last.stop == start and _alike(last.pattern, pattern):
+            last.stop, last.rows = stop, stop - last.start
+            last.pattern = max(last.pattern, pattern, key=count_values)
+        else:
+            runs.append(Block(start, stop, pattern, stop - start))
+    return runs
+
+
+@lru_cache(maxsize=256)
+def _alike(one: str, other: str) -> bool:
+    """Whether rows of two patterns can be of one table, allowing for holes and for a word in a cell."""
+    if reach(one) > len(other) or reach(other) > len(one):
+        return False
+    first = min(lead(one), lead(other))
+    if one[first] != other[first] and HOLE not in (one[first], other[first]):
+        return False
+    clash = any(a != b and HOLE not in (a, b) for a, b in zip(one, other, strict=False))
+    return not clash or len(one) == len(other)
+
+
+def _belongs(grid: Grid, block: Block, run: Block) -> bool:
+    """Whether a run goes on with the table, given what lies between the two."""
+    below = run.start >= block.stop
+    between = range(block.stop, run.start) if below else range(run.stop, block.start)
+    several_columns = count_values(block.pattern) > 1
+    sizable = run.rows >= FEW_ROWS
+
+    if not _alike(block.pattern, run.pattern):
+        if between or not several_columns:
+            return False
+        if len(run.pattern) == len(block.pattern):  # A column of labels, some of which are numbers.
+            return run.rows > FEW_ROWS and count_values(run.pattern) > 1
+        # Columns of unequal length, or a broken row at either end.
+        return (below or count_values(run.pattern) > 1) and _carries_on(grid, block, run) is True
+
+    carries_on = _carries_on(grid, block, run) if several_columns else None
+    words = [
+        pattern for row in between if WORD in (pattern := grid.patterns[row]) and _is_prose(pattern, block)
+    ]
+    comments = sum(map(grid.is_comment, between))
+    blanks = sum(not grid.patterns[row] for row in between)
+    if not words and comments <= 2:
+        second_scan = blanks and sizable and carries_on is False and WORD not in block.pattern
+        return not (second_scan and _restarts(grid, block, run))
+
+    header = any(len(pattern) >= reach(block.pattern) > 1 and not reach(pattern) for pattern in words)
+    if header and not below and not sizable:
+        return carries_on is True and _has_header(grid, run)
+    if carries_on is not None:
+        stray = len(words) == 1 and not blanks and not header
+        return carries_on or (stray and sizable and not _restarts(grid, block, run))
+    if blanks or len(words) > 2 or (header and sizable):
+        return False
+    if several_columns:
+        return True
+    # One column has no order to go by, and bare numbers are common in metadata.
+    ends_file = below and not any(grid.patterns[run.stop : run.stop + LONGEST_INTERRUPTION])
+    return ends_file or run.rows >= min(10, max(FEW_ROWS, block.rows / 5))
+
+
+def _is_prose(pattern: str, block: Block) -> bool:
+    """Whether a line is text, as opposed to a row with a word in one cell."""
+    return not reach(pattern) or len(pattern) != len(block.pattern)
+
+
+def _has_header(grid: Grid, run: Block) -> bool:
+    return run.start > 0 and grid.patterns[run.start - 1] == WORD * len(run.pattern)
+
+
+def _keys(grid: Grid, block: Block, rows: range) -> list[float]:
+    """The values in the table's first column of values, as numbers that keep their order."""
+    column, keys = lead(block.pattern), []
+    for row in rows:
+        if grid.patterns[row][column : column + 1] == block.pattern[column]:
+            cell = grid.cells(row)[column]
+            if block.pattern[column] != TIME:
+                keys.append(to_float(cell, "." if "." in cell else ","))
+            elif ISO.match(cell) or CLOCK.fullmatch(cell):
+                keys.append(float("".join(filter(str.isdecimal, cell))))
+    return [key for key in keys if math.isfinite(key)]
+
+
+def _carries_on(grid: Grid, block: Block, run: Block) -> bool | None:
+    """Whether the first column keeps its course from the table into the run. None if it has no course."""
+    if run.start >= block.stop:
+        inside, beyond = range(block.start, block.stop), range(run.start, run.stop)
+    else:
+        inside, beyond = range(block.start, block.stop)[::-1], range(run.start, run.stop)[::-1]
+    keys = _keys(grid, block, inside[-ROWS_SAMPLED:])
+    ahead = _keys(grid, block, beyond[:1])
+    steps = [after - before for before, after in pairwise(keys)]
+    if not any(steps) or min(steps) < 0 < max(steps):
+        return None
+    if not ahead:
+        return False
+    step = max(steps, key=abs)
+    # Wide enough for a lost row on a logarithmic axis. Keys of times jump at each full hour.
+    unbounded = run.rows >= FEW_ROWS or block.pattern[lead(block.pattern)] == TIME
+    return 0 <= (ahead[0] - keys[-1]) / step <= (math.inf if unbounded else 120)
+
+
+def _restarts(grid: Grid, block: Block, run: Block) -> bool:
+    """Whether the run begins where the table began, as a second scan does."""
+    first, second = (_keys(grid, block, range(part.start, part.start + 1)) for part in (block, run))
+    return first == second

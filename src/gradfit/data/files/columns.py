@@ -1,0 +1,100 @@
+"""Cells to typed columns."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from gradfit.data.files.cells import HOLE, NUMBER, PLAIN, QUANTITY, TIME, WITH_UNIT, WORD, kinds_of
+from gradfit.data.files.header import Heading
+from gradfit.data.files.numbers import EITHER_WAY, evident_mark, to_floats
+from gradfit.data.files.options import Options
+from gradfit.data.files.table import Column
+from gradfit.data.files.times import ONE_DAY, to_times
+from gradfit.errors import InputError
+
+
+class Converter:
+    """Converts the columns of one table, since each may need the others to tell the decimal mark."""
+
+    def __init__(self, columns: list[list[str]], separator: str, options: Options) -> None:
+        self.options = options
+        self.separator = separator
+        self.marks = {evident_mark(_numbers(cells[:1000])) for cells in columns} - {None}
+
+    def convert(self, cells: list[str], heading: Heading) -> Column:
+        column = Column(np.empty(0), heading.name, heading.unit, heading.above)
+        kinds = kinds_of(cells)
+        kind = max(NUMBER + TIME + QUANTITY, key=kinds.count)
+        # A column of readings may be full of "<LOD", but a column of names has many different words.
+        words = {cell for cell, own in zip(cells, kinds, strict=True) if own not in (kind, HOLE)}
+        try:
+            if words and (len(words) > kinds.count(kind) or 4 * kinds.count(kind) < kinds.count(WORD)):
+                column.values = _text(cells)
+            elif kind == TIME:
+                column.values, column.remark = to_times(cells, column.label, self.options.dayfirst)
+            elif kind == QUANTITY:
+                self._convert_quantities(cells, column)
+            else:
+                mark = self.decimal_mark(cells)
+                column.values = to_floats(cells, kinds.count(NUMBER) == len(kinds), mark)
+                column.written = _text(cells) if words else None
+        except InputError as doubt:
+            # Raised only if the column is used: an unclear date beside x and y harms nobody.
+            column.values, column.doubt = np.full(len(cells), np.nan), str(doubt)
+        return column
+
+    def decimal_mark(self, cells: list[str]) -> str:
+        numbers = _numbers(cells)
+        if mark := evident_mark(numbers) or self.options.decimal:
+            return mark
+        example = next(filter(EITHER_WAY.fullmatch, numbers), None)
+        if example is None:
+            return "," if self.marks == {","} else "."
+        if "." in example and self.marks != {","}:
+            return "."
+        if "," in example and self.marks == {","}:
+            return ","
+        if "," in example and self.marks == {"."} and self.separator == ",":
+            return "."
+        raise InputError(
+            f"{example} may be {example.replace(',', '.')} or {re.sub('[.,]', '', example)}. "
+            "Name the decimal mark with --decimal , or --decimal ."
+        )
+
+    def _convert_quantities(self, cells: list[str], column: Column) -> None:
+        matches = [WITH_UNIT.fullmatch(cell.translate(PLAIN)[:100]) for cell in cells]
+        units = Counter(unit for match in matches if match and (unit := match[1] + (match[3] or "")))
+        if len(units) != 1:  # 5 mV beside 1 V, or labels like 1a and 1b
+            column.values = _text(cells)
+            return
+        numbers = [match[2] if match else "" for match in matches]
+        column.values = to_floats(numbers, False, self.decimal_mark(numbers))
+        column.unit = column.unit or next(iter(units))
+        column.written = _text(cells)
+
+
+def join_dates_and_times(columns: list[Column]) -> list[Column]:
+    """Give a column of bare dates the times of day that stand next to it."""
+    for index, (dates, times) in enumerate(zip(columns, columns[1:], strict=False)):  # noqa: RUF007
+        if dates.values.dtype.kind + times.values.dtype.kind == "Mm":
+            known = dates.values[~np.isnat(dates.values)]
+            if (known == known.astype("datetime64[D]")).all():
+                remark = f"takes its time of day from column {index + 2}"
+                with np.errstate(invalid="ignore"):
+                    columns[index] = replace(
+                        dates, values=dates.values + times.values % ONE_DAY, remark=remark
+                    )
+    return columns
+
+
+def _numbers(cells: list[str]) -> list[str]:
+    return [
+        cell.replace("−", "-") for cell, kind in zip(cells, kinds_of(cells), strict=True) if kind == NUMBER
+    ]
+
+
+def _text(cells: list[str]) -> np.ndarray:
+    # Of variable width, so that one long remark does not cost its length in every row.
+    return np.array(cells, dtype=np.dtypes.StringDType())

@@ -1,0 +1,87 @@
+"""Which columns are x and y when the user does not say."""
+
+import re
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from gradfit.data.files.table import Table
+
+INDEX_NAME = re.compile(
+    r"|#|index|idx|id|no\.?|nr\.?|row|row ?(no\.?|number)|obs|point|unnamed: 0", re.IGNORECASE
+)
+
+
+def default_axes(table: "Table", taken: Collection[int] = ()) -> tuple[int | None, int]:
+    """The numbers of the x and y columns. With one column of numbers there is no x."""
+    x, y = headed(table, "x", taken), headed(table, "y", taken)
+    if x is None:
+        x = default_x(table, [*taken, y] if y else taken, need_y=y is None)
+    return x, y or default_y(table, [*taken, x] if x else taken, after=x or 0)
+
+
+def headed(table: "Table", name: str, taken: Collection[int]) -> int | None:
+    """The one column of values with this header, if it has no other role."""
+    numbers = [n for n in table.named(name) if n not in taken and not table.columns[n - 1].is_text]
+    return numbers[0] if len(numbers) == 1 else None
+
+
+def default_x(table: "Table", taken: Collection[int], need_y: bool = False) -> int | None:
+    if x := headed(table, "x", taken):
+        return x
+    free = _free(table, taken)
+    if len(free) > 1 + need_y and _is_row_index(table, free[0], free[1]):
+        free = free[1:]
+    return free[0] if len(free) > need_y else None
+
+
+def default_y(table: "Table", taken: Collection[int], after: int) -> int:
+    """The first column of plain numbers after x, or else the first of all."""
+    if y := headed(table, "y", taken):
+        return y
+    free = [number for number in _free(table, taken) if table.columns[number - 1].values.dtype.kind == "f"]
+    if not free:
+        raise table.error(
+            f"no column of numbers is left for y. The columns are: {', '.join(table.keys()[:20])}."
+        )
+    if len(free) > 1 and free[0] < after and _counts_rows(table.columns[free[0] - 1].values):
+        free = free[1:]
+    return next((number for number in free if number > after), free[0])
+
+
+def _free(table: "Table", taken: Collection[int]) -> list[int]:
+    reserved = {*taken, *table.named("sigma")[:1]} if len(table.columns) > 2 else set(taken)
+    numbered = enumerate(table.columns, start=1)
+    return [n for n, column in numbered if n not in reserved and not column.is_text and not column.is_empty]
+
+
+def _counts_rows(values: np.ndarray) -> bool:
+    return values.dtype.kind == "f" and values[0] in (0, 1) and _is_even(values, 1)
+
+
+def _is_even(values: np.ndarray, step: float) -> bool:
+    return bool(np.allclose(values[1:], values[:-1] + step, rtol=0, atol=abs(step) / 100))
+
+
+def _is_row_index(table: "Table", first: int, second: int) -> bool:
+    values, following = table.columns[first - 1].values, table.columns[second - 1].values
+    with np.errstate(all="ignore"):
+        if any(table.names):
+            # Filtering and sorting a data frame leave gaps in its index.
+            whole = values.dtype.kind == "f" and bool((values[:1000] % 1 == 0).all())
+            return whole and bool(INDEX_NAME.fullmatch(table.names[first - 1]))
+        if len(values) < 3 or not _counts_rows(values):
+            return False
+        if following.dtype.kind != "f":
+            return True
+        steps = np.diff(following)
+        if steps[0] and np.isfinite(steps[0]) and _is_even(following, steps[0]):
+            return True
+        if (steps > 0).all() or (steps < 0).all():
+            raise table.error(
+                f"column {first} may be x, or may only count the rows. "
+                f"Give --x {first} or --x {second}, and --y if it is not the column after."
+            )
+    return False

@@ -1,0 +1,97 @@
+"""Names and units of the columns, from the lines above a table."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gradfit.data.files.blocks import Block
+from gradfit.data.files.cells import HOLE, NUMBER, TIME, kind_of, lead
+from gradfit.data.files.grid import COMMENT, RULE, SEPARATORS, SPACES, Grid, split_cells
+
+LINES_SEARCHED = 8
+BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+UNIT = re.compile(
+    r"[fpnuµμmcdkMG]?(?:m|s|g|A|V|W|J|K|N|M|L|l|Pa|Hz|eV|mol|bar|rad|Ohm|Ω)|°[CF]?|%|-|1|h|d|Å|dB|OD|pp[mb]"
+    r"|(?i:a\.?u\.?|arb.*|counts?|cps|deg.*|sec\w*|min(?:utes?)?|hours?|days?|years?|volts?|units?|rfu|rpm)"
+)
+
+
+@dataclass(frozen=True)
+class Heading:
+    name: str = ""
+    unit: str = ""
+    above: str = ""  # The cell over the name, which may be the real name or only metadata.
+
+
+def find_headings(grid: Grid, block: Block, width: int, counts_rows: bool) -> list[Heading]:
+    """A heading for each column. `counts_rows` says that the first column may be unnamed row labels."""
+    rows = []
+    for line in _lines_above(grid, block):
+        cells = _as_header(line, grid.separator, block.pattern, width, counts_rows)
+        if cells is not None:
+            rows.append(cells)
+        elif rows or not COMMENT.match(line):
+            break
+    if not rows:
+        return [Heading()] * width
+    nearest, above = rows[0], rows[1] if len(rows) > 1 else [""] * width
+    if _are_units(nearest, has_names=any(above)):
+        return [Heading(name, _unbracketed(unit)) for name, unit in zip(above, nearest, strict=True)]
+    return [Heading(name or upper, "", upper) for name, upper in zip(nearest, above, strict=True)]
+
+
+def _lines_above(grid: Grid, block: Block) -> Iterator[str]:
+    for line in reversed(grid.lines[max(0, block.start - LINES_SEARCHED) : block.start]):
+        if not RULE.fullmatch(re.sub('[#,;"]', "", line)):
+            yield line
+
+
+def _as_header(line: str, separator: str, pattern: str, width: int, counts_rows: bool) -> list[str] | None:
+    first = lead(pattern)
+    for cells in _splits(line, separator, width):
+        if counts_rows and len(cells) == width - 1 > 0 and cells[-1]:  # as R writes row names
+            cells = ["", *cells]
+        if len(cells) < width or any(cells[width + 1 :]) or (any(cells[width:]) and separator == SPACES):
+            continue
+        kinds = "".join(map(kind_of, cells[:width]))
+        # Names may be numbers, such as wavelengths, but not the one over the first column of values.
+        named = any(map(str.isalpha, line)) or kinds[0] == HOLE
+        title = (
+            width > 1 and sum(map(bool, cells)) == 1 and cells[first] and pattern[first:] != pattern[first]
+        )
+        if named and not title and kinds[first : first + 1] not in (NUMBER, TIME) and any(cells[:width]):
+            return cells[:width]
+    return None
+
+
+def _splits(line: str, separator: str, width: int) -> Iterator[list[str]]:
+    """Ways to cut a header, which is often typed with another separator than the numbers have."""
+    comment = COMMENT.match(line)
+    bare = line[comment.end() :] if comment else line
+    if comment and separator != SPACES and line.startswith(f"#{separator}"):  # "#" names the row numbers
+        yield from (cells for cells in [split_cells(line, separator)] if all(cells[:width]))
+    if separator != SPACES:
+        yield split_cells(bare, separator)
+        if not comment:
+            return
+    unlabelled = re.sub(r"^\s*[\w ]{1,30}:\s", "", bare)
+    for text in (unlabelled.strip(), bare.strip()):
+        ways = [split_cells(text, other) for other in SEPARATORS[:-1]]
+        ways.append([cell.strip() for cell in re.split(r"\s{2,}|\t", text)])
+        ways.append(split_cells(text, SPACES))
+        ways.append(re.findall(r"\S+(?: [(\[][^()\[\]]*[)\]]| / \S+)?", text))
+        yield from (cells for cells in ways if len(cells) == width)
+    yield split_cells(bare, separator)
+
+
+def _are_units(cells: list[str], has_names: bool) -> bool:
+    filled = [cell for cell in cells if cell]
+    if 2 * sum(bool(BRACKETED.fullmatch(cell)) for cell in filled) >= len(filled):
+        return True
+    symbols = (part for cell in filled for part in re.split(r"[/*·]|\^?-?\d+$", cell) if part)
+    return has_names and all(UNIT.fullmatch(symbol) for symbol in symbols)
+
+
+def _unbracketed(unit: str) -> str:
+    match = BRACKETED.fullmatch(unit)
+    return match[1].strip() if match else unit

@@ -1,0 +1,171 @@
+"""Choose the separator and the table, and cut the table's lines into columns of cells."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+from gradfit.data.files.blocks import FEW_ROWS, Block, find_blocks, weight
+from gradfit.data.files.cells import HOLE, NUMBER, WORD, count_values, kinds_of, reach
+from gradfit.data.files.grid import SEPARATORS, SPACES, Grid
+from gradfit.data.files.header import Heading, find_headings
+from gradfit.data.files.options import Options
+from gradfit.errors import InputError
+
+MOST_COLUMNS = 100_000
+LIKE_SIZE = 1 / 3
+SAMPLE_LINES = 300
+SAMPLE_CHARACTERS = 30_000
+
+
+class NoTable(InputError):
+    """There are no rows of numbers at all."""
+
+
+@dataclass
+class Layout:
+    """Where a table lies in a grid. Rows are indices into the grid's lines."""
+
+    grid: Grid
+    block: Block
+    rows: list[int]
+    broken: list[int]
+    headings: list[Heading]
+    cells: list[list[str]]  # column by column
+    others: list[Block]
+
+
+def find_layout(lines: list[str], options: Options, separator: str | None = None) -> Layout:
+    grid = Grid(lines, separator or _choose_separator(lines, options))
+    if max(map(len, grid.patterns)) > MOST_COLUMNS:
+        raise InputError(f"a line has more than {MOST_COLUMNS:,} columns. Save one point per line.")
+    block, others = _choose_block(grid, options.table)
+    _release_numeric_header(grid, block)
+    width = _common_width(grid, block)
+    counts_rows = block.pattern[0] == WORD or _first_column_counts(grid, block)
+    headings = find_headings(grid, block, width, counts_rows)
+    rows, broken = _sort_rows(grid, block, width)
+    if not rows:
+        raise NoTable("no table of numbers was found.")
+    if width * len(rows) > 1_000_000 + 20 * sum(len(grid.patterns[row]) for row in rows):
+        raise InputError("the lines differ too much in their number of cells to be a table.")
+    padding = [""] * width
+    padded = ((grid.cells(row) + padding)[:width] for row in rows)
+    layout = Layout(grid, block, rows, broken, headings, list(map(list, zip(*padded, strict=True))), others)
+    if grid.separator == "," and options.decimal != ".":
+        _refuse_split_decimals(layout)
+    return layout
+
+
+def _choose_separator(lines: list[str], options: Options) -> str:
+    count = max(20, min(SAMPLE_LINES, SAMPLE_CHARACTERS * len(lines) // (sum(map(len, lines)) + 1)))
+    sample = [line for line in lines if line]
+    if len(sample) > 3 * count:
+        middle = (len(sample) - count) // 2
+        sample = [*sample[:count], *sample[middle : middle + count], *sample[-count:]]
+
+    def merit(separator: str) -> tuple[float, bool]:
+        if separator != SPACES and not any(separator in line for line in sample):
+            return 0, False
+        if separator == options.decimal and not any('"' in line for line in sample):
+            return 0, False
+        grid = Grid(sample, separator)
+        blocks = [block for block in find_blocks(grid) if separator == SPACES or len(block.pattern) > 1]
+        if not blocks:
+            return 0, False
+        best = max(blocks, key=lambda block: weight(grid, block))
+        # Tabs that only align the columns give rows of unequal length, where spaces do not.
+        widths = {len(pattern) for pattern in grid.patterns[best.start : best.stop] if reach(pattern)}
+        return weight(grid, best), len(widths) == 1
+
+    merits = {separator: merit(separator) for separator in SEPARATORS}
+    return max(merits, key=merits.__getitem__)
+
+
+def _choose_block(grid: Grid, number: int | None) -> tuple[Block, list[Block]]:
+    """The table to read, and the other tables."""
+    weighed = [(weight(grid, block), block) for block in find_blocks(grid)]
+    if not weighed:
+        raise NoTable("no table of numbers was found.")
+    most, best = max(weighed, key=lambda pair: pair[0])
+    rivals = [block for own, block in weighed if own >= LIKE_SIZE * most and block.rows >= min(2, best.rows)]
+    tables = [
+        block
+        for own, block in weighed
+        if own >= LIKE_SIZE * most or (block.rows >= FEW_ROWS and own / block.rows >= most / best.rows / 2)
+        if block.rows >= min(2, best.rows)
+    ]
+    listed = "; ".join(
+        f"{index}: lines {block.start + 1}–{block.stop}" for index, block in enumerate(tables[:10], start=1)
+    ) + ("; …" if len(tables) > 10 else "")
+    if number is not None:
+        if number > len(tables):
+            raise InputError(f"there is no table {number}. Choose from {listed}.")
+        best = tables[number - 1]
+    elif len(rivals) > 1:
+        raise InputError(f"there are {len(tables)} tables ({listed}). Choose one with --table N.")
+    # However few, rows just like the table's are worth a mention: they could be its lost end.
+    alike = [block for _, block in weighed if block.pattern == best.pattern and reach(block.pattern) > 1]
+    others = {block.start: block for block in tables + alike if block is not best}
+    return best, [others[start] for start in sorted(others)]
+
+
+def _release_numeric_header(grid: Grid, block: Block) -> None:
+    """Leave out a first line like ",220,254": numbers as names, with no name for the first column."""
+    first, rest = block.start, grid.patterns[block.start + 1 : block.stop]
+    has_header = first > 0 and grid.patterns[first - 1].count(WORD) > 1
+    unnamed_corner = not grid.cells(first)[0] and block.pattern[0] != HOLE
+    if unnamed_corner and not has_header and any(map(reach, rest)) and all(row[:1] != HOLE for row in rest):
+        block.start += 1
+
+
+def _common_width(grid: Grid, block: Block) -> int:
+    """The most cells that a fair share of the rows have."""
+    widths = Counter(len(pattern) for pattern in grid.patterns[block.start : block.stop] if reach(pattern))
+    usual, count = max(widths.items(), key=lambda item: item[1], default=(1, 0))
+    above = grid.patterns[block.start - 1] if block.start else ""
+    if grid.separator != SPACES and len(above) in widths and above == WORD * len(above):
+        return len(above) if len(above) > 1 and len(above) >= usual else usual
+    return max([usual, *(width for width, own in widths.items() if own >= max(FEW_ROWS, count / 5))])
+
+
+def _first_column_counts(grid: Grid, block: Block) -> bool:
+    rows = [row for row in range(block.start, block.stop)[:5] if grid.patterns[row]]
+    return [grid.cells(row)[0] for row in rows] == [str(number + 1) for number in range(len(rows))]
+
+
+def _sort_rows(grid: Grid, block: Block, width: int) -> tuple[list[int], list[int]]:
+    """The block's rows, and its lines whose cells cannot be told to their columns."""
+    patterns, span = grid.patterns, range(block.start, block.stop)
+    reaches = {pattern: reach(pattern) for pattern in set(patterns[block.start : block.stop])}
+    needed = min(width, max(reaches.values()))
+    last_full = next((row for row in reversed(span) if len(patterns[row]) >= needed), block.start)
+    rows, broken = [], []
+    for row in span:
+        if pattern := patterns[row]:
+            # Between spaces, nothing shows which cell is missing, unless a column has ended for good.
+            shifted = grid.separator == SPACES and len(pattern) < needed and row < last_full
+            stray = not reaches[pattern] and WORD in pattern and (width > 1 or len(pattern) > 1)
+            (broken if shifted or stray or reaches[pattern] > width else rows).append(row)
+    return rows, broken
+
+
+def _refuse_split_decimals(layout: Layout) -> None:
+    """Stop where whole numbers between commas look like the two halves of decimals."""
+    grid, rows, cells = layout.grid, layout.rows, layout.cells
+    if len(cells) < 2 or not all(re.fullmatch(r"[-−\d,\s]+", grid.lines[row]) for row in rows[:200]):
+        return
+    above = grid.patterns[layout.block.start - 1] if layout.block.start else ""
+    if above.count(WORD) >= len(cells) or count_values(above):
+        return
+    firsts = [cell for cell in cells[0][:200] if re.fullmatch(r"-?\d{1,18}", cell)]
+    steps = [int(after) - int(before) for before, after in pairwise(firsts)]
+    counts_up = bool(steps) and (min(steps) > 0 or max(steps) < 0)
+    zero_padded = any(re.fullmatch(r"0\d+", cell) for cell in cells[-1])
+    fewer_names = above == WORD * (len(cells) // 2) and not counts_up
+    halves = kinds_of(cells[1]).count(NUMBER) and not any(cell.startswith("-") for cell in cells[1])
+    if halves and (zero_padded or fewer_names):
+        raise InputError(
+            f"in {grid.lines[rows[0]].strip()[:40]!r} (line {rows[0] + 1}) a comma may be a decimal mark or "
+            "may separate columns. Give --decimal , for the first or --decimal . for the second."
+        )

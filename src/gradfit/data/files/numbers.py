@@ -1,0 +1,51 @@
+"""Cells to floats, with either decimal mark."""
+
+import math
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from gradfit.data.files.cells import IS_NUMBER, LONGEST_VALUE, PLAIN
+
+OTHER_MARK = {".": ",", ",": "."}
+EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+GROUPED = {
+    mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(?:[{other} ']\d{{3}})+(?:[{mark}]\d*)?")
+    for mark, other in OTHER_MARK.items()
+}
+FORTRAN_EXPONENT = re.compile(r"[dD]|(?<=\d)(?=[+-])")
+MOST_WITNESSES = 200
+
+
+def evident_mark(numbers: Iterable[str]) -> str | None:
+    """The decimal mark that most numbers show, leaving out those like 1,234 that can be read both ways."""
+    votes = {".": 0, ",": 0}
+    witnesses = (cell for cell in numbers if ("." in cell or "," in cell) and not EITHER_WAY.fullmatch(cell))
+    for _, cell in zip(range(MOST_WITNESSES), witnesses, strict=False):
+        last = max(".,", key=cell.rfind)
+        votes[last if cell.count(last) == 1 else OTHER_MARK[last]] += 1
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def to_float(cell: str, mark: str) -> float:
+    """The cell's number, or NaN if it has none."""
+    cell = cell.translate(PLAIN)
+    if len(cell) > LONGEST_VALUE or not IS_NUMBER.fullmatch(cell):
+        return math.nan
+    if GROUPED[mark].fullmatch(cell):
+        cell = re.sub(f"[{OTHER_MARK[mark]} ']", "", cell)
+    try:
+        return float(FORTRAN_EXPONENT.sub("e", cell).replace(",", ".").replace("∞", "inf"))
+    except ValueError:
+        return math.nan
+
+
+def to_floats(cells: list[str], kinds_agree: bool, mark: str) -> np.ndarray:
+    """A column's numbers. `kinds_agree` says that every cell is known to hold one."""
+    text = "\n".join(cells)
+    if kinds_agree and OTHER_MARK[mark] not in text:
+        with suppress(ValueError):
+            return np.array(text.replace(",", ".").split("\n"), dtype=float)
+    return np.array([to_float(cell, mark) for cell in cells], dtype=float)

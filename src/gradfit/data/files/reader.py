@@ -1,0 +1,57 @@
+"""Send a file to the reader for its format, which its first bytes tell."""
+
+from typing import IO
+
+from gradfit.data.files import formats
+from gradfit.data.files.bulk import read_large
+from gradfit.data.files.options import Options
+from gradfit.data.files.source import Source, decode, name_of, opened
+from gradfit.data.files.table import Table
+from gradfit.data.files.text import read_text
+from gradfit.errors import InputError, printable
+
+SNIFFED_BYTES = 1 << 16
+
+
+def read(
+    source: Source,
+    *,
+    sheet: str | int | None = None,
+    decimal: str | None = None,
+    dayfirst: bool | None = None,
+    table: int | None = None,
+) -> Table:
+    """The table in a text file, workbook, Parquet or .npy file, gzipped or not.
+
+    `source` is a path, "-" for standard input, or an open file. The keywords are needed only when an error
+    asks for one: `sheet` is a name or a number from 1, `decimal` is "." or ",", `dayfirst` says how to read
+    01/02/2024, and `table` picks one of several tables, counting from 1.
+    """
+    options = Options(sheet, decimal, dayfirst, table)
+    name = name_of(source)
+    try:
+        with opened(source) as stream:
+            found = _read_stream(stream, options)
+    except InputError as error:
+        raise InputError(printable(f"{name}: {error}")) from None
+    found.source = name
+    return found
+
+
+def _read_stream(stream: IO[bytes], options: Options) -> Table:
+    start = stream.read(SNIFFED_BYTES)
+    stream.seek(0)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return formats.read_workbook(stream, options)
+    if options.sheet is not None:
+        raise InputError("--sheet was given, but this is not a workbook.")
+    if start.startswith(b"\x93NUMPY"):
+        return formats.read_npy(stream, options)
+    if start.startswith(b"PAR1\x15"):
+        return formats.read_parquet(stream, options)
+    decode(start)  # Refuses a binary file before the rest of it is read.
+    table = read_large(stream, options)
+    if table is None:
+        stream.seek(0)
+        table = read_text(decode(stream.read()), options)
+    return table

@@ -1,0 +1,194 @@
+"""From a table to the points to fit: which columns, which rows, and an account of both."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradfit.data.files.defaults import default_axes, default_x, default_y, headed
+from gradfit.data.files.filters import matching, within
+from gradfit.data.files.table import ColumnKey, Table, counted, is_missing, list_some
+from gradfit.errors import InputError, printable
+
+Variables = dict[str, int | None]  # A variable's column, or None for the row number.
+
+
+@dataclass(frozen=True)
+class Selection:
+    x: dict[str, np.ndarray]
+    y: np.ndarray  # empty if no y was asked for
+    sigma: np.ndarray | None
+    x_label: str
+    y_label: str
+    notes: list[str]
+    dropped: int  # rows that could not be used; not those that a window or a condition left out
+
+
+def select(
+    table: Table,
+    *,
+    x: ColumnKey | Sequence[ColumnKey] | None = None,
+    y: ColumnKey | None = None,
+    sigma: ColumnKey | None = None,
+    variables: Iterable[str] = (),
+    window: str | None = None,
+    where: Iterable[str] = (),
+    need_y: bool = True,
+) -> Selection:
+    """The chosen columns, in the rows that have them all.
+
+    `variables` are the names in a formula: those that head a column become the variables. `window` is
+    "LO:HI" on the first variable, and each of `where` is "COL=VALUE". With `need_y=False` only x is chosen.
+    """
+    conditions = [(text, *matching(table, text)) for text in ([where] if isinstance(where, str) else where)]
+    taken = [number for _, number, _ in conditions]
+    y_column = None if y is None or not need_y else table.number(y)
+    sigma_column = None if sigma is None or not need_y else table.number(sigma)
+    taken += [number for number in (y_column, sigma_column) if number]
+
+    xs = _given_variables(table, x, list(variables), y_column, need_y)
+    if not xs and need_y and y_column is None:
+        xs["x"], y_column = default_axes(table, taken)
+    elif not xs:
+        xs["x"] = default_x(table, taken)
+    taken += [number for number in xs.values() if number]
+    if need_y:
+        y_column = y_column or default_y(table, taken, after=max(number or 0 for number in xs.values()))
+        sigma_column = sigma_column or headed(table, "sigma", [*taken, y_column])
+
+    roles = [*xs.items(), *((role, n) for role, n in [("y", y_column), ("sigma", sigma_column)] if n)]
+    values = {number: _values(table, role, number, is_variable=role in xs) for role, number in roles}
+    notes = [_summary(table, roles), *table.notes]
+    remarks = ((number, table.columns[number - 1].remark) for number in values if number)
+    notes += [f"Column {number} {remark}." for number, remark in remarks if remark]
+
+    keep = np.ones(len(table), dtype=bool)
+    for text, _, matches in conditions:
+        _narrow(table, keep, matches, f"--where {text}", notes)
+    if window is not None:
+        first = values[next(iter(xs.values()))]
+        _narrow(table, keep, within(first, window) | is_missing(first), f"--range {window}", notes)
+    dropped = sum(_drop_missing(table, keep, number, column, notes) for number, column in values.items())
+    for number, column in values.items():
+        _refuse_unusable(table, keep, number, column, is_sigma=number == sigma_column)
+
+    rows = slice(None) if keep.all() else keep
+    labels = table.labels
+    return Selection(
+        x={name: values[number][rows] for name, number in xs.items()},
+        y=values[y_column][rows] if y_column else np.empty(0),
+        sigma=values[sigma_column][rows] if sigma_column else None,
+        x_label=", ".join((labels[number - 1] or name) if number else "row" for name, number in xs.items()),
+        y_label=(y_column and labels[y_column - 1]) or "y",
+        notes=[printable(note) for note in notes],
+        dropped=dropped + table.broken,
+    )
+
+
+def _given_variables(
+    table: Table, x: ColumnKey | Sequence[ColumnKey] | None, names: list[str], y: int | None, need_y: bool
+) -> Variables:
+    """The variables that the user chose, by option or by using headers in the formula."""
+    keys = [] if x is None else [x] if isinstance(x, str | int | np.integer) else list(x)
+    chosen = [table.number(key) for key in keys]
+    numbered: Variables = {f"x{index}": number for index, number in enumerate(chosen, start=1)}
+    if "x" in names and len(chosen) <= 1:
+        # The formula has its variable, so a column "A" leaves the parameter a alone. Only an exact header
+        # counts as a second variable, and only beside a column headed x.
+        x_column = chosen[0] if chosen else headed(table, "x", ())
+        if x_column is None:
+            return {}
+        y = y or (default_y(table, [x_column], after=x_column) if need_y else None)
+        others = _headers_in(table, [name for name in names if name != "x"], [x_column, y], exact=True)
+        return {"x": x_column, **(others if not chosen else {})}
+    if chosen:
+        found = _headers_in(table, names, [], exact=False)
+        by_column = {number: name for name, number in found.items() if number in chosen}
+        if len(by_column) == len(chosen):
+            return {by_column[number]: number for number in chosen}
+        return numbered if len(chosen) > 1 else {"x": chosen[0]}
+    found = _headers_in(table, names, [y or headed(table, "y", ())], exact=False)
+    if need_y and y is None and len(found) > 1:
+        # In "a*exp(-t/tau)" over columns t and A, the last column is y and a is a parameter.
+        try:
+            default_y(table, [number for number in found.values() if number], after=0)
+        except InputError:
+            del found[max(found, key=lambda name: found[name] or 0)]
+    return found
+
+
+def _headers_in(table: Table, names: list[str], excluded: list[int | None], exact: bool) -> Variables:
+    """The names that head a column of values. Case is ignored only where it cannot capture a parameter."""
+    same: Variables = {}
+    similar: Variables = {}
+    for name in names:
+        number = headed(table, name, [number for number in excluded if number])
+        if number and name == table.columns[number - 1].stem:
+            same[name] = number
+        elif number and not exact and name.casefold() == table.columns[number - 1].stem.casefold():
+            similar[name] = number
+    similar = {name: number for name, number in similar.items() if number not in same.values()}
+    found = same | {name: number for name, number in similar.items() if len(name) > 1}
+    if not found and similar:
+        found = dict([min(similar.items(), key=lambda item: item[1] or 0)])
+    return dict(sorted(found.items(), key=lambda item: item[1] or 0))
+
+
+def _values(table: Table, role: str, number: int | None, is_variable: bool) -> np.ndarray:
+    if number is None:
+        return np.arange(len(table), dtype=float)
+    values = table[number]
+    if values.dtype.kind == "T" or (values.dtype.kind != "f" and not is_variable):
+        holds = "text or mixed units" if values.dtype.kind == "T" else "dates or times"
+        example = str(values[np.argmin(is_missing(values))])[:40]
+        raise table.error(
+            f"{table.describe(number)} holds {holds}, such as {example!r}, so it cannot be {role}."
+        )
+    return values
+
+
+def _summary(table: Table, roles: list[tuple[str, int | None]]) -> str:
+    place = f"{table.source}, sheet {table.sheet!r}" if table.sheet else table.source
+    used = ", ".join(f"{role} is {table.describe(n) if n else 'the row number from 0'}" for role, n in roles)
+    return f"Read {table.row_noun}s {table.line(0)}–{table.line(-1)} of {place}: {used}."
+
+
+def _narrow(table: Table, keep: np.ndarray, wanted: np.ndarray, option: str, notes: list[str]) -> None:
+    before = int(keep.sum())
+    keep &= wanted
+    if not keep.any():
+        raise table.error(f"{option} leaves none of {counted(before, 'row')}.")
+    notes.append(f"{option} keeps {keep.sum():,} of {counted(before, 'row')}.")
+
+
+def _drop_missing(
+    table: Table, keep: np.ndarray, number: int | None, values: np.ndarray, notes: list[str]
+) -> int:
+    rows = np.flatnonzero(is_missing(values) & keep)
+    if number and rows.size:
+        keep[rows] = False
+        if not keep.any():
+            raise table.error(f"none of the chosen rows has a value in {table.describe(number)}.")
+        written = table.columns[number - 1].written
+        word = "" if written is None else next(filter(None, written[rows[:100]]), "")
+        notes.append(
+            f"Dropped {counted(rows.size, 'row')} with no value in {table.describe(number)} "
+            f"({list_some(table.row_noun, rows, table.line)})"
+            + (f", such as {word[:40]!r}." if word else ".")
+        )
+    return rows.size
+
+
+def _refuse_unusable(
+    table: Table, keep: np.ndarray, number: int | None, values: np.ndarray, is_sigma: bool
+) -> None:
+    if number is None or values.dtype.kind != "f":
+        return
+    unusable = keep & (np.isinf(values) | (values <= 0) if is_sigma else np.isinf(values))
+    if unusable.any():
+        row = int(unusable.argmax())
+        rule = "Sigma must be finite and above 0" if is_sigma else "Values must be finite"
+        raise table.error(
+            f"{table.row_noun} {table.line(row)}, {table.describe(number)} is {values[row]:g}. "
+            f"{rule}: correct the cell, or empty it to drop the row."
+        )

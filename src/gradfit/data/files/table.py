@@ -1,0 +1,199 @@
+"""The columns of a file, and how to ask for one."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradfit.data.files.defaults import default_axes
+from gradfit.errors import InputError, printable, unknown
+
+ColumnKey = str | int
+NAME_WITH_UNIT = re.compile(r"([^(\[]*)[(\[]([^()\[\]]*)[)\]]")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def list_some(noun: str, items: Sequence[int] | np.ndarray, number: Callable[[int], int]) -> str:
+    """Text like "lines 4, 9, 12, …"."""
+    listed = ", ".join(str(number(item)) for item in items[:5])
+    return f"{noun}{'s' if len(items) > 1 else ''} {listed}{', …' if len(items) > 5 else ''}"
+
+
+def is_missing(values: np.ndarray) -> np.ndarray:
+    return values == "" if values.dtype.kind == "T" else np.isnan(values)
+
+
+def folded(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+@dataclass
+class Column:
+    values: np.ndarray
+    name: str = ""
+    unit: str = ""
+    alias: str = ""
+    remark: str = ""  # how it was read, where that could surprise
+    doubt: str = ""  # why it cannot be read without an option
+    written: np.ndarray | None = None  # the cells' text, where the values lose some of it
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.unit})".strip() if self.unit else self.name
+
+    @property
+    def stem(self) -> str:
+        """The name without a unit in brackets."""
+        match = NAME_WITH_UNIT.fullmatch(self.name)
+        return match[1].strip() if match else self.name
+
+    @property
+    def is_text(self) -> bool:
+        return self.values.dtype.kind == "T"
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.doubt and all(is_missing(part).all() for part in (self.values[:9], self.values))
+
+
+@dataclass(frozen=True)
+class LineNumbers:
+    """Each row's line. The `hidden` rows before `known[cut]` follow each other, and so are not stored."""
+
+    known: np.ndarray
+    cut: int = 0
+    hidden: int = 0
+
+    def __getitem__(self, row: int) -> int:
+        if row < self.cut:
+            return int(self.known[row])
+        if row < self.cut + self.hidden:
+            return int(self.known[self.cut - 1]) + row - self.cut + 1
+        return int(self.known[row - self.hidden]) + self.hidden
+
+
+class Table:
+    """Columns of equal length. Ask for one by its header, in any case, or by its number from 1."""
+
+    def __init__(
+        self,
+        columns: list[Column],
+        lines: LineNumbers | None = None,
+        notes: Sequence[str] = (),
+        broken: int = 0,
+    ) -> None:
+        self.columns = columns
+        self.source = "the table"
+        self.sheet = ""
+        self.notes = list(notes)
+        self.broken = broken  # lines inside the table that are not among its rows
+        self._lines = lines
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def units(self) -> list[str]:
+        matches = (NAME_WITH_UNIT.fullmatch(name) for name in self.names)
+        return [c.unit or (m[2].strip() if m else "") for c, m in zip(self.columns, matches, strict=True)]
+
+    @property
+    def labels(self) -> list[str]:
+        """Name and unit of each column, as an axis shows them."""
+        return [printable(column.label) for column in self.columns]
+
+    @property
+    def x(self) -> np.ndarray:
+        """The default x: the row number, from 0, if there is only one column."""
+        x, _ = default_axes(self)
+        return np.arange(len(self), dtype=float) if x is None else self[x]
+
+    @property
+    def y(self) -> np.ndarray:
+        return self[default_axes(self)[1]]
+
+    @property
+    def row_noun(self) -> str:
+        """What `line` counts."""
+        return "row" if self.sheet or self._lines is None else "line"
+
+    def keys(self) -> list[str]:
+        """A key for each column: its header, or its number where that is empty or repeated."""
+        first = {name: number for number, name in reversed(list(enumerate(self.names, start=1)))}
+        repeated = {name for number, name in enumerate(self.names, start=1) if first[name] != number}
+        return [
+            name if name and name not in repeated else str(n) for n, name in enumerate(self.names, start=1)
+        ]
+
+    def line(self, row: int) -> int:
+        """The file's line, from 1, that holds the row at this index."""
+        row = range(len(self))[row]
+        return row + 1 if self._lines is None else self._lines[row]
+
+    def number(self, key: ColumnKey) -> int:
+        """The column's number, from 1. Text is a header if there is such a one, and otherwise a number."""
+        if isinstance(key, str) and (numbers := self.named(key)):
+            if len(numbers) > 1:
+                listed = list_some("column", numbers, int)
+                raise self.error(f"{key!r} is the header of {listed}. Give the column's number.")
+            return numbers[0]
+        if not re.fullmatch(r"\s*-?[0-9]{1,9}\s*", str(key)):
+            raise self.error(str(unknown("column", key, self.keys())))
+        if not 1 <= int(key) <= len(self.columns):
+            raise self.error(f"there is no column {key}. They count from 1 to {len(self.columns)}.")
+        return int(key)
+
+    def named(self, name: str) -> list[int]:
+        """The numbers of the columns with this header, by the closest spelling that any has."""
+        wanted = folded(name)
+        tests: list[Callable[[Column], bool]] = [
+            lambda column: column.name == name,
+            lambda column: folded(column.name) == wanted,
+            lambda column: column.stem == name,
+            lambda column: wanted in (folded(column.stem), folded(column.label)),
+            lambda column: folded(column.alias) == wanted and not wanted.isdigit(),
+        ]
+        for test in tests if wanted else []:
+            if numbers := [number for number, column in enumerate(self.columns, start=1) if test(column)]:
+                return numbers
+        return []
+
+    def describe(self, number: int) -> str:
+        name = self.columns[number - 1].name
+        return f"column {number} ({name[:60]!r})" if name else f"column {number}"
+
+    def error(self, message: str) -> InputError:
+        return InputError(printable(f"{self.source}: {message}"))
+
+    def __len__(self) -> int:
+        return len(self.columns[0].values)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __getitem__(self, key: ColumnKey) -> np.ndarray:
+        number = self.number(key)
+        column = self.columns[number - 1]
+        if column.doubt:
+            raise self.error(f"in {self.describe(number)}, {column.doubt}")
+        return column.values
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        numeric = [
+            self[n] for n, column in enumerate(self.columns, start=1) if column.values.dtype.kind == "f"
+        ]
+        return np.array(numeric, dtype=dtype or float).reshape(len(numeric), len(self)).T
+
+    def __repr__(self) -> str:
+        lines = [f"Table of {counted(len(self), 'row')} and {counted(len(self.columns), 'column')}"]
+        lines[0] += f" from {self.source}"
+        for number, column in enumerate(self.columns[:12], start=1):
+            values = ", ".join(str(value)[:26] for value in column.values[:3]) + (", …" * (len(self) > 3))
+            lines.append(f"{number:3} {column.label[:30]:30} {column.doubt or values}")
+        return printable("\n".join(lines + ["  …"] * (len(self.columns) > 12)))
