@@ -84,7 +84,12 @@ def _runs(grid: Grid) -> list[Block]:
         if not reach(pattern):
             continue
         last = runs[-1] if runs else None
-        if last and last.stop == start and _alike(last.pattern, pattern):
+        if (
+            last
+            and last.stop == start
+            and len(last.pattern) == len(pattern)
+            and _alike(last.pattern, pattern)
+        ):
             last.stop, last.rows = stop, stop - last.start
             last.pattern = max(last.pattern, pattern, key=count_values)
         else:
@@ -126,8 +131,12 @@ def _belongs(grid: Grid, block: Block, run: Block) -> bool:
     comments = sum(map(grid.is_comment, between))
     blanks = sum(not grid.patterns[row] for row in between)
     if not words and comments <= 2:
-        second_scan = blanks and sizable and carries_on is False and WORD not in block.pattern
-        return not (second_scan and _restarts(grid, block, run))
+        if not blanks or carries_on is not False or WORD in block.pattern:
+            return True
+        if sizable:
+            return not _restarts(grid, block, run)
+        # A few numbers set apart above a sorted table, and out of its order, are metadata.
+        return below or block.rows < ROWS_SAMPLED or _has_header(grid, run)
 
     header = any(len(pattern) >= reach(block.pattern) > 1 and not reach(pattern) for pattern in words)
     if header and not below and not sizable:

@@ -4,13 +4,17 @@ Polars is strict here. If the middle holds anything but rows of the table, the w
 """
 
 import os
-from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import IO, TYPE_CHECKING, TypeAlias
 
 from gradfit.data.files.cells import HOLE, NUMBER, kinds_of
 from gradfit.data.files.columns import Converter
 from gradfit.data.files.grid import SPACES, split_lines
-from gradfit.data.files.layout import Layout, find_layout
+from gradfit.data.files.layout import find_layout
 from gradfit.data.files.options import Options
 from gradfit.data.files.source import LINE_TOO_LONG, LONGEST_LINE, decode
 from gradfit.data.files.table import Table
@@ -20,9 +24,12 @@ from gradfit.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
+Frame: TypeAlias = "pl.DataFrame | None"  # None for a chunk that is not all rows of the table
+
 SMALLEST_FILE = 1 << 20  # Below this, importing Polars costs more than it saves.
-END_BYTES = 1 << 15
+END_BYTES = 1 << 14
 CHUNK_BYTES = 8 << 20
+THOUSANDS_POINT = re.compile(rb"\.\d{3}(?!\d)")
 COMMON_MISSING = ["NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-"]
 
 
@@ -33,7 +40,7 @@ def read_large(stream: IO[bytes], options: Options) -> Table | None:
         return None
     stream.seek(0)
     head = _whole_lines(stream, END_BYTES)
-    stream.seek(size - END_BYTES - len(head))
+    stream.seek(max(0, size - max(END_BYTES, len(head))))
     stream.readline()
     stop = stream.tell()
     if stop <= len(head) or not head.endswith(b"\n"):
@@ -49,9 +56,8 @@ def read_large(stream: IO[bytes], options: Options) -> Table | None:
     if len(marks) != 1 or not layout.rows[0] < middle.seam <= layout.rows[-1]:
         return None
 
-    stream.seek(len(head))
-    for chunk in _chunks(stream, stop):
-        frame = _parse(chunk, layout, numeric, decimal_comma="," in marks)
+    parse = partial(_parse, separator=layout.grid.separator, numeric=numeric, decimal_comma="," in marks)
+    for frame in _parse_ahead(_chunks(stream, len(head), stop), parse):
         if frame is None:
             return None
         middle.rows += frame.height
@@ -75,7 +81,19 @@ def _whole_lines(stream: IO[bytes], size: int) -> bytes:
     return start + rest
 
 
-def _chunks(stream: IO[bytes], stop: int) -> Iterator[bytes]:
+def _parse_ahead(chunks: Iterator[bytes], parse: Callable[[bytes], Frame]) -> Iterator[Frame]:
+    """Keep two chunks under way, so that no core idles while the next is read."""
+    with ThreadPoolExecutor(2) as pool:
+        pending: deque[Future[Frame]] = deque()
+        for chunk in chunks:
+            pending.append(pool.submit(parse, chunk))
+            if len(pending) == 2:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def _chunks(stream: IO[bytes], start: int, stop: int) -> Iterator[bytes]:
+    stream.seek(start)
     while (start := stream.tell()) < stop:
         # The line's end is found first, so that the chunk is copied only once.
         stream.seek(min(start + CHUNK_BYTES, stop - 1))
@@ -85,13 +103,12 @@ def _chunks(stream: IO[bytes], stop: int) -> Iterator[bytes]:
         yield stream.read(size)
 
 
-def _parse(chunk: bytes, layout: Layout, numeric: list[bool], decimal_comma: bool) -> "pl.DataFrame | None":
+def _parse(chunk: bytes, separator: str, numeric: list[bool], decimal_comma: bool) -> Frame:
     import polars as pl
 
-    separator = layout.grid.separator
     if separator == SPACES:
         chunk = _single_spaces(chunk)
-    if decimal_comma and b"." in chunk and all(numeric):  # Points then group thousands.
+    if decimal_comma and THOUSANDS_POINT.search(chunk):  # Polars would take it for a decimal mark.
         return None
     schema = {str(index): pl.Float64 if is_number else pl.String for index, is_number in enumerate(numeric)}
     for missing in (None, COMMON_MISSING):  # Looking for the words slows the parser, so first go without.

@@ -21,7 +21,8 @@ _MANTISSA = r"(?:\d+\.?\d*|\d*[.,]\d+|\d{1,3}(?:[,. ']\d{3})+(?:[.,]\d+)?)"
 # Fortran writes D for E, and drops the letter before an exponent of three digits.
 _EXPONENT = r"(?:[ed][+-]?\d+|(?<=\d{4})[+-]\d{3})"
 _NUMBER = rf"[+-]?(?:{_MANTISSA}{_EXPONENT}?|inf|infinity|∞)"
-IS_NUMBER = re.compile(rf"(?!\d+[+-]){_NUMBER}", re.IGNORECASE)
+LEDGER_NEGATIVE = re.compile(rf"\(({_MANTISSA})\)|({_MANTISSA})-")
+IS_NUMBER = re.compile(rf"(?!\d+[+-]){_NUMBER}|{LEDGER_NEGATIVE.pattern}", re.IGNORECASE)
 WITH_UNIT = re.compile(rf"([$€£]?) ?({_NUMBER}) ?((?:[^\W\d]|[%°$€£])(?:[^\W\d]|[/^]-?\d?){{0,11}})?", re.I)
 
 

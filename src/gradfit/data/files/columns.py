@@ -52,7 +52,9 @@ class Converter:
         example = next(filter(EITHER_WAY.fullmatch, numbers), None)
         if example is None:
             return "," if self.marks == {","} else "."
-        if "." in example and self.marks != {","}:
+        # Where semicolons separate, 1.234 among whole numbers is likely to be one too.
+        grouped = self.separator == ";" and not self.marks and any(map(str.isdigit, numbers))
+        if "." in example and self.marks != {","} and not grouped:
             return "."
         if "," in example and self.marks == {","}:
             return ","
@@ -90,9 +92,7 @@ def join_dates_and_times(columns: list[Column]) -> list[Column]:
 
 
 def _numbers(cells: list[str]) -> list[str]:
-    return [
-        cell.replace("−", "-") for cell, kind in zip(cells, kinds_of(cells), strict=True) if kind == NUMBER
-    ]
+    return [cell for cell, kind in zip(cells, kinds_of(cells), strict=True) if kind == NUMBER]
 
 
 def _text(cells: list[str]) -> np.ndarray:

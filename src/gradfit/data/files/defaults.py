@@ -31,9 +31,12 @@ def headed(table: "Table", name: str, taken: Collection[int]) -> int | None:
 def default_x(table: "Table", taken: Collection[int], need_y: bool = False) -> int | None:
     if x := headed(table, "x", taken):
         return x
-    free = _free(table, taken)
+    free = free_columns(table, taken)
     if len(free) > 1 + need_y and _is_row_index(table, free[0], free[1]):
         free = free[1:]
+    times = [number for number in free if table.columns[number - 1].values.dtype.kind != "f"]
+    if need_y and times and len(free) == len(times) + 1:  # The only plain numbers must be y.
+        return times[0]
     return free[0] if len(free) > need_y else None
 
 
@@ -41,17 +44,21 @@ def default_y(table: "Table", taken: Collection[int], after: int) -> int:
     """The first column of plain numbers after x, or else the first of all."""
     if y := headed(table, "y", taken):
         return y
-    free = [number for number in _free(table, taken) if table.columns[number - 1].values.dtype.kind == "f"]
+    free = [
+        number for number in free_columns(table, taken) if table.columns[number - 1].values.dtype.kind == "f"
+    ]
     if not free:
-        raise table.error(
-            f"no column of numbers is left for y. The columns are: {', '.join(table.keys()[:20])}."
-        )
+        text = [table.describe(n) for n, column in enumerate(table.columns, start=1) if column.is_text]
+        empty = [n for n, column in enumerate(table.columns, start=1) if column.is_empty]
+        hint = f" There is text, or a mix of units, in {', '.join(text[:5])}." if text else ""
+        hint += "".join(f" There are no values in {table.describe(n)}." for n in empty[:1])
+        raise table.error(f"no column of numbers is left for y.{hint}")
     if len(free) > 1 and free[0] < after and _counts_rows(table.columns[free[0] - 1].values):
         free = free[1:]
     return next((number for number in free if number > after), free[0])
 
 
-def _free(table: "Table", taken: Collection[int]) -> list[int]:
+def free_columns(table: "Table", taken: Collection[int]) -> list[int]:
     reserved = {*taken, *table.named("sigma")[:1]} if len(table.columns) > 2 else set(taken)
     numbered = enumerate(table.columns, start=1)
     return [n for n, column in numbered if n not in reserved and not column.is_text and not column.is_empty]

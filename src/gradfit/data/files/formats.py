@@ -41,7 +41,7 @@ def read_workbook(stream: IO[bytes], options: Options) -> Table:
         _refuse_bomb(stream)
         book = CalamineWorkbook.from_filelike(stream)
         names = book.sheet_names if options.sheet is None else [_sheet_name(book.sheet_names, options.sheet)]
-        texts = {name: _as_text(book.get_sheet_by_name(name)) for name in names}
+        texts = {name: _as_text(book.get_sheet_by_name(name, load_merged_cells=False)) for name in names}
     tables = {}
     for name, text in texts.items():
         try:

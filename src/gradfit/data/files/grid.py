@@ -23,7 +23,7 @@ _OPENS_QUOTE = re.compile(r'(?:^|[,;\t])"(?:[^"]|"")*+$')
 
 def split_lines(text: str) -> list[str]:
     """The lines. One whose quoted cell runs on takes in the following ones, which stay behind as blanks."""
-    lines = re.sub(r"\r\r?\n?(?<!\r\r)", "\n", text).split("\n") if "\r" in text else text.split("\n")
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     if max(map(len, lines)) > LONGEST_LINE:
         raise InputError(LINE_TOO_LONG)
     unclosed = [row for row, line in enumerate(lines) if line.count('"') % 2] if '"' in text else []

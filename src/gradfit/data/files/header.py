@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gradfit.data.files.blocks import Block
-from gradfit.data.files.cells import HOLE, NUMBER, TIME, kind_of, lead
+from gradfit.data.files.cells import HOLE, NUMBER, TIME, kind_of, lead, reach
 from gradfit.data.files.grid import COMMENT, RULE, SEPARATORS, SPACES, Grid, split_cells
 
 LINES_SEARCHED = 8
@@ -49,18 +49,22 @@ def _lines_above(grid: Grid, block: Block) -> Iterator[str]:
 def _as_header(line: str, separator: str, pattern: str, width: int, counts_rows: bool) -> list[str] | None:
     first = lead(pattern)
     for cells in _splits(line, separator, width):
-        if counts_rows and len(cells) == width - 1 > 0 and cells[-1]:  # as R writes row names
+        if counts_rows and len(cells) == width - 1 > 1 and cells[-1] and '"' in line:  # R's row names
             cells = ["", *cells]
-        if len(cells) < width or any(cells[width + 1 :]) or (any(cells[width:]) and separator == SPACES):
+        # Spaces and comments are also found in prose, which matches the table's width only by chance.
+        may_be_prose = separator == SPACES or COMMENT.match(line)
+        if len(cells) < min(width, max(2, reach(pattern))) or (may_be_prose and any(cells[width:])):
             continue
-        kinds = "".join(map(kind_of, cells[:width]))
+        cells = (cells + [""] * width)[:width]
+        kinds = "".join(map(kind_of, cells))
         # Names may be numbers, such as wavelengths, but not the one over the first column of values.
+        is_setting = cells[0].endswith((":", "=")) and reach(kinds)
+        if kinds[first : first + 1] in (NUMBER, TIME) or is_setting:
+            return None
         named = any(map(str.isalpha, line)) or kinds[0] == HOLE
-        title = (
-            width > 1 and sum(map(bool, cells)) == 1 and cells[first] and pattern[first:] != pattern[first]
-        )
-        if named and not title and kinds[first : first + 1] not in (NUMBER, TIME) and any(cells[:width]):
-            return cells[:width]
+        title = sum(map(bool, cells)) == 1 and any(cells[first : first + 1]) and len(pattern) > first + 1
+        if named and any(cells) and not title:
+            return cells
     return None
 
 
@@ -77,7 +81,7 @@ def _splits(line: str, separator: str, width: int) -> Iterator[list[str]]:
     unlabelled = re.sub(r"^\s*[\w ]{1,30}:\s", "", bare)
     for text in (unlabelled.strip(), bare.strip()):
         ways = [split_cells(text, other) for other in SEPARATORS[:-1]]
-        ways.append([cell.strip() for cell in re.split(r"\s{2,}|\t", text)])
+        ways.append([cell.strip(' "') for cell in re.split(r"\s{2,}|\t", text)])
         ways.append(split_cells(text, SPACES))
         ways.append(re.findall(r"\S+(?: [(\[][^()\[\]]*[)\]]| / \S+)?", text))
         yield from (cells for cells in ways if len(cells) == width)

@@ -124,8 +124,14 @@ def _common_width(grid: Grid, block: Block) -> int:
     widths = Counter(len(pattern) for pattern in grid.patterns[block.start : block.stop] if reach(pattern))
     usual, count = max(widths.items(), key=lambda item: item[1], default=(1, 0))
     above = grid.patterns[block.start - 1] if block.start else ""
-    if grid.separator != SPACES and len(above) in widths and above == WORD * len(above):
-        return len(above) if len(above) > 1 and len(above) >= usual else usual
+    if grid.separator != SPACES and len(above) > 1 and len(above) in widths and above == WORD * len(above):
+        longer = [row for row in range(block.start, block.stop) if reach(grid.patterns[row]) > len(above)]
+        if len(longer) > max(1, block.rows / 4):
+            raise InputError(
+                f"line {longer[0] + 1} and {len(longer) - 1:,} more have more numbers than the header has "
+                f"names. Complete the header, or quote any number that has {grid.separator!r} inside it."
+            )
+        return len(above)
     return max([usual, *(width for width, own in widths.items() if own >= max(FEW_ROWS, count / 5))])
 
 
@@ -140,7 +146,8 @@ def _sort_rows(grid: Grid, block: Block, width: int) -> tuple[list[int], list[in
     reaches = {pattern: reach(pattern) for pattern in set(patterns[block.start : block.stop])}
     needed = min(width, max(reaches.values()))
     last_full = next((row for row in reversed(span) if len(patterns[row]) >= needed), block.start)
-    rows, broken = [], []
+    rows: list[int] = []
+    broken: list[int] = []
     for row in span:
         if pattern := patterns[row]:
             # Between spaces, nothing shows which cell is missing, unless a column has ended for good.

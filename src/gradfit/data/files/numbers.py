@@ -7,10 +7,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from gradfit.data.files.cells import IS_NUMBER, LONGEST_VALUE, PLAIN
+from gradfit.data.files.cells import IS_NUMBER, LEDGER_NEGATIVE, LONGEST_VALUE, PLAIN
 
 OTHER_MARK = {".": ",", ",": "."}
-EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+EITHER_WAY = re.compile(r"\D?[1-9]\d{0,2}[.,]\d{3}[-)]?")
 GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(?:[{other} ']\d{{3}})+(?:[{mark}]\d*)?")
     for mark, other in OTHER_MARK.items()
@@ -34,6 +34,8 @@ def to_float(cell: str, mark: str) -> float:
     cell = cell.translate(PLAIN)
     if len(cell) > LONGEST_VALUE or not IS_NUMBER.fullmatch(cell):
         return math.nan
+    if negative := LEDGER_NEGATIVE.fullmatch(cell):
+        cell = f"-{negative[1] or negative[2]}"
     if GROUPED[mark].fullmatch(cell):
         cell = re.sub(f"[{OTHER_MARK[mark]} ']", "", cell)
     try:

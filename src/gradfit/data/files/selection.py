@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradfit.data.files.defaults import default_axes, default_x, default_y, headed
+from gradfit.data.files.defaults import default_axes, default_x, default_y, free_columns, headed
 from gradfit.data.files.filters import matching, within
 from gradfit.data.files.table import ColumnKey, Table, counted, is_missing, list_some
 from gradfit.errors import InputError, printable
@@ -46,7 +46,9 @@ def select(
     sigma_column = None if sigma is None or not need_y else table.number(sigma)
     taken += [number for number in (y_column, sigma_column) if number]
 
-    xs = _given_variables(table, x, list(variables), y_column, need_y)
+    # Beside a column of uncertainties, "sigma" in a formula is still the width of a peak.
+    names = [name for name in variables if name.casefold() != "sigma"]
+    xs = _given_variables(table, x, names, y_column, need_y)
     if not xs and need_y and y_column is None:
         xs["x"], y_column = default_axes(table, taken)
     elif not xs:
@@ -59,6 +61,8 @@ def select(
     roles = [*xs.items(), *((role, n) for role, n in [("y", y_column), ("sigma", sigma_column)] if n)]
     values = {number: _values(table, role, number, is_variable=role in xs) for role, number in roles}
     notes = [_summary(table, roles), *table.notes]
+    if need_y and y is None and not headed(table, "y", ()):
+        notes += _passed_over(table, [*taken, y_column, sigma_column])
     remarks = ((number, table.columns[number - 1].remark) for number in values if number)
     notes += [f"Column {number} {remark}." for number, remark in remarks if remark]
 
@@ -151,6 +155,12 @@ def _summary(table: Table, roles: list[tuple[str, int | None]]) -> str:
     place = f"{table.source}, sheet {table.sheet!r}" if table.sheet else table.source
     used = ", ".join(f"{role} is {table.describe(n) if n else 'the row number from 0'}" for role, n in roles)
     return f"Read {table.row_noun}s {table.line(0)}–{table.line(-1)} of {place}: {used}."
+
+
+def _passed_over(table: Table, used: list[int | None]) -> list[str]:
+    spare = [table.describe(number) for number in free_columns(table, [n for n in used if n])]
+    listed = ", ".join(spare[:3]) + (", …" if len(spare) > 3 else "")
+    return [f"Also there: {listed}. Choose with --x and --y."] if spare else []
 
 
 def _narrow(table: Table, keep: np.ndarray, wanted: np.ndarray, option: str, notes: list[str]) -> None:

@@ -21,8 +21,8 @@ LARGEST_EXPANSION = 200
 ALWAYS_EXPANDED = 64 << 20
 
 LINE_TOO_LONG = f"a line is longer than {LONGEST_LINE >> 20} MiB, so this is not a table of text."
-# Left open, the choice often falls on a code page that turns the µ and ° of a short header into other signs.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
+# In order of preference.
+ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]
 CONTROL = re.compile("[\x01-\x08\x0e-\x19\x1c-\x1f]")
 NOISE = re.compile("\x1b\\[[0-9;]{0,20}m|[\0\x1a\ufeff\u200b]")  # colours, padding, end-of-file marks
 
@@ -95,8 +95,9 @@ def decode(data: bytes) -> str:
     """The text in the bytes. Binary data is refused."""
     from charset_normalizer import from_bytes
 
-    # A table is all "mess" by the standards of prose, hence no threshold.
-    text = str(from_bytes(data, cp_isolation=ENCODINGS, threshold=100).best() or "")
+    # The library ranks by likeness to prose, which says nothing of a table and would garble − and µ.
+    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=100)
+    text = str(min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=""))
     start = text[:4096]
     if len(CONTROL.findall(start)) > 2 + len(start) / 50 or not start.strip("\0"):
         raise InputError("this is a binary file. Export it as text, .xlsx, Parquet or .npy.")

@@ -13,7 +13,7 @@ _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]{{0,6}}\.?"
 _CLOCK = r"(?P<h>\d{1,6}):(?P<m>\d\d)(?::(?P<s>\d\d))?(?:[.,](?P<fraction>\d+))?(?: ?(?P<half>[ap])\.?m\.?)?"
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-\d\d|\d\d?[-/]\d\d?[-/](?:\d\d){1,2}|\d\d?\.\d\d?\.(?:\d\d){1,2}"
-    rf"|\d\d?[- ]{_MONTH}[- ](?:\d\d){{1,2}}|{_MONTH} \d\d?,? \d{{4}}"
+    rf"|\d\d?[- ]{_MONTH}[- ](?:\d\d){{1,2}}|{_MONTH} (?:\d\d?,? )?\d{{4}}"
 )
 _ZONE = r"z|utc|gmt|(?P<sign>[+-])(?P<zone_h>\d\d):?(?P<zone_m>\d\d)?"
 CLOCK = re.compile(rf"(?P<minus>-)?{_CLOCK}", re.IGNORECASE)
@@ -55,6 +55,8 @@ def _moment(date: re.Match[str], dayfirst: bool) -> datetime | None:
     parts = re.findall(r"\d+|[^\W\d]+", date["day"].casefold())
     if len(parts[0]) == 4 and parts[0].isdigit():
         year, month, day = [*parts, "1"][:3]
+    elif len(parts) == 2:
+        day, month, year = "1", *parts
     elif parts[0].isalpha() or (parts[1].isdigit() and not dayfirst):
         month, day, year = parts
     else:

@@ -1,0 +1,114 @@
+"""Sources, binary formats and refusals."""
+
+import gzip
+import io
+import subprocess
+import sys
+from datetime import date, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+
+from gradfit.data.files import read, select
+from gradfit.errors import InputError
+
+CSV = b"x,y\n1,2.5\n2,3.5\n3,5.5\n"
+ROWS = [[1, 2.5], [2, 3.5], [3, 5.5]]
+
+
+def workbook(**sheets):
+    stream = io.BytesIO()
+    with xlsxwriter.Workbook(stream, {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for index, row in enumerate(rows):
+                sheet.write_row(3 + index, 2, row)
+    return stream.getvalue()
+
+
+def npy(array):
+    stream = io.BytesIO()
+    np.save(stream, array)
+    return stream.getvalue()
+
+
+def parquet(**columns):
+    stream = io.BytesIO()
+    pl.DataFrame(columns).write_parquet(stream)
+    return stream.getvalue()
+
+
+FORMATS = {
+    "gzip": gzip.compress(CSV),
+    "xlsx": workbook(Notes=[["Read me"]], Data=[["Run 7"], [], ["x", "y"], *ROWS]),
+    "npy": npy(ROWS),
+    "records": npy(np.rec.fromrecords(ROWS, names="x,y")),
+    "parquet": parquet(x=[1, 2, 3], y=[2.5, 3.5, 5.5], label=["a", None, "b"]),
+}
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_the_content_tells_the_format(kind, tmp_path):
+    path = tmp_path / "data.txt"
+    path.write_bytes(FORMATS[kind])
+    assert np.asarray(read(path)).tolist() == ROWS
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_file_cut_short_is_refused(kind):
+    with pytest.raises(InputError, match=r"cannot be read|cut short"):
+        read(io.BytesIO(FORMATS[kind][:-12]))
+
+
+def test_small_standard_input_needs_no_heavy_library():
+    code = "import sys; from gradfit.data.files import read; print(read('-').y, 'polars' in sys.modules)"
+    output = subprocess.run([sys.executable, "-c", code], input=CSV, capture_output=True, check=True).stdout
+    assert output.strip() == b"[2.5 3.5 5.5] False"
+
+
+def test_sheets_of_like_size_need_a_choice():
+    data = workbook(First=ROWS, Second=[[datetime(2024, 1, day, 6), day] for day in (1, 2, 3)])
+    with pytest.raises(InputError, match=r"'First', 'Second'.*--sheet"):
+        read(io.BytesIO(data))
+    with pytest.raises(InputError, match="Did you mean 'Second'"):
+        read(io.BytesIO(data), sheet="secnd")
+    for sheet in ("second", 2, "2"):
+        table = read(io.BytesIO(data), sheet=sheet)
+        assert table.x[0] == np.datetime64("2024-01-01T06")
+        assert "rows 4–6" in select(table).notes[0]
+
+
+def test_parquet_keeps_dates():
+    assert read(io.BytesIO(parquet(day=[date(2024, 1, 1)], v=[1]))).x[0] == np.datetime64("2024-01-01")
+
+
+def test_an_array_of_two_long_rows_is_x_and_y():
+    assert read(io.BytesIO(npy([[1, 2, 3, 4], [5, 6, 7, 8]]))).y.tolist() == [5, 6, 7, 8]
+
+
+REFUSED = {
+    "is empty": lambda: b"",
+    "no table": lambda: b"x,y\n",
+    "binary": lambda: np.random.default_rng(0).bytes(5000),
+    "longer than": lambda: b"1" * (9 << 20),
+    "columns": lambda: b"1," * 100_001,
+    "runs past": lambda: gzip.compress(b"1,2\n" * (17 << 20), 6),
+    "cannot be read as a .npy": lambda: npy(np.array([{}])),
+    "shape": lambda: npy(np.ones((2, 2, 2))),
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_refusals_name_the_file_and_the_cause(message, tmp_path):
+    path = tmp_path / "data.csv"
+    path.write_bytes(REFUSED[message]())
+    with pytest.raises(InputError, match=f"data.csv: .*{message}"):
+        read(path)
+
+
+def test_paths_that_cannot_be_read(tmp_path):
+    for name, message in [("absent", "no such file"), (".", "folder"), ("a" * 999, "cannot be read")]:
+        with pytest.raises(InputError, match=message):
+            read(tmp_path / name)
