@@ -1,0 +1,30 @@
+"""Fit curves to measured data: no starting guesses, errors you can trust."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gradfit.errors import InputError
+
+if TYPE_CHECKING:
+    from gradfit.data.files import read
+    from gradfit.fitting import fit
+    from gradfit.result import Result
+
+# Each name is imported when it is first used, so that `gradfit --help` does not wait for Numba.
+_HOMES = {
+    "fit": "fitting",
+    "read": "data.files",
+    "Result": "result",
+}
+__all__ = ["InputError", "Result", "fit", "read"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gradfit' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"gradfit.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

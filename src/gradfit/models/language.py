@@ -1,6 +1,5 @@
 """The model language: a sum of named terms and formulas, in which counts may be left open."""
 
-from collections.abc import Collection
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import NamedTuple
@@ -117,12 +116,12 @@ def parse_model(text: str, variables: tuple[str, ...] = ("x",)) -> Terms:
     return terms
 
 
-def _check(terms: Terms, variables: Collection[str]) -> None:
+def _check(terms: Terms, variables: tuple[str, ...]) -> None:
     kinds = [term.kind for term in terms]
     if "auto" in kinds and len(terms) > 1:
         raise InputError("'auto' chooses the whole model, so nothing can be added to it.")
     named = [term for term in terms if term.kind not in ("formula", "constant")]
-    if named and len(variables) > 1 and "x" not in variables and kinds != ["auto"]:
+    if named and len(variables) > 1 and variables[0] != "x" and kinds != ["auto"]:
         raise InputError(
             f"{named[0].text!r} needs one variable, but the data has {', '.join(variables)}. "
             "Write a formula with those names."

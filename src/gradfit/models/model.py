@@ -53,7 +53,7 @@ class Model:
     text: str
     components: tuple[Component, ...]
     parameters: tuple[str, ...]
-    variables: tuple[str, ...]
+    variables: tuple[str, ...]  # Named terms are functions of the first.
     terms: Terms = ()  # Empty for a Python function.
     opaque: Callable[..., Any] | None = None  # A function with no graph: (x, values) -> y.
 
@@ -72,10 +72,9 @@ class Model:
         extras = ((peak, SHAPES[peak.kind].extra) for peak in self.peaks)
         return {peak.names[extra.name]: (extra.low, extra.high) for peak, extra in extras if extra}
 
-    @property
-    def variable(self) -> str:
-        """The variable that named terms are functions of."""
-        return "x" if "x" in self.variables else self.variables[0]
+    @cached_property
+    def parameter_set(self) -> frozenset[str]:
+        return frozenset(self.parameters)
 
 
 def formula_component(node: Node, source: str) -> Component:
@@ -85,7 +84,7 @@ def formula_component(node: Node, source: str) -> Component:
 
 @lru_cache(maxsize=512)
 def build_model(terms: Terms, variables: tuple[str, ...] = ("x",)) -> Model:
-    x = variable("x" if "x" in variables else variables[0])
+    x = variable(variables[0])
     components = _numbered([component for term in terms for component in _components(term, x)])
     named = Counter(name for c in components if c.kind != "formula" for name in c.names.values())
     written = {name for c in components if c.kind == "formula" for name in c.names}

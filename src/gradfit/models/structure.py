@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from gradfit.models.graph import Node, factors, summands, walk
+from gradfit.models.graph import ZERO, Node, factors, rebuild, summands, walk
 
 
 def linear_parameters(roots: Sequence[Node], candidates: Sequence[str]) -> list[str]:
@@ -80,3 +80,17 @@ def _monomials(root: Node, x: Node) -> list[tuple[float, int, Node | None]]:
         else:
             found.append((number, power, summand if others else None))
     return found
+
+
+def without(root: Node, names: Collection[str]) -> Node:
+    """The graph with these linear parameters at zero, and the terms that they multiply gone."""
+    new: dict[Node, Node] = {}
+    for node in walk(root):
+        args = [new[arg] for arg in node.args]
+        if node.parameters.isdisjoint(names):
+            new[node] = node
+        elif not args or (node.op in ("mul", "div") and ZERO in args):
+            new[node] = ZERO
+        else:
+            new[node] = rebuild(node, args)
+    return new[root]

@@ -1,0 +1,1 @@
+"""A graph to a program with exact derivatives, and its compiled evaluation."""

@@ -1,0 +1,57 @@
+"""The engine as Python calls it. `x` has one row for each variable."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from gradfit.engine.blocks import sum_chunk, tabulate_chunk, workspace
+from gradfit.engine.program import Program, compile_program
+from gradfit.engine.threads import in_order, spans
+from gradfit.models.graph import Node, names
+from gradfit.models.model import Piece
+
+CHUNK = 1 << 16  # Points to a thread at a time. It is fixed, so that sums do not depend on the machine.
+
+
+def gram_matrix(program: Program, values: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[J r]ᵀ[J r], with the cost in the last entry."""
+    run, size = sum_chunk.run, program.n_free + 1
+
+    def partial(span: tuple[int, int]) -> np.ndarray:
+        gram = np.empty((size, size))
+        run(program, values, x, y, weights, *span, gram, *workspace(program))
+        return gram
+
+    total = np.zeros((size, size))
+    with np.errstate(all="ignore"):
+        for gram in in_order(partial, spans(y.size, CHUNK)):
+            total += gram
+    return total
+
+
+def tabulate(
+    program: Program, values: np.ndarray, x: np.ndarray, y: np.ndarray | None = None, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """A row for each column of J, then one for the residual or, for a program with no loss, the model."""
+    run, table = tabulate_chunk.run, np.zeros((program.n_free + 1, x.shape[1]))
+    y = x[0] if y is None else y
+    data = x, y, y if weights is None else weights
+    if y.size <= CHUNK:
+        run(program, values, *data, 0, y.size, table, *workspace(program))
+    else:
+        list(in_order(lambda span: run(program, values, *data, *span, table, *workspace(program)), spans(y.size, CHUNK)))
+    return table
+
+
+@lru_cache(maxsize=2048)
+def _uniform_program(node: Node) -> tuple[tuple[str, ...], Program]:
+    own = names("parameter", node)
+    return own, compile_program([Piece(node)], own, len(own), ["x"], None)
+
+
+def value_and_gradient(node: Node, values: Mapping[str, float]) -> tuple[float, dict[str, float]]:
+    """For a formula of the parameters alone."""
+    own, program = _uniform_program(node)
+    *slopes, value = tabulate(program, np.array([values[name] for name in own], float), np.zeros((1, 1)))[:, 0].tolist()
+    return value, dict(zip(own, slopes, strict=True))

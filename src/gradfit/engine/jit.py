@@ -1,0 +1,116 @@
+"""Compiling with Numba: on first use, once per machine, and with a word to the user."""
+
+import sys
+import zlib
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import binding
+from numba import types
+from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
+
+INT, FLOAT, BOOL = types.int64, types.float64, types.boolean
+FLOATS, INDEXES = types.CPointer(types.float64), types.CPointer(types.int32)
+
+# Kernels allocate nothing, so they need no reference counts; a division by zero gives infinity.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}}
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A function for kernels to call, which becomes part of their code."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def reads(dimensions: int, dtype: Any = FLOAT) -> Any:
+    return types.Array(dtype, dimensions, "C", readonly=True)
+
+
+def writes(dimensions: int, dtype: Any = FLOAT) -> Any:
+    return types.Array(dtype, dimensions, "C")
+
+
+@intrinsic
+def pointer(context: Any, source: Any, offset: Any) -> Any:
+    """The address of an element of an array, or of one further along from an address.
+
+    Indexing an address costs no check for negative indexes, and passing one costs a word.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        base = args[0]
+        if isinstance(source, types.Array):
+            base = context.make_array(source)(context, builder, base).data
+        return builder.gep(base, [args[1]])
+
+    return types.CPointer(source.dtype)(source, INT), emit
+
+
+class _Announcer(event.Listener):
+    spoken = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not _Announcer.spoken:
+            _Announcer.spoken = True
+            print("gradfit: compiling for this processor. This is done once.", file=sys.stderr, flush=True)
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+def _sources_stamp() -> str:
+    """Numba's cache watches only a kernel's own file, so its name carries a checksum of all of them."""
+    package = Path(__file__).parents[1]
+    sources = sorted([*package.glob("engine/*.py"), *package.glob("solvers/*.py")])
+    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sources)):08x}"
+
+
+_STAMP = _sources_stamp()
+
+
+def _compile(decorator: Any, function: Callable[..., Any], signature: Any, **options: Any) -> Any:
+    function.__qualname__ = f"{function.__name__}_{_STAMP}"
+    with event.install_listener("numba:run_pass", _Announcer()):
+        try:
+            return decorator(signature, cache=True, **options, **_OPTIONS)(function)
+        except (RuntimeError, OSError):  # No folder can be written, or the disk is full.
+            return decorator(signature, **options, **_OPTIONS)(function)
+
+
+_UNLINKED: list[tuple[Callable[..., Any], Any]] = []
+_LINKED: list[Any] = []
+
+
+def linked(signature: Any) -> Callable[[Callable[..., Any]], Any]:
+    """A large function that kernels call by its address, so that it is optimised only once."""
+
+    def declare(function: Callable[..., Any]) -> Any:
+        _UNLINKED.append((function, signature))
+        return types.ExternalFunction(f"gradfit_{function.__name__}", signature)
+
+    return declare
+
+
+class Kernel:
+    """A compiled function that Python calls as `kernel.run(...)`. It lets other threads run meanwhile."""
+
+    def __init__(self, function: Callable[..., Any], signature: Any) -> None:
+        self.function, self.signature = function, signature
+
+    @cached_property
+    def run(self) -> Callable[..., Any]:
+        with global_compiler_lock:
+            while _UNLINKED:
+                function, signature = _UNLINKED[0]
+                _LINKED.append(_compile(numba.cfunc, function, signature))
+                binding.add_symbol(f"gradfit_{function.__name__}", _LINKED[-1].address)
+                del _UNLINKED[0]
+            return _compile(numba.njit, self.function, self.signature, nogil=True, no_cfunc_wrapper=True)
+
+
+def kernel(signature: Any) -> Callable[[Callable[..., Any]], Kernel]:
+    return lambda function: Kernel(function, signature)

@@ -1,0 +1,79 @@
+"""`gradfit.fit`: from arrays and a model to a result."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gradfit.data.points import Dataset, check_points, held_out
+from gradfit.errors import InputError, unknown
+from gradfit.models.constraints import Constraints
+from gradfit.models.losses import POISSON, Loss, loss_named
+from gradfit.request import ModelLike, candidate_variables, understand
+from gradfit.result import Result
+from gradfit.search.choose import search
+
+
+def fit(
+    x: Any,
+    y: Any,
+    model: ModelLike = "auto",
+    *,
+    sigma: Any = None,
+    start: Mapping[str, float] | None = None,
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    ties: Mapping[str, str] | None = None,
+    share: Iterable[str] | None = None,
+    loss: str = "squares",
+    solver: Any = "lm",
+    test: float = 0.0,
+    seed: int = 0,
+) -> Result:
+    """Fit a model to points. No starting values are needed.
+
+    Args:
+        x: One column, or a mapping or data frame of several. Dates and durations are accepted.
+        y: The measured values. Rows with a missing value are dropped and counted.
+        model: Text such as "gaussians + line" or "a*exp(-x/tau)", or a function f(x, a, b, ...).
+        sigma: The standard deviation of each y, or one for all.
+        start: Values to start from, for any of the parameters.
+        bounds: (low, high) by name; None is no limit.
+        fixed: Values that are not fitted.
+        ties: Parameters as formulas of others, such as {"center2": "center1 + 3.67"}.
+        share: Parameters that all peaks have in common, such as ["fwhm"].
+        loss: "squares", "poisson", "huber", "soft_l1" or "cauchy".
+        solver: "lm", "gd", "sgd", "minibatch", "adam", or a `Descent` with settings.
+        test: The fraction of the points to hold out for `test_rmse`.
+        seed: Decides the held-out points and every other random choice.
+    """
+    data = check_points(x, y, sigma, candidate_variables(model))
+    known = Constraints.checked(start, bounds, fixed, ties, share)
+    return fit_dataset(data, model, known, loss=loss, solver=solver, test=test, seed=seed)
+
+
+def fit_dataset(
+    data: Dataset, model: ModelLike, known: Constraints, *, loss: str = "squares", solver: Any = "lm", test: float = 0.0, seed: int = 0
+) -> Result:
+    """`fit`, for data and constraints that are already checked."""
+    chosen_loss = loss_named(loss)
+    _check_counts(data, chosen_loss)
+    if not (type(seed) is int or isinstance(seed, Integral)) or seed < 0:
+        raise InputError(f"seed is {seed!r}, but must be a whole number from 0.")
+    if solver != "lm":
+        raise unknown("solver", solver, ["lm"])
+    understood = understand(model, data, known)
+    is_test = held_out(data.points, test, seed)
+    train = data.points if is_test is None else data.points.take(~is_test)
+    solution, notes, ranking = search(understood, data.variables, train, known, chosen_loss, seed)
+    return Result(solution, data, is_test, notes, ranking)
+
+
+def _check_counts(data: Dataset, loss: Loss) -> None:
+    if loss is not POISSON:
+        return
+    if data.points.weights is not None:
+        raise InputError("The Poisson loss takes each point's variance from the model. Leave sigma out.")
+    if (lowest := np.min(data.points.y)) < 0:
+        raise InputError(f"The Poisson loss needs counts, but y goes down to {lowest:g}. Fit the raw counts, with a background term.")

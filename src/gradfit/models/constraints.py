@@ -1,0 +1,141 @@
+"""What the user knows about the parameters: starts, bounds, fixed values, ties and shared values."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, TypeVar
+
+from gradfit.errors import InputError, unknown
+from gradfit.models.graph import Node, substitute
+from gradfit.models.model import Model
+from gradfit.models.parser import parse_formula
+
+Value = TypeVar("Value")
+UNBOUNDED = (-math.inf, math.inf)
+
+
+@dataclass(eq=False)
+class Constraints:
+    start: Mapping[str, float] = field(default_factory=dict)
+    bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    fixed: Mapping[str, float] = field(default_factory=dict)
+    ties: Mapping[str, str] = field(default_factory=dict)
+    share: tuple[str, ...] = ()
+
+    @classmethod
+    def checked(
+        cls, start: Any = None, bounds: Any = None, fixed: Any = None, ties: Any = None, share: Any = None
+    ) -> "Constraints":
+        """From the options as users give them. Their names are checked later, against a model."""
+        return cls(
+            _option("start", start, _number, "{'a': 1}"),
+            _option("bounds", bounds, _interval, "{'a': (0, None)}"),
+            _option("fixed", fixed, _number, "{'c': 0}"),
+            _option("ties", ties, lambda text, _: str(text), "{'center2': 'center1 + 3.67'}"),
+            (share,) if isinstance(share, str) else tuple(share or ()),
+        )
+
+    @property
+    def names(self) -> set[str]:
+        """Every name that is mentioned."""
+        tied = (parse_formula(text, ()).parameters for text in self.ties.values())
+        return {*self.start, *self.bounds, *self.fixed, *self.ties, *self.share}.union(*tied)
+
+    def resolve(self, model: Model) -> "Constraints":
+        """The same knowledge by the model's own names. A name with no number means that of every peak."""
+        start, bounds = _spelled_out(self.start, model, "start"), _spelled_out(self.bounds, model, "bounds")
+        fixed, ties = _spelled_out(self.fixed, model, "fixed"), _spelled_out(self.ties, model, "ties")
+        for role in self.share:
+            leader, *followers = sorted(_meant(role, model, "share"), key=lambda name: name not in fixed)
+            for name in followers:
+                if fixed.pop(name, fixed.get(leader)) != fixed.get(leader):
+                    raise InputError(f"{role} is shared, but {leader} and {name} are fixed at different values.")
+                ties.setdefault(name, leader)
+                for option in (start, bounds):
+                    if name in option:
+                        option.setdefault(leader, option.pop(name))
+        for name, (low, high) in list(bounds.items()):
+            if name in ties and name in self.bounds:
+                raise InputError(f"{name} is tied, so it cannot have bounds. Bound what it is tied to.")
+            if low == high:
+                fixed.setdefault(name, low)
+        for name, (least, most) in model.limits.items():
+            low, high = bounds.get(name, UNBOUNDED)
+            if low > most or high < least:
+                raise InputError(f"The bounds of {name} lie outside its range, {least:g} to {most:g}.")
+            bounds[name] = (max(low, least), min(high, most))
+            for values in (start, fixed):  # The range may stop just short of a value such as 1.
+                if name in values and least - 1e-3 <= values[name] <= most + 1e-3:
+                    values[name] = min(max(values[name], least), most)
+        for name, value in (start | fixed).items() if bounds else ():
+            low, high = bounds.get(name, UNBOUNDED)
+            if not low <= value <= high:
+                kind = "fixed at" if name in fixed else "started at"
+                raise InputError(f"{name} is {kind} {value:g}, outside its bounds {low:g} to {high:g}.")
+        for name in ties.keys() & fixed.keys():
+            raise InputError(f"{name} is both fixed and tied. Choose one.")
+        return Constraints(start, bounds, fixed, ties)
+
+
+def _option(option: str, given: Any, check: Callable[[Any, str], Value], example: str) -> dict[str, Value]:
+    if given is None:
+        return {}
+    if not hasattr(given, "items"):
+        raise InputError(f"{option} must map names to values, as in {option}={example}.")
+    return {str(name): check(value, f"{option} for {name}") for name, value in given.items()}
+
+
+def _number(value: Any, what: str) -> float:
+    try:
+        if math.isfinite(number := float(value)):
+            return number
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"The value of {what} is {value!r}, but must be a finite number.")
+
+
+def _interval(pair: Any, what: str) -> tuple[float, float]:
+    try:
+        low, high = (default if end is None else float(end) for end, default in zip(pair, UNBOUNDED, strict=True))
+    except (TypeError, ValueError):
+        raise InputError(f"The {what} are {pair!r}, but must be (low, high), with None for no limit.") from None
+    if not low <= high or low == math.inf or high == -math.inf:
+        raise InputError(f"The {what} are {pair!r}, but the lower bound must be below the upper.")
+    return low, high
+
+
+def _meant(name: str, model: Model, option: str) -> list[str]:
+    if name in model.parameters:
+        return [name]
+    # A lone peak has no number, but answers to 1.
+    named = (c for c in model.components if c.kind != "formula")
+    if found := [own for c in named for role, own in c.names.items() if name in (role, f"{own}1" if role == own else role)]:
+        return found
+    raise InputError(f"In {option}: {unknown('parameter', name, model.parameters)}")
+
+
+def _spelled_out(option: Mapping[str, Value], model: Model, what: str) -> dict[str, Value]:
+    if not option or model.parameter_set.issuperset(option):
+        return dict(option)
+    general_first = sorted(option, key=lambda name: name in model.parameters)
+    return {name: option[given] for given in general_first for name in _meant(given, model, what)}
+
+
+@lru_cache(maxsize=256)
+def tie_graphs(ties: Iterable[tuple[str, str]], model: Model) -> dict[str, Node]:
+    """Each tied parameter as a graph of the parameters that are not tied."""
+    graphs = {name: parse_formula(text, ()) for name, text in ties}
+    for name, node in graphs.items():
+        for other in sorted(node.parameters - model.parameter_set):
+            raise InputError(f"In the tie for {name}: {unknown('parameter', other, model.parameters)}")
+    try:
+        order = list(TopologicalSorter({name: sorted(node.parameters) for name, node in graphs.items()}).static_order())
+    except CycleError as error:
+        raise InputError(f"The ties form a cycle: {' -> '.join(error.args[1])}. Leave one of them free.") from None
+    resolved: dict[str, Node] = {}
+    for name in order:
+        if name in graphs:
+            resolved[name] = substitute(graphs[name], resolved)
+    return resolved

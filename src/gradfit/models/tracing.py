@@ -1,0 +1,172 @@
+"""A Python function to a model, by calling it with stand-ins that record what is done to them."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from gradfit.errors import InputError
+from gradfit.models import functions
+from gradfit.models.graph import ONE, ZERO, Node, apply, constant, names, parameter, summands, variable
+from gradfit.models.model import Model, formula_component
+
+_UFUNCS = {"subtract": "sub", "multiply": "mul", "divide": "div", "negative": "neg"}
+
+
+class Untraceable(Exception):
+    pass
+
+
+def _node(value: Any) -> Node:
+    if type(value) is Tracer:
+        return value.node
+    if isinstance(value, int | float) or (np.ndim(value) == 0 and np.asarray(value).dtype.kind in "fiub"):
+        return constant(value)
+    raise Untraceable
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[..., "Tracer"]:
+    def record(*operands: Any) -> "Tracer":
+        return Tracer(functions.call(name, *map(_node, operands[::-1] if reflected else operands)))
+
+    return record
+
+
+class Tracer:
+    """Stands for x or a parameter. Whatever needs its actual value raises, which ends the tracing."""
+
+    __slots__ = ("node",)
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
+    __pow__, __rpow__ = _operator("power"), _operator("power", True)
+    __mod__, __rmod__ = _operator("mod"), _operator("mod", True)
+    __neg__, __abs__, __invert__ = _operator("neg"), _operator("abs"), _operator("logical_not")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __and__, __or__ = _operator("logical_and"), _operator("logical_or")
+
+    def __pos__(self) -> "Tracer":
+        return self
+
+    def __bool__(self) -> bool:
+        raise Untraceable
+
+    def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
+        raise Untraceable
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> "Tracer":
+        name = _UFUNCS.get(ufunc.__name__, ufunc.__name__)
+        if method != "__call__" or options or functions.arity(name) != len(operands):
+            raise Untraceable
+        return Tracer(functions.call(name, *map(_node, operands)))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> "Tracer":
+        name = function.__name__
+        if name in ("zeros_like", "ones_like", "full_like"):
+            return Tracer(_node(args[1]) if name == "full_like" else ONE if name == "ones_like" else ZERO)
+        if name == "polyval":
+            value = ZERO
+            for coefficient in args[0]:
+                value = _node(coefficient) if value is ZERO else value * _node(args[1]) + _node(coefficient)
+            return Tracer(value)
+        if name in ("where", "clip", "sinc") and not options and functions.arity(name) == len(args):
+            return Tracer(functions.call(name, *map(_node, args)))
+        raise Untraceable
+
+
+def parameter_names(function: Callable[..., Any], count: int | None = None) -> tuple[str, ...]:
+    """The names of the arguments after x. `count` is how many there are, where the caller knows."""
+    if type(function) is FunctionType and not function.__dict__:
+        code = function.__code__
+        positional = code.co_varnames[: code.co_argcount]
+    else:
+        try:
+            arguments = inspect.signature(function).parameters.values()
+        except (TypeError, ValueError):
+            arguments = {}.values()
+        positional = tuple(a.name for a in arguments if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD))
+    own = positional[1:]
+    if count is not None:
+        return (*own, *(f"p{k}" for k in range(len(own), count)))[:count]
+    if not own:
+        raise InputError("Unable to determine number of fit parameters. Write the function as f(x, a, b, ...).")
+    return own
+
+
+class _Columns(tuple[Any, ...]):
+    """Several variables, which a function may unpack, index or look up by name."""
+
+    names: Sequence[str]
+
+    @classmethod
+    def of(cls, columns: Any, names: Sequence[str]) -> "_Columns":
+        made = cls(columns)
+        made.names = names
+        return made
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, tuple) and len(key) == 2 and slice(None) in key:  # As x[0, :] or x[:, 0].
+            key = key[key[0] == slice(None)]
+        return super().__getitem__(self.names.index(key) if isinstance(key, str) else key)
+
+
+def _argument(columns: Any, variables: tuple[str, ...]) -> Any:
+    return columns[0] if len(variables) == 1 else _Columns.of(columns, variables)
+
+
+def opaque_model(
+    function: Callable[..., Any], parameters: tuple[str, ...], variables: tuple[str, ...], arrange: Callable[[np.ndarray], Any] | None = None
+) -> Model:
+    """The function as it is. `arrange` turns the rows of x into what the function expects."""
+    text = getattr(function, "__name__", type(function).__name__)
+
+    def evaluate(x: np.ndarray, values: Sequence[float]) -> np.ndarray:
+        # It gets a copy, so that a function which changes its x in place changes nothing.
+        given = arrange(x.copy()) if arrange else _argument(x.copy(), variables)
+        try:
+            with np.errstate(all="ignore"):
+                result = np.asarray(function(given, *map(np.float64, values)))
+        except (ArithmeticError, np.linalg.LinAlgError):
+            return np.full(x.shape[1], np.nan)
+        if result.dtype.kind not in "fiub" or result.size not in (1, x.shape[1]):
+            raise InputError(
+                f"{text} returned {result.dtype} values of shape {result.shape}, "
+                f"but must return one real number for each of the {x.shape[1]} points."
+            )
+        return result.astype(float).ravel() if result.size > 1 else np.full(x.shape[1], result.item(), float)
+
+    return Model(text, (), parameters, variables, opaque=evaluate)
+
+
+def traced_model(function: Callable[..., Any], parameters: tuple[str, ...], variables: tuple[str, ...]) -> Model | None:
+    """The function's graph as it is now, or None. It is traced anew each time, since what it captures may
+    change; the same graph is still compiled only once."""
+    leaves = _leaves(parameters, variables)
+    try:
+        x = _argument([Tracer(leaf) for leaf in leaves[0]], variables)
+        node = _node(function(x, *[Tracer(leaf) for leaf in leaves[1]]))
+    except Exception:  # Whatever went wrong, calling it with numbers will show whether the fault is its own.
+        return None
+    return graph_model(node, getattr(function, "__name__", type(function).__name__), parameters, variables)
+
+
+@lru_cache(maxsize=256)
+def _leaves(parameters: tuple[str, ...], variables: tuple[str, ...]) -> tuple[list[Node], list[Node]]:
+    return [variable(name) for name in variables], [parameter(name) for name in parameters]
+
+
+@lru_cache(maxsize=256)
+def graph_model(node: Node, text: str, parameters: tuple[str, ...], variables: tuple[str, ...]) -> Model:
+    terms = [term if sign > 0 else apply("neg", term) for sign, term in summands(node)]
+    components = (formula_component(term, ", ".join(names("parameter", term)) or "fixed part") for term in terms)
+    return Model(text, tuple(components), parameters, variables)

@@ -1,0 +1,1 @@
+"""What the user left open: starts, counts, shapes and families."""

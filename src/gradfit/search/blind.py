@@ -1,0 +1,85 @@
+"""Starting values for a function whose insides cannot be read: each parameter tries every likely role."""
+
+import numpy as np
+
+from gradfit.search import features
+from gradfit.solvers.problem import Problem
+
+
+class BlindDraws:
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        self.problem, self.rng = problem, rng
+        self.groups: list[np.ndarray] = []
+        self.linear = np.zeros(len(problem.curve.free))
+        y = problem.points.y
+        anywhere = np.full((40, self.linear.size), np.nan)
+        self._find_linear(self.draw(len(anywhere), y, features.interest(y), anywhere, False))
+
+    def _predict(self, theta: np.ndarray) -> np.ndarray:
+        try:
+            return self.problem.predict(theta)
+        except (ValueError, RuntimeError) as error:
+            # Values that nobody asked for may be ones that the function refuses.
+            self.refusal = error
+            return np.full(len(self.problem.points), np.nan)
+
+    def _find_linear(self, draws: np.ndarray) -> None:
+        """A set of parameters is linear if the function is straight along a line through all of them."""
+        usable = (theta for theta in draws if np.isfinite(y := self._predict(theta)).all() and np.ptp(y) > 0)
+        bases = [theta for _, theta in zip(range(3), usable, strict=False)]
+        lower, upper = self.problem.bounds
+        for k in range(self.linear.size if bases else 0):
+            self.linear[k] = 1
+            bends = []
+            for theta in bases:
+                end = np.where(self.linear, (theta * self.rng.uniform(0.1, 0.7, theta.size)).clip(lower, upper), theta)
+                own = np.where(np.arange(theta.size) == k, end, theta)
+                here, middle, there, moved = map(self._predict, (theta, (theta + end) / 2, end, own))
+                with np.errstate(all="ignore"):
+                    bends.append((np.abs(here + there - 2 * middle).max(), np.abs(moved - here).max(), np.abs(here).max()))
+            straight = all(bend <= 1e-12 * size for bend, _, size in bends)
+            self.linear[k] = straight and any(change > 1e-4 * size for _, change, size in bends)
+
+    def draw(self, count: int, unexplained: np.ndarray, shares: np.ndarray, kept: np.ndarray, shuffle: bool) -> np.ndarray:
+        rng, points, shape = self.rng, self.problem.points, kept.shape
+        x = points.x[rng.integers(len(points.x), size=shape), rng.choice(shares.size, shape, p=shares)]
+        spans = np.ptp(points.x, axis=1)
+        span = np.where(spans > 0, spans, 1.0)[rng.integers(len(points.x), size=shape)]
+        length = span * np.exp(rng.uniform(np.log(0.01), np.log(1.5), shape))
+        height = (np.abs(points.y).max() or 1.0) * np.exp(rng.uniform(np.log(0.03), np.log(2), shape))
+        cycles, power = features.strongest_cycles(points.x[0], unexplained)
+        frequency = rng.choice(cycles, shape, p=power / power.sum()) / span
+        number = np.exp(rng.uniform(np.log(0.2), np.log(5), shape))
+        roles = [x, x, x, length, length, length, 1 / length, 1 / length, 1 / length, number, number, height, height]
+        roles += [-1 / length, -number, height / length, length**2, 1 / (height * length)]
+        roles += [2 * np.pi * frequency, frequency, 1 / frequency]
+        values = np.choose(rng.integers(len(roles), size=shape), roles)
+        lower, upper = self.problem.bounds
+        with np.errstate(all="ignore"):
+            inside = lower + (upper - lower) * rng.random(shape)
+            mirrored = np.where(values < lower, 2 * lower - values, 2 * upper - values)
+        values = np.where((lower <= values) & (values <= upper), values, np.where(np.isfinite(inside), inside, mirrored))
+        return np.where(np.isnan(kept), values, kept)
+
+    def screen(self, starts: np.ndarray, count: int) -> np.ndarray:
+        """The starts that come closest with their linear parameters solved. Derivatives would cost more."""
+        points, linear = self.problem.points, np.flatnonzero(self.linear)
+        weights, size = 1.0 if points.weights is None else points.weights, np.abs(points.y).max() or 1.0
+        costs = np.full(len(starts), np.inf)
+        with np.errstate(all="ignore"):
+            for row, theta in enumerate(starts):
+                base = self._predict(theta)
+                if not np.isfinite(base).all():
+                    continue
+                residuals = (points.y - base) * weights
+                if linear.size:
+                    columns = np.array([self._predict(theta + size * unit) - base for unit in np.eye(theta.size)[linear]]) * weights
+                    lengths = np.linalg.norm(columns, axis=1) + 1e-300
+                    if not np.isfinite(lengths + residuals @ residuals).all():
+                        continue
+                    shares = np.linalg.lstsq(columns.T / lengths, residuals, rcond=1e-10)[0] / lengths
+                    theta[linear] += size * shares
+                    residuals = residuals - shares @ columns
+                costs[row] = residuals @ residuals
+        order = np.argsort(costs, kind="stable")[:count]
+        return starts[order[np.isfinite(costs[order])]]

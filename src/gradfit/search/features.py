@@ -1,0 +1,108 @@
+"""What can be read off points that are sorted by x, with no model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gradfit.data.points import Points
+
+MOST_PERIODOGRAM_BINS = 1 << 21
+
+
+def smoothed(values: np.ndarray, radius: int) -> np.ndarray:
+    """A running mean, which narrows at the ends."""
+    sums = np.concatenate([[0.0], np.cumsum(values)])
+    index = np.arange(values.size)
+    low, high = np.maximum(index - radius, 0), np.minimum(index + radius + 1, values.size)
+    return (sums[high] - sums[low]) / (high - low)
+
+
+def running_median(values: np.ndarray, radius: int) -> np.ndarray:
+    from scipy.ndimage import median_filter
+
+    return median_filter(values, 2 * radius + 1, mode="mirror")
+
+
+def interest(residuals: np.ndarray) -> np.ndarray:
+    """How much each point stands out, in height or in slope. The shares add up to 1."""
+    n = residuals.size
+    centred = residuals - np.median(residuals)
+    fine, coarse = smoothed(centred, 1), smoothed(centred, max(1, n // 40))
+    signals = [fine, coarse, fine - smoothed(centred, max(2, n // 12)), np.gradient(coarse) if n > 1 else fine]
+    shares = np.full(n, 0.5 / n)
+    for signal in signals:
+        if (top := np.abs(signal).max()) > 0:
+            strength = ((signal / top) ** 2) ** (2 if n < 2000 else 4)
+            shares += strength / strength.sum()
+    return shares / shares.sum()
+
+
+def spread_rows(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` rows, drawn evenly in proportion to their shares, in order and with repeats."""
+    ends = np.cumsum(shares)
+    return np.searchsorted(ends, (np.arange(count) + rng.random(count)) / count * ends[-1]).clip(max=shares.size - 1)
+
+
+def sample_rows(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """About `count` rows: across the data, near its start, and wherever it is interesting."""
+    n = shares.size
+    if n <= count:
+        return np.arange(n)
+    across = (np.arange(count // 2) + rng.random(count // 2)) * (n / (count // 2))
+    early = np.geomspace(1, n, count // 8) - 1
+    return np.unique(np.concatenate([across, early, spread_rows(shares, count * 3 // 8, rng)]).astype(int).clip(max=n - 1))
+
+
+def looks_like_noise(residuals: np.ndarray) -> bool:
+    """Whether neighbouring residuals are no more alike than chance would make them."""
+    power = residuals @ residuals
+    return not power or residuals[1:] @ residuals[:-1] < power * min(0.4, 2.5 / np.sqrt(residuals.size))
+
+
+def even_spacing(x: np.ndarray) -> float | None:
+    """The step of the grid that x lies on, gaps and repeats allowed."""
+    gaps = np.diff(np.unique(x))
+    if not gaps.size:
+        return None
+    steps = np.round(gaps / gaps.min())
+    step = gaps.sum() / steps.sum()
+    return float(step) if steps.sum() < 20 * x.size and np.abs(gaps / step - steps).max() < 1e-3 else None
+
+
+def strongest_cycles(x: np.ndarray, y: np.ndarray, count: int = 8) -> tuple[np.ndarray, np.ndarray]:
+    """The periodogram's peaks, as cycles across the range of x, and their power. x may be uneven.
+
+    The points are put on a grid much finer than their spacing, so that one FFT does the sums.
+    """
+    distinct = np.unique(x[np.isfinite(x)])
+    if distinct.size < 4:
+        return np.ones(1), np.ones(1)
+    span, usable = distinct[-1] - distinct[0], np.isfinite(x)
+    u, y = (x[usable] - distinct[0]) / span, y[usable] - y[usable].mean()
+    y = y - (u - u.mean()) * ((u - u.mean()) @ y / ((u - u.mean()) ** 2).sum())
+    step = even_spacing(distinct)
+    # Uneven points can show cycles beyond the limit that their mean spacing would set.
+    limit = span / (2 * (step or np.quantile(np.diff(distinct), 0.3)))
+    cells = round(span / step) if step else int(min(12 * limit, MOST_PERIODOGRAM_BINS / 8))
+    size = 1 << int(np.ceil(np.log2(max(cells + 1, min(6 * cells, MOST_PERIODOGRAM_BINS)))))
+    power = np.abs(np.fft.rfft(np.bincount(np.rint(u * cells).astype(int), y), size)) ** 2
+    power = np.append(power[: int(limit * size / cells) + 1], 0)
+    tops = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
+    tops = tops[np.argsort(-power[tops], kind="stable")[:count]]
+    return (tops * cells / size, power[tops]) if tops.size else (np.ones(1), np.ones(1))
+
+
+def with_variance_of_counts(points: Points) -> Points:
+    """Weights with which least squares comes close to the Poisson likelihood."""
+    level = np.maximum(smoothed(points.y, 1) if len(points.x) == 1 else points.y, 0)
+    floor = min(1.0, level[level > 0].min(initial=1.0) * 3)
+    return replace(points, weights=1 / np.sqrt(np.maximum(level, floor)))
+
+
+def without_spikes(points: Points) -> Points:
+    """The points that lie near the running median (Hampel's filter)."""
+    if len(points) < 12 or len(points.x) > 1:
+        return points
+    distance = np.abs(points.y - running_median(points.y, 3))
+    usual = np.maximum(np.quantile(distance, 0.65), running_median(distance, 5))
+    return points.take(distance <= 6 * usual)

@@ -1,0 +1,103 @@
+"""The best fit of one fully written model, from whatever starts the user gave."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from gradfit.data.points import Points
+from gradfit.errors import InputError
+from gradfit.models.losses import POISSON, SQUARES, Loss
+from gradfit.search import features
+from gradfit.search.breaks import breaks_of, finish_at_breaks
+from gradfit.search.tidy import tidied
+from gradfit.search.trials import find_start
+from gradfit.solvers.local import solve
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.solution import Solution
+
+TAKEN_OVER = "The given start led to a poor fit, so the starting values were searched for instead."
+# A problem with points in order and squared residuals, and a fit to beat, to a start or None.
+Finder = Callable[[Problem, np.ndarray | None], np.ndarray | None]
+
+
+def for_search(points: Points, loss: Loss) -> Points:
+    """The points in order, changed so that least squares on them comes close to the loss."""
+    points = points.in_order()
+    if loss is POISSON:
+        return features.with_variance_of_counts(points)
+    return features.without_spikes(points) if loss.tuning else points
+
+
+def is_doubtful(solution: Solution) -> bool:
+    """Whether a local fit has stalled, lost a parameter or left most of the data unexplained."""
+    if not solution.converged or solution.variances is None:
+        return True
+    points = solution.problem.points
+    if solution.problem.loss is SQUARES and solution.cost < 0.05 * _spread(points, max(1, len(points) // 1024)):
+        return False
+    residuals = solution.problem.on(points.in_order()).residuals(solution.theta)
+    left = residuals @ residuals / (_spread(points, 1) or np.inf)
+    return left > 0.9 or (left > 0.05 and not features.looks_like_noise(residuals))
+
+
+def _spread(points: Points, stride: int) -> float:
+    """The cost of a constant, from every `stride`-th point."""
+    y = points.y[::stride]
+    if points.weights is None:
+        deviations = y - y.sum() / y.size
+    else:
+        weights = points.weights[::stride]
+        deviations = (y - np.average(y, weights=weights**2)) * weights
+    return float(deviations @ deviations) * stride
+
+
+def best_fit(
+    problem: Problem, given: Mapping[str, float], seed: int, finder: Finder | None = None, tidy: bool = True
+) -> tuple[Solution, tuple[str, ...]]:
+    """The solution, and what the user should be told about how it was found."""
+    curve = problem.curve
+    started = all(name in given for name in curve.free)
+    if curve.layout.is_linear and problem.loss is SQUARES:
+        return solve(problem, np.zeros(len(curve.free))), ()
+    local = None
+    if started:
+        local = solve(problem, curve.from_user(given))
+        if breaks_of(curve.layout):
+            local = finish_at_breaks(local)
+        if not is_doubtful(local):
+            return tidied(local, given) if tidy else local, ()
+
+    found = searched(problem, finder or (lambda easier, incumbent: find_start(easier, given, seed, incumbent=incumbent)))
+    if local is not None and np.isfinite(local.cost) and not (found and _is_better(found, local)):
+        return tidied(local, given) if tidy else local, ()
+    if found is None:
+        raise InputError(
+            f"{curve.model.text} is not finite on this data for any values that were tried. Look for a "
+            "logarithm, root or division that fails at some x, and leave those points out or give a start."
+        )
+    return tidied(found, given), (TAKEN_OVER,) if started else ()
+
+
+def searched(problem: Problem, finder: Finder) -> Solution | None:
+    start = finder(replace(problem, points=for_search(problem.points, problem.loss), loss=SQUARES), None)
+    if start is None:
+        return None
+    solution = finish_at_breaks(solve(problem, start))
+    if problem.loss is not SQUARES and not problem.curve.layout.is_linear and np.isfinite(solution.cost):
+        # Now the loss itself says how much each point counts, and a second search can use that.
+        ordered = solution.problem.on(problem.points.in_order())
+        again = finder(replace(problem, points=ordered.reweighted(solution.theta), loss=SQUARES), solution.theta)
+        if again is not None and _is_better(other := finish_at_breaks(solve(problem, again)), solution):
+            return other
+    return solution
+
+
+def _is_better(new: Solution, old: Solution) -> bool:
+    """By a real margin, or as good and converged. Robust costs compare only at one scale."""
+    costs = new.cost, old.cost
+    if new.problem.loss.tuning:
+        judge = min(new.problem, old.problem, key=lambda problem: problem.scale)
+        costs = judge.gram(new.theta)[-1, -1], judge.gram(old.theta)[-1, -1]
+    margin = 1e-7 * costs[1] + 1e-26 * new.problem.points.power
+    return bool(costs[0] < costs[1] + (margin if new.converged and not old.converged else -margin))

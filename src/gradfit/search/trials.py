@@ -1,0 +1,151 @@
+"""The search for a start: rounds of many short fits, the best of which are run to their ends."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.models.functions import compute
+from gradfit.models.graph import Node, total
+from gradfit.search import features
+from gradfit.search.blind import BlindDraws
+from gradfit.search.breaks import scan_breaks
+from gradfit.search.starts import Probes, draw_starts
+from gradfit.solvers.marquardt import Settings
+from gradfit.solvers.minimise import Outcomes, minimise_each
+from gradfit.solvers.problem import Problem
+
+PROBES, TRIAL_POINTS, JUDGED_POINTS = 64, 256, 8192
+MOST_ROUNDS = 14
+SAME_COST = 1e-5
+
+
+class Stage(NamedTuple):
+    entrants: int
+    settings: Settings
+
+
+def _settings(tolerance: float, evaluations: int) -> Settings:
+    return Settings(tolerance, evaluations, damping=1e-2, linear_damping=1e-3, project=1)
+
+
+# Each stage takes the best of the one before. The last is judged on all the points.
+STAGES = (Stage(240, _settings(1e-3, 8)), Stage(24, _settings(1e-7, 50)), Stage(3, _settings(1e-9, 300)))
+COSTLY_STAGES = (Stage(16, _settings(1e-3, 6)), Stage(5, _settings(1e-7, 30)), Stage(1, _settings(1e-9, 100)))
+
+
+class Draws:
+    """Starts for one problem, whose points are in order."""
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        self.problem, self.rng = problem, rng
+        layout = problem.curve.layout
+        self.root = total(piece.node for piece in layout.pieces)
+        self.fixed = dict(zip(layout.values[len(layout.free) :], problem.curve.constants, strict=True))
+        self.linear = layout.linear
+        self.groups = [np.isin(layout.free, list(piece.node.parameters)) for piece in layout.pieces]
+        self.groups = [group for group in self.groups if (group & (self.linear == 0)).any()]
+
+    def _leaves(self, rows: np.ndarray | slice) -> dict[str, np.ndarray]:
+        variables = self.problem.curve.model.variables
+        return self.fixed | {name: x[None, rows] for name, x in zip(variables, self.problem.points.x, strict=True)}
+
+    def draw(self, count: int, unexplained: np.ndarray, shares: np.ndarray, kept: np.ndarray, shuffle: bool) -> np.ndarray:
+        """`kept` has a row for each draw: the values that stand, and NaN for the others."""
+        problem, free = self.problem, self.problem.curve.free
+        rows = features.sample_rows(shares, PROBES, self.rng)
+
+        @cache
+        def cycles(node: Node) -> tuple[np.ndarray, np.ndarray]:
+            return features.strongest_cycles(compute(node, self._leaves(slice(None)))[0], unexplained)
+
+        # A probe stands for the rows up to halfway to its neighbours.
+        own = np.add.reduceat(shares, np.concatenate([[0], (rows[:-1] + rows[1:] + 1) // 2]))
+        sizes = (float(np.abs(values).max()) or 1.0 for values in (problem.points.y, problem.points.x[0]))
+        probes = Probes(self._leaves(rows), own, next(sizes), next(sizes), cycles)
+        bounds = dict(zip(free, map(tuple, problem.bounds.T), strict=True))
+        drawn = draw_starts(self.root, probes, bounds, dict(zip(free, kept.T[..., None], strict=True)), count, self.rng, shuffle)
+        return np.column_stack([drawn.get(name, np.nan_to_num(kept[:, k], nan=1.0)) for k, name in enumerate(free)])
+
+
+def _kept(draws: Draws | BlindDraws, count: int, best: np.ndarray | None, given: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The user's starts stand in the first round. Later, half of the draws vary a part of the best fit."""
+    kept = np.tile(given, (count, 1))
+    if best is None:
+        kept[count * 3 // 4 :] = np.nan
+        return kept
+    kept[count // 4 :] = np.nan
+    varied = rng.random((count // 2, best.size)) < rng.uniform(0.15, 0.6, (count // 2, 1))
+    if len(draws.groups) > 1:
+        varied[::2] = np.array(draws.groups)[rng.integers(len(draws.groups), size=len(varied[::2]))]
+    nonlinear = np.flatnonzero(draws.linear == 0)
+    varied[np.arange(len(varied)), rng.choice(nonlinear, len(varied))] |= ~varied[:, nonlinear].any(axis=1)
+    kept[-len(varied) :] = np.where(varied, np.nan, best)
+    return kept
+
+
+def _leaders(outcomes: Outcomes, count: int, distinct: bool) -> np.ndarray:
+    order = np.argsort(outcomes.cost, kind="stable")
+    costs = outcomes.cost[order]
+    worthwhile = np.isfinite(costs)
+    if distinct:
+        worthwhile[1:] &= costs[1:] > costs[:-1] * (1 + SAME_COST)
+    return outcomes.theta[order[worthwhile][:count]]
+
+
+def find_start(
+    problem: Problem, given: Mapping[str, float], seed: int, rounds: int = MOST_ROUNDS, incumbent: np.ndarray | None = None
+) -> np.ndarray | None:
+    """The best minimum of the squares that turns up, or None if the model is nowhere finite.
+
+    The problem's points must be in order. `incumbent` is a fit to beat.
+    """
+    rng, points, curve = np.random.default_rng(seed), problem.points, problem.curve
+    draws = BlindDraws(problem, rng) if curve.model.opaque else Draws(problem, rng)
+    first, second, last = COSTLY_STAGES if curve.model.opaque else STAGES
+    count = STAGES[0].entrants
+    users = np.where(np.isin(curve.free, list(given)), curve.from_user(given), np.nan)
+    weights = 1.0 if points.weights is None else points.weights
+    unexplained, shares = points.y, features.interest(points.y)
+    judge = problem.on(points.take(features.sample_rows(shares, JUDGED_POINTS, rng)))
+    exact = 1e-26 * judge.points.power
+    best, lowest, hits, idle, plain = None, np.inf, 0, 0, False
+
+    for index in range(rounds if (draws.linear == 0).any() else 0):
+        rows = features.sample_rows(shares, max(TRIAL_POINTS, 12 * len(curve.free)), rng)
+        sample = problem.on(points.take(rows))
+        starts = draws.draw(count, unexplained, shares, _kept(draws, count, best, users, rng), index > 1 and index % 2 == 0)
+        starts[:, draws.linear != 0] = 0.0
+        starts = starts[np.isfinite(starts).all(axis=1)]
+        if isinstance(draws, BlindDraws):
+            starts = draws.screen(starts, first.entrants)
+        if index == 0 and incumbent is not None:
+            starts = np.vstack([starts, incumbent])
+        if not len(starts):
+            continue
+        starts = _leaders(minimise_each(sample, starts, first.settings, linear=draws.linear), second.entrants, False)
+        if not len(starts):
+            continue
+        middle = minimise_each(sample, starts, second.settings, linear=draws.linear)
+        agreeing = int((middle.cost <= middle.cost.min() * (1 + SAME_COST) + exact).sum())
+        ends = minimise_each(judge, _leaders(middle, last.entrants, True), last.settings, linear=draws.linear)
+        theta, cost = scan_breaks(judge, ends.theta[np.argmin(ends.cost)], float(ends.cost.min()))
+        if cost < lowest * (1 - SAME_COST):
+            hits, idle = agreeing, 0
+            residuals = problem.residuals(theta)
+            plain = features.looks_like_noise(np.nan_to_num(residuals))
+        else:
+            hits, idle = hits + (agreeing if cost <= lowest * (1 + SAME_COST) else 0), idle + 1
+        if cost < lowest:
+            best, lowest = theta, cost
+        if best is None:
+            continue
+        # Stop soon where many trials agree and nothing is left to explain; otherwise keep looking.
+        unanimous = hits >= 0.7 * second.entrants
+        patience = (0 if unanimous else 1 if hits > 2 else 2) if plain else (2 if unanimous else 5)
+        if idle >= patience + (len(draws.groups) > 1) or lowest <= exact:
+            break
+        unexplained = np.nan_to_num(residuals / weights) if index % 2 == 0 else points.y
+        shares = features.interest(unexplained * (weights if index % 2 == 0 else 1.0))
+    return best if (draws.linear == 0).any() else np.zeros(len(curve.free)).clip(*problem.bounds)

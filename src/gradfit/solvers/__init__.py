@@ -1,0 +1,1 @@
+"""From a start to a minimum: Levenberg-Marquardt, linear least squares and gradient descent."""

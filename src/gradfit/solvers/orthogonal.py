@@ -1,0 +1,78 @@
+"""Least squares by QR, for problems whose normal equations have too few digits left."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.engine.threads import spans
+from gradfit.solvers.problem import Problem
+
+ROWS_AT_A_TIME = 1 << 14
+SINGULAR = 1e-13  # Of the largest singular value, with columns of equal length. Below it lies rounding.
+
+
+def triangle(problem: Problem, theta: np.ndarray) -> np.ndarray:
+    """R of the QR factors of [J r], built up block by block, so that J is never held whole."""
+    size = theta.size + 1
+    whole = len(problem.points) <= ROWS_AT_A_TIME
+    blocks = (problem.on(problem.points.take(slice(*span))) for span in spans(len(problem.points), ROWS_AT_A_TIME))
+    factor = np.zeros((size, size))
+    for block in [problem] if whole else blocks:
+        table = block.table(theta)
+        if not np.isfinite(table).all():
+            return np.full((size, size), np.nan)
+        factor = np.linalg.qr(np.concatenate([table.T, factor]), mode="r")
+    return factor
+
+
+class Directions(NamedTuple):
+    """The singular value decomposition of J, with its columns scaled to equal length."""
+
+    lengths: np.ndarray
+    singular: np.ndarray
+    vectors: np.ndarray  # A row for each singular value.
+    pull: np.ndarray  # The residual's part along each.
+
+    @classmethod
+    def of(cls, factor: np.ndarray, moving: np.ndarray | slice = slice(None)) -> "Directions":
+        columns = factor[:, :-1][:, moving]
+        lengths = np.sqrt((columns**2).sum(axis=0))
+        lengths[lengths == 0] = 1.0
+        left, singular, vectors = np.linalg.svd(columns / lengths, full_matrices=False)
+        return cls(lengths, singular, vectors, factor[:, -1] @ left)
+
+    @property
+    def determined(self) -> np.ndarray:
+        return self.singular > SINGULAR * self.singular.max(initial=0.0)
+
+
+def polish(problem: Problem, theta: np.ndarray, steps: int = 40) -> tuple[list[np.ndarray], bool]:
+    """Gauss-Newton steps while they shrink or pay. Returns rows of the cost and `theta`, and whether the
+    last is a minimum to the precision of the arithmetic."""
+    lower, upper = problem.bounds
+    rows: list[np.ndarray] = []
+    cost, previous = problem.gram(theta)[-1, -1], np.inf
+    for _ in range(steps):
+        factor = triangle(problem, theta)
+        descent = factor[:, -1] @ factor[:, :-1]
+        moving = np.where(descent > 0, theta < upper, theta > lower)
+        if not (np.isfinite(factor).all() and moving.any()):
+            break
+        found = Directions.of(factor, moving)
+        keep = found.determined
+        step = np.zeros_like(theta)
+        step[moving] = (found.pull[keep] / found.singular[keep]) @ found.vectors[keep] / found.lengths
+        expected = float(found.pull[keep] @ found.pull[keep])
+        rounding = np.finfo(float).eps ** 2 * float(((found.lengths * theta[moving]) ** 2).sum())
+        blur = 1e-14 * cost + np.sqrt(rounding) * np.sqrt(cost) + rounding
+        if expected <= blur and (expected > 0.25 * previous or expected <= 1e-24 * cost):
+            return rows, True
+        for share in 0.25 ** np.arange(6):
+            trial = (theta + share * step).clip(lower, upper)
+            if (trial_cost := problem.gram(trial)[-1, -1]) < cost + (blur if expected <= blur else 0):
+                break
+        else:
+            return rows, expected <= max(blur, 1e-9 * cost)
+        theta, cost, previous = trial, trial_cost, expected
+        rows.append(np.append(cost, theta))
+    return rows, False

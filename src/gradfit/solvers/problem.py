@@ -1,0 +1,105 @@
+"""A curve, the points and a loss: everything that a solver needs but a start."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from gradfit.data.points import Points
+from gradfit.engine.evaluate import gram_matrix, tabulate
+from gradfit.engine.program import Program, compile_program
+from gradfit.errors import InputError
+from gradfit.models.constraints import UNBOUNDED, Constraints
+from gradfit.models.graph import parameter, total, variable
+from gradfit.models.losses import MEASURED, MODELLED, POISSON, SCALE, SQUARES, WEIGHT, Loss
+from gradfit.models.functions import compute
+from gradfit.models.model import Model, Piece
+from gradfit.solvers.curve import Curve
+from gradfit.solvers.differences import Differences
+
+VANISHING_COUNT = 1e-9  # As a share of the mean count.
+
+
+@dataclass(eq=False)
+class Problem:
+    curve: Curve
+    points: Points
+    bounds: np.ndarray  # The lower bounds of `theta`, then the upper.
+    loss: Loss = SQUARES
+    scale: float = 0.0  # The loss's own number.
+
+    @classmethod
+    def of(cls, model: Model, known: Constraints, points: Points, loss: Loss = SQUARES, centred: bool = True) -> "Problem":
+        """`known` is resolved against the model."""
+        curve = Curve.of(model, known, points, centred)
+        if len(points) < len(curve.free):
+            raise InputError(
+                f"There are fewer points ({len(points)}) than free parameters ({len(curve.free)}). "
+                "Give more points, fix some parameters or choose a simpler model."
+            )
+        limits = [known.bounds.get(name, UNBOUNDED) for name in curve.free]
+        bounds = np.array([[low for low, _ in limits], [high for _, high in limits]])
+        scale = VANISHING_COUNT * (points.y.mean() or 1.0) if loss is POISSON else 0.0
+        return cls(curve, points, bounds, loss, scale)
+
+    def on(self, points: Points) -> "Problem":
+        return replace(self, points=points)
+
+    @property
+    def program(self) -> Program:
+        return self.curve.layout.program(self.loss, self.points.weights is not None)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """For kernels, which need an array even where they will not read it."""
+        return self.points.y if self.points.weights is None else self.points.weights
+
+    def values(self, theta: np.ndarray) -> np.ndarray:
+        """What the program takes, for one `theta` or a row each."""
+        values = self.curve.values(theta)
+        return values if self.loss is SQUARES else np.insert(values, values.shape[-1], self.scale, axis=-1)
+
+    def job(self, theta: np.ndarray) -> tuple[Program, np.ndarray, np.ndarray]:
+        """A program, its values and its variables, which give the model and its derivatives at `theta`.
+
+        An untraced function enters as its own tangent, so that losses and sums are still the engine's.
+        """
+        if not self.curve.model.opaque:
+            return self.program, self.values(theta), self.points.x
+        program = _tangent_program(theta.size, self.loss, self.points.weights is not None)
+        return program, np.append(np.zeros(theta.size), self.scale), self._differences.table(theta)
+
+    @cached_property
+    def _differences(self) -> Differences:
+        return Differences(self.predict, len(self.curve.free), self.bounds)
+
+    def predict(self, theta: np.ndarray) -> np.ndarray:
+        if self.points.source is None:
+            return self.curve.predict(theta, self.points.x)
+        x, rows = self.points.source
+        return self.curve.predict(theta, x)[rows]
+
+    def gram(self, theta: np.ndarray) -> np.ndarray:
+        """[J r]ᵀ[J r] with the cost in its last entry. The cost's gradient is -2 times the last row."""
+        return gram_matrix(*self.job(theta), self.points.y, self.weights)
+
+    def table(self, theta: np.ndarray) -> np.ndarray:
+        """The rows of [J r]ᵀ, weighted by sigma and by the loss."""
+        return tabulate(*self.job(theta), self.points.y, self.weights)
+
+    def residuals(self, theta: np.ndarray) -> np.ndarray:
+        """Data minus curve, divided by sigma where there is one."""
+        return self.points.weigh(self.points.y - self.predict(theta))
+
+    def reweighted(self, theta: np.ndarray) -> Points:
+        """The points, with the weights that the loss gives them at `theta`."""
+        points, (_, weight, _) = self.points, self.loss.graphs(self.points.weights is not None)
+        leaves = {MEASURED: points.y, MODELLED: self.predict(theta), WEIGHT: points.weights, SCALE: self.scale}
+        return points if weight is None else replace(points, weights=compute(weight, {k.value: v for k, v in leaves.items()}))
+
+
+@lru_cache(maxsize=64)
+def _tangent_program(p: int, loss: Loss, weighted: bool) -> Program:
+    names = [str(k) for k in range(p)]
+    tangent = total(parameter(name) * variable(name) for name in names) + variable("value")
+    return compile_program([Piece(tangent)], [*names, SCALE.value], p, [*names, "value"], loss, weighted)

@@ -1,0 +1,117 @@
+"""The linear algebra of a step: damped normal equations within bounds.
+
+A `gram` is [J r]ᵀ[J r] for p parameters, a square of p + 1 rows with the cost in its last entry.
+"""
+
+import math
+from typing import Any
+
+from gradfit.engine.jit import inline, pointer
+
+LEAST_DAMPING = 4e-16  # Relative to the diagonal: just enough to factor a singular matrix.
+
+
+@inline
+def factorise(gram: Any, p: int, added: Any, held: Any, factor: Any) -> None:
+    """L·D·Lᵀ of JᵀJ + diag(added), less the held parameters.
+
+    `factor` gets L below its diagonal, 1/D on it, L·D in its last row and, in its last column, where each
+    row's leading zeros end. Skipping them makes a long row of separate peaks cost only its length.
+    """
+    size = p + 1
+    scaled = pointer(factor, p * size)
+    for i in range(p):
+        source, row = pointer(gram, i * size), pointer(factor, i * size)
+        first = i if held[i] else 0
+        while first < i and source[first] == 0:
+            row[first] = 0.0
+            first += 1
+        row[p] = first
+        pivot = source[i] + added[i]
+        for j in range(first, i):
+            above, entry = pointer(factor, j * size), source[j]
+            for k in range(max(first, int(above[p])), j):
+                entry -= scaled[k] * above[k]
+            scaled[j] = entry
+            row[j] = entry * above[j]
+            pivot -= entry * row[j]
+        row[i] = 0.0 if held[i] else 1 / max(pivot, LEAST_DAMPING * source[i])
+
+
+@inline
+def _substitute(factor: Any, p: int, vector: Any) -> None:
+    size = p + 1
+    for i in range(p):
+        row, entry = pointer(factor, i * size), vector[i]
+        for k in range(int(row[p]), i):
+            entry -= row[k] * vector[k]
+        vector[i] = entry
+    for i in range(p):
+        vector[i] *= factor[i * size + i]
+    for i in range(p - 1, 0, -1):
+        row, entry = pointer(factor, i * size), vector[i]
+        for k in range(int(row[p]), i):
+            vector[k] -= row[k] * entry
+
+
+@inline
+def bounded_step(
+    gram: Any, p: int, origin: Any, lower: Any, upper: Any, added: Any, held: Any, factor: Any, step: Any, target: Any
+) -> float:
+    """Put the next point in `target` and return the decrease in cost that the linear model expects there.
+
+    `held` comes in marking the parameters that must stay. One that the step would carry across a bound
+    is held on it, and the others are solved again.
+    """
+    size = p + 1
+    descent = pointer(gram, p * size)
+    for i in range(p):
+        pressed = origin[i] >= upper[i] if descent[i] > 0 else origin[i] <= lower[i]
+        if pressed or not gram[i * size + i] > 0:
+            held[i] = 1.0
+        target[i] = origin[i]
+    crossed, moved = True, False
+    while crossed:
+        for i in range(p):
+            step[i] = descent[i]
+            for j in range(p if moved else 0):
+                if held[j]:
+                    step[i] -= gram[i * size + j] * (target[j] - origin[j])
+        factorise(gram, p, added, held, factor)
+        _substitute(factor, p, step)
+        crossed = False
+        for i in range(p):
+            if not held[i]:
+                target[i] = origin[i] + step[i]
+                if target[i] < lower[i] or target[i] > upper[i]:
+                    target[i] = lower[i] if target[i] < lower[i] else upper[i]
+                    held[i], crossed, moved = 1.0, True, True
+    decrease = 0.0
+    for i in range(p):
+        if moved:
+            pull = 2 * descent[i]
+            for j in range(p):
+                pull -= gram[i * size + j] * (target[j] - origin[j])
+            decrease += pull * (target[i] - origin[i])
+        elif not held[i]:
+            decrease += step[i] * (descent[i] + added[i] * step[i])
+    return decrease
+
+
+@inline
+def invert_diagonal(gram: Any, p: int, factor: Any, column: Any, variances: Any) -> float:
+    """The diagonal of (JᵀJ)⁻¹ from its factor. Returns the largest variance inflation, 1 at best."""
+    size, inflation = p + 1, 1.0
+    for j in range(p):
+        variance = factor[j * size + j]
+        column[j] = 1.0
+        for i in range(j + 1, p):
+            row, entry = pointer(factor, i * size), 0.0
+            for k in range(max(j, int(row[p])), i):
+                entry -= row[k] * column[k]
+            column[i] = entry
+            variance += entry * entry * row[i]
+        variances[j] = variance
+        own = variance * gram[j * size + j] if gram[j * size + j] > 0 else math.inf
+        inflation = max(inflation, own if own == own else math.inf)
+    return inflation
