@@ -54,7 +54,14 @@ def fit(
 
 
 def fit_dataset(
-    data: Dataset, model: ModelLike, known: Constraints, *, loss: str = "squares", solver: Any = "lm", test: float = 0.0, seed: int = 0
+    data: Dataset,
+    model: ModelLike,
+    known: Constraints,
+    *,
+    loss: str = "squares",
+    solver: Any = "lm",
+    test: float = 0.0,
+    seed: int = 0,
 ) -> Result:
     """`fit`, for data and constraints that are already checked."""
     chosen_loss = loss_named(loss)
@@ -76,4 +83,6 @@ def _check_counts(data: Dataset, loss: Loss) -> None:
     if data.points.weights is not None:
         raise InputError("The Poisson loss takes each point's variance from the model. Leave sigma out.")
     if (lowest := np.min(data.points.y)) < 0:
-        raise InputError(f"The Poisson loss needs counts, but y goes down to {lowest:g}. Fit the raw counts, with a background term.")
+        raise InputError(
+            f"The Poisson loss needs counts, but y goes down to {lowest:g}. Fit the raw counts, with a background term."
+        )

@@ -30,12 +30,18 @@ def candidate_variables(model: ModelLike) -> tuple[str, ...]:
     if isinstance(model, str):
         return _names_in(model)
     if not callable(model):
-        raise InputError(f"The model is a {type(model).__name__}. Give text, such as 'line', or a function f(x, a, b).")
+        raise InputError(
+            f"The model is a {type(model).__name__}. Give text, such as 'line', or a function f(x, a, b)."
+        )
     return ()
 
 
 def understand(
-    model: ModelLike, data: Dataset, known: Constraints, arrange: Callable[[np.ndarray], Any] | None = None, parameters: tuple[str, ...] | None = None
+    model: ModelLike,
+    data: Dataset,
+    known: Constraints,
+    arrange: Callable[[np.ndarray], Any] | None = None,
+    parameters: tuple[str, ...] | None = None,
 ) -> Model | Terms:
     """Text as terms, which may leave choices open; a function as a graph where its trace is true to it."""
     if isinstance(model, str):
@@ -43,7 +49,12 @@ def understand(
     parameters = parameters or parameter_names(model)
     opaque = opaque_model(model, parameters, data.variables, arrange)
     traced = traced_model(model, parameters, data.variables)
-    if traced and agree(traced, opaque, data.points, [known.start.get(name, known.fixed.get(name, 1.0)) for name in parameters]):
+    if traced and agree(
+        traced,
+        opaque,
+        data.points,
+        [known.start.get(name, known.fixed.get(name, 1.0)) for name in parameters],
+    ):
         return traced
     data.points = replace(data.points, source=(data.points.x, np.arange(len(data.points))))
     return opaque

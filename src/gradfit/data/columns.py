@@ -40,7 +40,9 @@ def as_array(values: Any, name: str) -> np.ndarray:
         return values
     if isinstance(values, np.ma.MaskedArray):
         array = as_array(values.data, name)
-        return np.where(np.ma.getmaskarray(values), np.array("NaT", array.dtype) if is_time(array) else np.nan, array)
+        return np.where(
+            np.ma.getmaskarray(values), np.array("NaT", array.dtype) if is_time(array) else np.nan, array
+        )
     try:
         array = np.asarray(values)
     except ValueError:
@@ -48,14 +50,18 @@ def as_array(values: Any, name: str) -> np.ndarray:
     if array.dtype.kind in "OUS":
         array = _from_objects(array, name)
     if array.dtype.kind == "c":
-        raise InputError(f"{name} holds complex numbers. Fit the real part, the imaginary part or the magnitude.")
+        raise InputError(
+            f"{name} holds complex numbers. Fit the real part, the imaginary part or the magnitude."
+        )
     if array.dtype.kind not in "fiubmM":
         raise InputError(f"{name} holds {array.dtype} values. Give one column of real numbers.")
     return array
 
 
 def _from_objects(array: np.ndarray, name: str) -> np.ndarray:
-    cells = [None if type(cell).__name__ in ("NAType", "NaTType") else cell for cell in array.ravel().tolist()]
+    cells = [
+        None if type(cell).__name__ in ("NAType", "NaTType") else cell for cell in array.ravel().tolist()
+    ]
     example = next((cell for cell in cells if cell is not None), None)
     if hasattr(example, "toordinal"):
         # NumPy's dates have no time zones, so those with one are taken in UTC.
@@ -64,7 +70,9 @@ def _from_objects(array: np.ndarray, name: str) -> np.ndarray:
     if hasattr(example, "hour"):
         cells = [c and ((c.hour * 60 + c.minute) * 60 + c.second) * 10**6 + c.microsecond for c in cells]
     timed = hasattr(example, "hour") or hasattr(example, "total_seconds")
-    kind = "timedelta64[us]" if timed else "complex" if any(isinstance(c, complex) for c in cells) else "float"
+    kind = (
+        "timedelta64[us]" if timed else "complex" if any(isinstance(c, complex) for c in cells) else "float"
+    )
     return _converted(cells, kind, name).reshape(array.shape)
 
 

@@ -26,7 +26,9 @@ class Points:
     def take(self, rows: np.ndarray | slice) -> "Points":
         weights = None if self.weights is None else np.ascontiguousarray(self.weights[rows])
         source = self.source and (self.source[0], self.source[1][rows])
-        return Points(np.ascontiguousarray(self.x[:, rows]), np.ascontiguousarray(self.y[rows]), weights, source)
+        return Points(
+            np.ascontiguousarray(self.x[:, rows]), np.ascontiguousarray(self.y[rows]), weights, source
+        )
 
     def weigh(self, values: np.ndarray) -> np.ndarray:
         """Values at the points, in units of sigma where there is one."""
@@ -79,20 +81,28 @@ def check_points(x: Any, y: Any, sigma: Any = None, wanted: Collection[str] = ()
     block, clocks = np.empty((len(given), n)), {}
     for row, ((name, values), array) in enumerate(zip(given, arrays, strict=True)):
         if array.size != n and not (row > len(columns) and np.ndim(values) == 0):
-            raise InputError(f"{name} has length {array.size:,} but y has length {n:,}. Give one value for each point.")
+            raise InputError(
+                f"{name} has length {array.size:,} but y has length {n:,}. Give one value for each point."
+            )
         if is_time(array):
             clocks[name] = Clock.suiting(array)
             array = clocks[name].numbers(array)
         block[row] = array
     if sigma is not None and (block[-1] <= 0).any():
         row = int(np.argmax(block[-1] <= 0))
-        raise InputError(f"sigma is {block[-1, row]:g} at index {row}, but must be positive. Correct or drop that row.")
+        raise InputError(
+            f"sigma is {block[-1, row]:g} at index {row}, but must be positive. Correct or drop that row."
+        )
     notes = [f"{name} is in {clock}." for name, clock in clocks.items()]
     if not np.isfinite(block).all():
         block = _without_missing(block, [name for name, _ in given])
         notes.append(f"Dropped {n - block.shape[1]:,} of {n:,} rows that have a missing value.")
     if not block.size:
-        raise InputError("Every row has a missing value, so there are no points to fit." if n else "The data is empty: there are no points to fit.")
+        raise InputError(
+            "Every row has a missing value, so there are no points to fit."
+            if n
+            else "The data is empty: there are no points to fit."
+        )
     weights = None if sigma is None else np.reciprocal(block[-1], out=block[-1])
     points = Points(block[: len(columns)], block[len(columns)], weights)
     return Dataset(points, tuple(columns), x_label, _label(y, "y"), clocks, n - len(points), tuple(notes))
@@ -122,7 +132,9 @@ def _variables(x: Any, wanted: Collection[str], y: Any) -> tuple[dict[str, Any],
 def _flat(values: Any, name: str) -> np.ndarray:
     array = as_array(values, name)
     if array.ndim > 1 and max(array.shape) != array.size:
-        raise InputError(f"{name} has shape {array.shape}, but must be one column. For many curves, use fit_many.")
+        raise InputError(
+            f"{name} has shape {array.shape}, but must be one column. For many curves, use fit_many."
+        )
     return array.reshape(-1)
 
 
@@ -141,31 +153,41 @@ def _without_missing(block: np.ndarray, names: Sequence[str]) -> np.ndarray:
     complete = ~np.isnan(block).any(axis=0)
     for name, infinite in zip(names, np.isinf(block) & complete, strict=True):
         if infinite.any():
-            raise InputError(f"{name} is infinite at index {np.argmax(infinite)}. Drop that row or set it to NaN.")
+            raise InputError(
+                f"{name} is infinite at index {np.argmax(infinite)}. Drop that row or set it to NaN."
+            )
     return np.compress(complete, block, axis=1)
 
 
-def new_x(x: Any, variables: Sequence[str], clocks: Mapping[str, Clock]) -> tuple[np.ndarray, tuple[int, ...]]:
+def new_x(
+    x: Any, variables: Sequence[str], clocks: Mapping[str, Clock]
+) -> tuple[np.ndarray, tuple[int, ...]]:
     """Where to predict, as one row for each variable, and the shape that the predictions should have."""
     columns = named_columns(x)
     if columns is not None and not len(columns) == len(variables) == 1:
         missing = [name for name in variables if name not in columns]
         if missing:
-            raise InputError(f"The model needs the variable {missing[0]!r}, but x has only {', '.join(columns)}.")
+            raise InputError(
+                f"The model needs the variable {missing[0]!r}, but x has only {', '.join(columns)}."
+            )
         given = [columns[name] for name in variables]
     elif len(variables) == 1:
         given = [x] if columns is None else list(columns.values())
     else:
         array = as_array(x, "x")
         if array.ndim not in (1, 2) or len(variables) not in (array.shape[0], array.shape[-1]):
-            raise InputError(f"The model needs the variables {', '.join(variables)}. Give a mapping of those names.")
+            raise InputError(
+                f"The model needs the variables {', '.join(variables)}. Give a mapping of those names."
+            )
         given = list(array.T if array.shape[-1] == len(variables) else array)
     rows = []
     for name, values in zip(variables, given, strict=True):
         array = as_array(values, name)
         if is_time(array):
             if name not in clocks or (clocks[name].origin is None) != (array.dtype.kind == "m"):
-                raise InputError(f"{name} holds times of a kind that the fit was not made with. Give numbers.")
+                raise InputError(
+                    f"{name} holds times of a kind that the fit was not made with. Give numbers."
+                )
             array = clocks[name].numbers(array)
         rows.append(array)
     if len({row.shape for row in rows} - {()}) > 1:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from gradfit.engine.interpreter import BLOCK, REGISTER, execute
+from gradfit.engine.interpreter import BLOCK, REGISTER, execute, set_uniform
 from gradfit.engine.jit import INT, inline, kernel, pointer, reads, writes
 from gradfit.engine.lanes import LANES
 from gradfit.engine.reductions import COLUMN, add_products, extent
@@ -54,7 +54,7 @@ def fill(target: Any, value: float, count: int) -> None:
 @inline
 def set_values(program: Program, memory: Any, values: Any) -> None:
     for k in range(program.n_values):
-        fill(pointer(memory, LANES * k), values[k], LANES)
+        set_uniform(pointer(memory, LANES * k), values[k])
     execute(pointer(program.code, 0), 0, program.uniform_end, memory, LANES)
 
 
@@ -67,7 +67,7 @@ def _load(register: Any, source: Any, count: int) -> None:
 
 @inline
 def load_block(program: Program, memory: Any, data: Any, first: int, count: int) -> None:
-    """Bring points into the input registers. 
+    """Bring points into the input registers.
 
     `data` is x, the distance between its rows (one for each variable), y, the weights and their length.
     """
@@ -121,9 +121,7 @@ def block_cost(program: Program, memory: Any, count: int) -> float:
 
 
 @inline
-def sum_blocks(
-    program: Program, memory: Any, active: Any, data: Any, loaded: bool, gram: Any
-) -> None:
+def sum_blocks(program: Program, memory: Any, active: Any, data: Any, loaded: bool, gram: Any) -> None:
     """The Gram matrix of [J r] over all points, with the cost in its last entry."""
     size, n = program.n_free + 1, data[4]
     fill(gram, 0.0, size * size)
@@ -146,7 +144,18 @@ def sum_blocks(
         gram[size * size - 1] = cost
 
 
-_CHUNK_ARGUMENTS = (PROGRAM, reads(1), reads(2), reads(1), reads(1), INT, INT, writes(2), writes(1), writes(2, types.int32))
+_CHUNK_ARGUMENTS = (
+    PROGRAM,
+    reads(1),
+    reads(2),
+    reads(1),
+    reads(1),
+    INT,
+    INT,
+    writes(2),
+    writes(1),
+    writes(2, types.int32),
+)
 
 
 @kernel(types.void(*_CHUNK_ARGUMENTS))

@@ -5,7 +5,7 @@ with x is differentiated in reverse, so that parameters share their work; the un
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from gradfit.models.functions import FUNCTIONS
 from gradfit.models.graph import ONE, ZERO, Node, apply, constant, make, total, walk
@@ -13,13 +13,27 @@ from gradfit.models.graph import ONE, ZERO, Node, apply, constant, make, total, 
 Combination = dict[Node, Node]  # From a varying part to its uniform scale; the whole is their sum.
 
 
-def _times(a: Node, b: Node) -> Node:
-    if a.op == "constant" or b.op == "constant":
-        return a * b
-    return make("times", (a, b))
+# Functions made of these alone have finite slopes wherever they are finite themselves.
+_TAME = frozenset(
+    {"constant", "parameter", "variable", "add", "sub", "mul", "neg", "abs", "exp", "sin", "cos"}
+)
 
 
-def _partials(node: Node, free: Collection[str]) -> Iterator[tuple[Node, Node, list[Node]]]:
+def _is_tame(node: Node) -> bool:
+    last = node.args[-1] if node.args else node
+    if node.op == "pow":
+        return last.op == "constant" and last.value.is_integer() and last.value > 0
+    return node.op in _TAME or (node.op == "div" and not last.varies)
+
+
+def _guarded_product(a: Node, b: Node) -> Node:
+    """At the edge of a domain, as for x**n at x = 0, a slope is 0 × ∞ and should be 0."""
+    return a * b if "constant" in (a.op, b.op) else make("times", (a, b))
+
+
+def _partials(
+    node: Node, free: Collection[str], times: Callable[[Node, Node], Node]
+) -> Iterator[tuple[Node, Node, list[Node]]]:
     """For each argument that holds a free parameter: the argument, a uniform factor and varying factors."""
     for arg, factors in zip(node.args, FUNCTIONS[node.op].partials(node, *node.args), strict=True):
         if factors is None or arg.parameters.isdisjoint(free):
@@ -29,7 +43,7 @@ def _partials(node: Node, free: Collection[str]) -> Iterator[tuple[Node, Node, l
             if factor.varies:
                 varying.append(factor)
             else:
-                scale = _times(scale, factor)
+                scale = times(scale, factor)
         yield arg, scale, varying
 
 
@@ -47,19 +61,21 @@ def _add(combination: Combination, part: Node, scale: Node) -> None:
 def gradient(root: Node, free: Collection[str]) -> dict[str, tuple[Node, Node]]:
     """The derivative by each free parameter that the root depends on, as (scale, varying part)."""
     nodes = walk(root)
+    tame = all(map(_is_tame, nodes))
+    times = Node.__mul__ if tame else _guarded_product
     finite = set(nodes)  # Where one of these is not finite, neither is the root, and the trial is dropped.
     adjoints: defaultdict[Node, Combination] = defaultdict(dict, {root: {ONE: ONE}})
     for node in reversed(nodes):
         if not node.varies or not node.args or node not in adjoints:
             continue
         adjoint = adjoints.pop(node)
-        for arg, factor, varying in _partials(node, free):
+        for arg, factor, varying in _partials(node, free, times):
             terms = [_collapse(adjoint)] if varying else [(scale, part) for part, scale in adjoint.items()]
             for scale, part in terms:
                 for other in varying:
-                    guard = part is ONE and other not in finite and len(varying) == 1
-                    part = make("times", (part, other)) if guard else _times(part, other)
-                _add(adjoints[arg], part, _times(scale, factor))
+                    guard = not tame and part is ONE and other not in finite and len(varying) == 1
+                    part = make("times", (part, other)) if guard else times(part, other)
+                _add(adjoints[arg], part, times(scale, factor))
 
     slopes: dict[Node, dict[str, Node]] = {}
     columns: defaultdict[str, Combination] = defaultdict(dict)
@@ -67,15 +83,17 @@ def gradient(root: Node, free: Collection[str]) -> dict[str, tuple[Node, Node]]:
         if node.varies:
             continue
         slopes[node] = {node.value: ONE} if node.op == "parameter" and node.value in free else {}
-        for arg, factor, _ in _partials(node, free) if node.args else ():
+        for arg, factor, _ in _partials(node, free, times) if node.args else ():
             for name, slope in slopes[arg].items():
-                slopes[node][name] = slopes[node].get(name, ZERO) + _times(factor, slope)
+                slopes[node][name] = slopes[node].get(name, ZERO) + times(factor, slope)
         for part, scale in adjoints.get(node, {}).items():
             for name, slope in slopes[node].items():
-                _add(columns[name], part, _times(scale, slope))
-    return {name: _guarded(*_collapse(column)) for name, column in columns.items()}
-
-
-def _guarded(scale: Node, part: Node) -> tuple[Node, Node]:
-    """An infinite slope, as of sqrt(a) at a = 0, counts as none."""
-    return (scale if scale.op in ("constant", "parameter", "times") else apply("times", scale, ONE)), part
+                _add(columns[name], part, times(scale, slope))
+    found = {name: _collapse(column) for name, column in columns.items()}
+    if tame:
+        return found
+    # An infinite slope, as of sqrt(a) at a = 0, counts as none.
+    return {
+        name: (apply("times", s, ONE) if s.args and s.op != "times" else s, part)
+        for name, (s, part) in found.items()
+    }

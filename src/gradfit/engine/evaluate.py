@@ -14,7 +14,9 @@ from gradfit.models.model import Piece
 CHUNK = 1 << 16  # Points to a thread at a time. It is fixed, so that sums do not depend on the machine.
 
 
-def gram_matrix(program: Program, values: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def gram_matrix(
+    program: Program, values: np.ndarray, x: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
     """[J r]ᵀ[J r], with the cost in the last entry."""
     run, size = sum_chunk.run, program.n_free + 1
 
@@ -31,7 +33,11 @@ def gram_matrix(program: Program, values: np.ndarray, x: np.ndarray, y: np.ndarr
 
 
 def tabulate(
-    program: Program, values: np.ndarray, x: np.ndarray, y: np.ndarray | None = None, weights: np.ndarray | None = None
+    program: Program,
+    values: np.ndarray,
+    x: np.ndarray,
+    y: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """A row for each column of J, then one for the residual or, for a program with no loss, the model."""
     run, table = tabulate_chunk.run, np.zeros((program.n_free + 1, x.shape[1]))
@@ -40,7 +46,12 @@ def tabulate(
     if y.size <= CHUNK:
         run(program, values, *data, 0, y.size, table, *workspace(program))
     else:
-        list(in_order(lambda span: run(program, values, *data, *span, table, *workspace(program)), spans(y.size, CHUNK)))
+        list(
+            in_order(
+                lambda span: run(program, values, *data, *span, table, *workspace(program)),
+                spans(y.size, CHUNK),
+            )
+        )
     return table
 
 
@@ -53,5 +64,7 @@ def _uniform_program(node: Node) -> tuple[tuple[str, ...], Program]:
 def value_and_gradient(node: Node, values: Mapping[str, float]) -> tuple[float, dict[str, float]]:
     """For a formula of the parameters alone."""
     own, program = _uniform_program(node)
-    *slopes, value = tabulate(program, np.array([values[name] for name in own], float), np.zeros((1, 1)))[:, 0].tolist()
+    *slopes, value = tabulate(program, np.array([values[name] for name in own], float), np.zeros((1, 1)))[
+        :, 0
+    ].tolist()
     return value, dict(zip(own, slopes, strict=True))

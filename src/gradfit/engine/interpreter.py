@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gradfit.engine import vector_math
-from gradfit.engine.jit import FLOATS, INDEXES, INT, linked
+from gradfit.engine.jit import FLOAT, FLOATS, INDEXES, INT, linked
 from gradfit.engine.lanes import LANES, WORD, Lanes
 from gradfit.models.shapes import SERIES_TERMS
 
@@ -110,6 +110,14 @@ def _emit_operation(builder: Any, name: str, row: Any, memory: Any, count: Any) 
     point.add_incoming(following, loop)
     builder.cbranch(builder.icmp_signed("<", following, count), loop, after)
     builder.position_at_end(after)
+
+
+@intrinsic
+def set_uniform(context: Any, register: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        Lanes.repeat(builder, args[1]).store(args[0])
+
+    return types.void(FLOATS, FLOAT), emit
 
 
 _SIGNATURE = types.void(INDEXES, INT, INT, FLOATS, INT)

@@ -12,7 +12,7 @@ from llvmlite import binding
 from numba import types
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import intrinsic
+from numba.extending import intrinsic, is_jitted
 
 INT, FLOAT, BOOL = types.int64, types.float64, types.boolean
 FLOATS, INDEXES = types.CPointer(types.float64), types.CPointer(types.int32)
@@ -62,18 +62,15 @@ class _Announcer(event.Listener):
         pass
 
 
-def _sources_stamp() -> str:
-    """Numba's cache watches only a kernel's own file, so its name carries a checksum of all of them."""
-    package = Path(__file__).parents[1]
-    sources = sorted([*package.glob("engine/*.py"), *package.glob("solvers/*.py")])
-    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sources)):08x}"
-
-
-_STAMP = _sources_stamp()
+def _stamp(function: Callable[..., Any]) -> str:
+    """Numba's cache watches only a kernel's own file, so its name carries a checksum of its callees' too."""
+    callees = (value.py_func for value in function.__globals__.values() if is_jitted(value))
+    sources = {*Path(__file__).parent.glob("*.py"), *(Path(f.__code__.co_filename) for f in callees)}
+    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(sources))):08x}"
 
 
 def _compile(decorator: Any, function: Callable[..., Any], signature: Any, **options: Any) -> Any:
-    function.__qualname__ = f"{function.__name__}_{_STAMP}"
+    function.__qualname__ = f"{function.__name__}_{_stamp(function)}"
     with event.install_listener("numba:run_pass", _Announcer()):
         try:
             return decorator(signature, cache=True, **options, **_OPTIONS)(function)

@@ -25,6 +25,13 @@ class Lanes:
         vectors = ir.VectorType(DOUBLE, width).as_pointer()
         return cls(builder, builder.load(builder.bitcast(address, vectors), align=8))
 
+    @classmethod
+    def repeat(cls, builder: Any, number: Any) -> Lanes:
+        value = ir.Constant(ir.VectorType(DOUBLE, LANES), None)
+        for lane in range(LANES):
+            value = builder.insert_element(value, number, WORD(lane))
+        return cls(builder, value)
+
     def store(self, address: Any) -> None:
         self.builder.store(self.value, self.builder.bitcast(address, self.value.type.as_pointer()), align=8)
 

@@ -102,9 +102,16 @@ def _fuse(roots: list[Node], exact: set[Node]) -> list[Node]:
     new: dict[Node, Node] = {}
     for node in nodes:
         new[node] = make(node.op, tuple(new[arg] for arg in node.args), node.value)
-        for inner, *others in (node.args, node.args[::-1])[: 1 + (node.op in _COMMUTATIVE)] if node.args else ():
+        for inner, *others in (
+            (node.args, node.args[::-1])[: 1 + (node.op in _COMMUTATIVE)] if node.args else ()
+        ):
             fused = f"{node.op} {new[inner].op}"
-            if fused in OPERATIONS and uses[inner] == 1 and inner.varies == node.varies and inner not in exact:
+            if (
+                fused in OPERATIONS
+                and uses[inner] == 1
+                and inner.varies == node.varies
+                and inner not in exact
+            ):
                 new[node] = make(fused, (*new[inner].args, *(new[other] for other in others)))
                 break
     return [new[root] for root in roots]

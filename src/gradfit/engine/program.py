@@ -130,11 +130,15 @@ def compile_program(
         slopes = gradient(piece.node, index.keys() & piece.node.parameters)
         own = sorted(slopes, key=index.__getitem__)
         value = piece.node + MODELLED if piece.support else piece.node
-        nodes = lower([value, *(node for name in own for node in slopes[name]), *(piece.support or (ONE, ONE))])
+        nodes = lower(
+            [value, *(node for name in own for node in slopes[name]), *(piece.support or (ONE, ONE))]
+        )
         lowered.append((own, nodes))
     residual, weight, cost = loss.graphs(weighted) if loss else (MODELLED, None, None)
     loss_nodes = lower([node for node in (residual, weight, cost) if node is not None and node is not WEIGHT])
-    assembler = _Assembler([*(node for _, nodes in lowered for node in nodes), *loss_nodes], values, variables)
+    assembler = _Assembler(
+        [*(node for _, nodes in lowered for node in nodes), *loss_nodes], values, variables
+    )
     place = assembler.place
 
     rows, columns = [], []

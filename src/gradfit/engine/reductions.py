@@ -30,16 +30,23 @@ def _tile(height: int, width: int | None = None) -> Any:
         zero = ir.Constant(ir.VectorType(DOUBLE, lanes), None)
         sums = {pair: cgutils.alloca_once_value(builder, zero) for pair in pairs}
         with cgutils.for_range_slice(builder, WORD(0), count, WORD(lanes)) as (point, _):
-            left, right = ([Lanes.load(builder, builder.gep(s, [point]), lanes) for s in side] for side in starts)
+            left, right = (
+                [Lanes.load(builder, builder.gep(s, [point]), lanes) for s in side] for side in starts
+            )
             for (i, j), total in sums.items():
                 product = left[i] * (right if width else left)[j]
                 builder.store((product + Lanes(builder, builder.load(total))).value, total)
         scales = [[builder.load(builder.gep(memory, [field(s, k, 1)])) for k in range(n)] for s, n in sides]
         for (i, j), total in sums.items():
-            value = builder.fmul(builder.fmul(Lanes(builder, builder.load(total)).reduce(Lanes.__add__), scales[0][i]), scales[1][j])
+            value = builder.fmul(
+                builder.fmul(Lanes(builder, builder.load(total)).reduce(Lanes.__add__), scales[0][i]),
+                scales[1][j],
+            )
             if not width and i == j:
                 value = builder.fmul(value, DOUBLE(0.5))
-            entry = builder.gep(gram, [builder.add(builder.mul(field(rows, i, 2), stride), field(others, j, 2))])
+            entry = builder.gep(
+                gram, [builder.add(builder.mul(field(rows, i, 2), stride), field(others, j, 2))]
+            )
             builder.store(builder.fadd(builder.load(entry), value), entry)
 
     @intrinsic
@@ -90,7 +97,9 @@ def extent(context: Any, register: Any, count: Any) -> Any:
             value = Lanes.load(builder, builder.gep(register, [point]))
             builder.store(_lesser(value, Lanes(builder, builder.load(least))).value, least)
             builder.store(_greater(value, Lanes(builder, builder.load(most))).value, most)
-        ends = [Lanes(builder, builder.load(end)).reduce(how) for end, how in ((least, _lesser), (most, _greater))]
+        ends = [
+            Lanes(builder, builder.load(end)).reduce(how) for end, how in ((least, _lesser), (most, _greater))
+        ]
         return context.make_tuple(builder, signature.return_type, ends)
 
     return types.UniTuple(FLOAT, 2)(FLOATS, INT), emit

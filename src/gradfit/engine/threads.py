@@ -21,7 +21,9 @@ if hasattr(os, "register_at_fork"):  # A forked child has none of its parent's t
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def in_order(work: Callable[[Item], Outcome], items: Sequence[Item], workers: int | None = None) -> Iterator[Outcome]:
+def in_order(
+    work: Callable[[Item], Outcome], items: Sequence[Item], workers: int | None = None
+) -> Iterator[Outcome]:
     """The outcome for each item, in the items' order, so that no result depends on the number of threads.
 
     Only a few items are under way at a time: memory stays small, and Ctrl-C leaves little running.

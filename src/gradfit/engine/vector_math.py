@@ -10,7 +10,7 @@ from gradfit.engine.lanes import Lanes
 
 ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in a number's low bits.
 BITS_OF_ONE, BITS_OF_ROOT_HALF = 0x3FF0000000000000, 0x3FE6A09E667F3BCD
-LOG_2 = (0.6931471805599453, 2.3190468138462996e-17)
+LOG_2 = math.log(2)
 PI = (3.141592653589793, 1.2246467991473532e-16, -2.9947698097183397e-33)
 FADDEEVA_TERMS = 38
 
@@ -28,30 +28,36 @@ def _horner(x: Lanes, coefficients: Sequence[float]) -> Lanes:
     return value
 
 
+def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
+    """The even and the odd terms are two chains, which the processor works on side by side."""
+    square = x * x
+    return _horner(square, coefficients[1::2]) * x + _horner(square, coefficients[::2])
+
+
 def clamp(x: Lanes, low: float, high: float) -> Lanes:
     """NaN passes through."""
     x = (x < low).choose(low, x)
     return (x > high).choose(high, x)
 
 
-def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """exp(x) = power * (1 + r * slope). At the ends of the clamp the power is 0 and infinity."""
+def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes]:
+    """exp(x) = power * (1 + rest). At the ends of the clamp the power is 0 and infinity."""
     x = clamp(x, -709.1, 710.0)
-    rounded = x * (1 / LOG_2[0]) + (ROUNDER + 1023)
+    rounded = x * (1 / LOG_2) + (ROUNDER + 1023)
     n = rounded - (ROUNDER + 1023)
-    r = n.call("fma", -LOG_2[1], n.call("fma", -LOG_2[0], x))
-    tail = _economised((1 / math.factorial(k) for k in range(2, 20)), -0.35, 0.35, 10)
-    return rounded.bits("shl", 52), r, _horner(r, [1.0, *tail])
+    r = n.call("fma", -LOG_2, x)  # The rounding of LOG_2 does less harm than that of x itself.
+    tail = _economised((1 / math.factorial(k) for k in range(2, 20)), -0.347, 0.347, 10)
+    return rounded.bits("shl", 52), (r * r) * _polynomial(r, tail) + r
 
 
 def exp(x: Lanes) -> Lanes:
-    power, r, slope = _exp_parts(x)
-    return power * (r * slope + 1)
+    power, rest = _exp_parts(x)
+    return power * (rest + 1)
 
 
 def expm1(x: Lanes) -> Lanes:
-    power, r, slope = _exp_parts(x)
-    return (power < math.inf).choose(power * (r * slope) + (power - 1), power * (r + 1))
+    power, rest = _exp_parts(x)
+    return (power < math.inf).choose(power * rest + (power - 1), power + rest)
 
 
 def tanh(x: Lanes) -> Lanes:
@@ -67,8 +73,8 @@ def log(x: Lanes) -> Lanes:
     mantissa = scaled.bits("sub", biased.bits("sub", 1023).bits("shl", 52))
     n = biased.bits("or_", x.like(2.0**52)) - tiny.choose(2.0**52 + 1023 + 54, 2.0**52 + 1023)
     s = (mantissa - 1) / (mantissa + 1)
-    tail = _horner(s * s, _economised((2 / k for k in range(3, 40, 2)), 0, 0.0295, 7))
-    value = n * LOG_2[0] + (2 * s + s * (s * s) * tail)
+    tail = _polynomial(s * s, _economised((2 / k for k in range(3, 40, 2)), 0, 0.0295, 7))
+    value = n * LOG_2 + (2 * s + s * (s * s) * tail)
     return (x > 0).choose((x < math.inf).choose(value, x), x.differs(0).choose(math.nan, -math.inf))
 
 
@@ -94,7 +100,7 @@ def _sine(x: Lanes, half_turns: float) -> Lanes:
         x = n.call("fma", -part, x)
     x = clamp(x, -1.6, 1.6)  # Beyond 2^51 the reduction means nothing, but the value stays a sine's.
     taylor = ((-1) ** k / math.factorial(2 * k + 1) for k in range(1, 16))
-    value = x + x * (x * x) * _horner(x * x, _economised(taylor, 0, 2.47, 8))
+    value = x + x * (x * x) * _polynomial(x * x, _economised(taylor, 0, 2.47, 8))
     return value.bits("xor", rounded.bits("shl", 63))
 
 
@@ -110,7 +116,7 @@ def arctan(x: Lanes) -> Lanes:
     size = abs(x)
     small, large = size < math.sqrt(2) - 1, size > math.sqrt(2) + 1
     t = small.choose(size, large.choose(-1, size - 1)) / small.choose(1, large.choose(size, size + 1))
-    tail = _horner(t * t, _economised(((-1) ** k / (2 * k + 1) for k in range(1, 30)), 0, 0.1716, 11))
+    tail = _polynomial(t * t, _economised(((-1) ** k / (2 * k + 1) for k in range(1, 30)), 0, 0.1716, 11))
     angle = small.choose(0, large.choose(math.pi / 2, math.pi / 4)) + (t + t * (t * t) * tail)
     return angle.call("copysign", x)
 
@@ -146,11 +152,11 @@ def erfcx_of_size(x: Lanes) -> Lanes:
     """erfcx(|x|), which is w(i|x|)."""
     length, coefficients = _weideman()
     q = 1 / (length + abs(x))
-    return (_horner(2 * length * q - 1, coefficients) * q + 1 / math.sqrt(math.pi)) * q
+    return (_polynomial(2 * length * q - 1, coefficients) * q + 1 / math.sqrt(math.pi)) * q
 
 
 def erf(x: Lanes, tail: Lanes) -> Lanes:
     """`tail` is erfc(|x|), which loses its digits to 1 - tail near zero."""
     taylor = (2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(20))
-    near = x * _horner(x * x, _economised(taylor, 0, 0.25, 9))
+    near = x * _polynomial(x * x, _economised(taylor, 0, 0.25, 9))
     return (abs(x) < 0.5).choose(near, (1 - tail).call("copysign", x))

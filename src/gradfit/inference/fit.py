@@ -85,7 +85,9 @@ class Fit:
     @property
     def path(self) -> dict[str, np.ndarray]:
         """Each free parameter after each iteration or epoch."""
-        return dict(zip(self.curve.free, self.curve.to_user(self.solution.trace[1:, 1:].copy()).T, strict=True))
+        return dict(
+            zip(self.curve.free, self.curve.to_user(self.solution.trace[1:, 1:].copy()).T, strict=True)
+        )
 
     @cached_property
     def rss(self) -> float:
@@ -131,22 +133,32 @@ class Fit:
 
     def _estimate(self, node: Node) -> Estimate:
         value, slopes = value_and_gradient(substitute(node, self.curve.layout.tied), self._values)
-        gradient = self.curve.to_user(np.eye(len(self.curve.free))) @ [slopes.get(n, 0.0) for n in self.curve.free]
+        gradient = self.curve.to_user(np.eye(len(self.curve.free))) @ [
+            slopes.get(n, 0.0) for n in self.curve.free
+        ]
         stderr = math.sqrt(self._spread.variances(gradient[None])[0] * self._noise_variance)
         return Estimate(value, stderr, lambda: (value - 1.96 * stderr, value + 1.96 * stderr))
 
     @cached_property
     def params(self) -> Mapping[str, Estimate]:
-        return MappingProxyType({name: self._estimate(parameter(name)) for name in self.curve.model.parameters})
+        return MappingProxyType(
+            {name: self._estimate(parameter(name)) for name in self.curve.model.parameters}
+        )
 
     @cached_property
     def derived(self) -> Mapping[str, Estimate]:
-        return MappingProxyType({name: self._estimate(node) for name, node in self.curve.model.derived.items()})
+        return MappingProxyType(
+            {name: self._estimate(node) for name, node in self.curve.model.derived.items()}
+        )
 
     @cached_property
     def peaks(self) -> tuple[Peak, ...]:
         found = (
-            Peak(p.kind, *(self.params[p.names[r]] for r in ("center", "height", "fwhm")), self._estimate(p.derived["area"]))
+            Peak(
+                p.kind,
+                *(self.params[p.names[r]] for r in ("center", "height", "fwhm")),
+                self._estimate(p.derived["area"]),
+            )
             for p in self.curve.model.peaks
         )
         return tuple(sorted(found, key=lambda peak: peak.center.value))
@@ -159,4 +171,7 @@ class Fit:
         """Each peak, decay or background term by itself."""
         rows, shape = new_x(x, self.data.variables, self.data.clocks)
         leaves = self._values | dict(zip(self.data.variables, rows, strict=True))
-        return {c.label: (compute(c.node, leaves) + np.zeros(rows.shape[1])).reshape(shape) for c in self.curve.model.components}
+        return {
+            c.label: (compute(c.node, leaves) + np.zeros(rows.shape[1])).reshape(shape)
+            for c in self.curve.model.components
+        }

@@ -51,7 +51,9 @@ class Constraints:
             leader, *followers = sorted(_meant(role, model, "share"), key=lambda name: name not in fixed)
             for name in followers:
                 if fixed.pop(name, fixed.get(leader)) != fixed.get(leader):
-                    raise InputError(f"{role} is shared, but {leader} and {name} are fixed at different values.")
+                    raise InputError(
+                        f"{role} is shared, but {leader} and {name} are fixed at different values."
+                    )
                 ties.setdefault(name, leader)
                 for option in (start, bounds):
                     if name in option:
@@ -98,9 +100,13 @@ def _number(value: Any, what: str) -> float:
 
 def _interval(pair: Any, what: str) -> tuple[float, float]:
     try:
-        low, high = (default if end is None else float(end) for end, default in zip(pair, UNBOUNDED, strict=True))
+        low, high = (
+            default if end is None else float(end) for end, default in zip(pair, UNBOUNDED, strict=True)
+        )
     except (TypeError, ValueError):
-        raise InputError(f"The {what} are {pair!r}, but must be (low, high), with None for no limit.") from None
+        raise InputError(
+            f"The {what} are {pair!r}, but must be (low, high), with None for no limit."
+        ) from None
     if not low <= high or low == math.inf or high == -math.inf:
         raise InputError(f"The {what} are {pair!r}, but the lower bound must be below the upper.")
     return low, high
@@ -111,7 +117,12 @@ def _meant(name: str, model: Model, option: str) -> list[str]:
         return [name]
     # A lone peak has no number, but answers to 1.
     named = (c for c in model.components if c.kind != "formula")
-    if found := [own for c in named for role, own in c.names.items() if name in (role, f"{own}1" if role == own else role)]:
+    if found := [
+        own
+        for c in named
+        for role, own in c.names.items()
+        if name in (role, f"{own}1" if role == own else role)
+    ]:
         return found
     raise InputError(f"In {option}: {unknown('parameter', name, model.parameters)}")
 
@@ -131,9 +142,13 @@ def tie_graphs(ties: Iterable[tuple[str, str]], model: Model) -> dict[str, Node]
         for other in sorted(node.parameters - model.parameter_set):
             raise InputError(f"In the tie for {name}: {unknown('parameter', other, model.parameters)}")
     try:
-        order = list(TopologicalSorter({name: sorted(node.parameters) for name, node in graphs.items()}).static_order())
+        order = list(
+            TopologicalSorter({name: sorted(node.parameters) for name, node in graphs.items()}).static_order()
+        )
     except CycleError as error:
-        raise InputError(f"The ties form a cycle: {' -> '.join(error.args[1])}. Leave one of them free.") from None
+        raise InputError(
+            f"The ties form a cycle: {' -> '.join(error.args[1])}. Leave one of them free."
+        ) from None
     resolved: dict[str, Node] = {}
     for name in order:
         if name in graphs:

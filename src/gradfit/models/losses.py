@@ -28,7 +28,9 @@ class Loss:
         if self is SQUARES:
             return residual, WEIGHT if weighted else None, None
         leaves = {"r": residual, "y": MEASURED, "f": MODELLED, "scale": SCALE}
-        cost, importance = (substitute(parse_formula(text, ()), leaves) for text in (self.cost, self.importance))
+        cost, importance = (
+            substitute(parse_formula(text, ()), leaves) for text in (self.cost, self.importance)
+        )
         root = apply("sqrt", importance)
         return residual * root, root * WEIGHT if weighted else root, cost
 
@@ -47,7 +49,9 @@ LOSSES = {
     for loss in (
         SQUARES,
         POISSON,
-        Loss("huber", "where(abs(r) < scale, r^2, scale*(2*abs(r) - scale))", "scale/max(abs(r), scale)", 1.345),
+        Loss(
+            "huber", "where(abs(r) < scale, r^2, scale*(2*abs(r) - scale))", "scale/max(abs(r), scale)", 1.345
+        ),
         Loss("soft_l1", "2*r^2/(1 + sqrt(1 + (r/scale)^2))", "1/sqrt(1 + (r/scale)^2)", 1.287),
         Loss("cauchy", "scale^2*log1p((r/scale)^2)", "1/(1 + (r/scale)^2)", 2.385),
     )

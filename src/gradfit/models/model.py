@@ -142,7 +142,9 @@ def _spline(term: Term, x: Node) -> Component:
         distance = apply("abs", position - (k - 1))
         bump = (apply("max", 2 - distance, 0) ** 3 - 4 * apply("max", 1 - distance, 0) ** 3) / 6
         pieces.append(Piece(parameter(f"s{k}") * bump, (left + (k - 3) * spacing, left + (k + 1) * spacing)))
-    return Component("spline", tuple(pieces), {f"s{k}": f"s{k}" for k in range(term.number)}, source=term.text)
+    return Component(
+        "spline", tuple(pieces), {f"s{k}": f"s{k}" for k in range(term.number)}, source=term.text
+    )
 
 
 def _numbered(components: list[Component]) -> list[Component]:

@@ -72,7 +72,9 @@ class Parser:
             printable(re.sub(r"\s", " ", part))
             for part in (self.text[first:position], self.text[position : position + 25])
         )
-        return InputError(f"{problem} At character {position + 1}:\n  {before}{after}\n  {' ' * len(before)}^")
+        return InputError(
+            f"{problem} At character {position + 1}:\n  {before}{after}\n  {' ' * len(before)}^"
+        )
 
     def finish(self) -> None:
         if self.next.kind == "end":
@@ -170,7 +172,9 @@ class Parser:
         wanted = functions.arity(token.text)
         if wanted is None:
             if len(token.text) <= 2:
-                raise self.error(f"{token.text!r} is no function; write a product as {token.text}*(...).", token)
+                raise self.error(
+                    f"{token.text!r} is no function; write a product as {token.text}*(...).", token
+                )
             raise self.error(str(unknown("function", token.text, self.function_names())), token)
         opening = self.next
         self.take("(")
@@ -181,7 +185,9 @@ class Parser:
         if token.text in ("min", "max") and len(args) > 2:
             return reduce(lambda a, b: functions.call(token.text, a, b), args)
         if len(args) != wanted:
-            raise self.error(f"{token.text} takes {wanted} argument{'s' * (wanted > 1)}, not {len(args)}.", token)
+            raise self.error(
+                f"{token.text} takes {wanted} argument{'s' * (wanted > 1)}, not {len(args)}.", token
+            )
         return functions.call(token.text, *args)
 
 

@@ -73,12 +73,16 @@ class Shape:
 
         apex = _crossing(lambda u: at(u - 1e-5) - at(u + 1e-5), -1.0, 5.0)
         half = at(apex) / 2
-        width = _crossing(lambda u: half - at(u), apex, 10 + most) - _crossing(lambda u: at(u) - half, -9, apex)
+        width = _crossing(lambda u: half - at(u), apex, 10 + most) - _crossing(
+            lambda u: at(u) - half, -9, apex
+        )
         side = apply("where", apply("less", parameter(name), 0), -1, 1) if self.signed else ONE
         position = substitute(position, {name: side * parameter(name)})
 
         def series(values: np.ndarray) -> Node:
-            return make("series", (position,), tuple(chebyshev.chebfit(nodes, values, SERIES_TERMS - 1).tolist()))
+            return make(
+                "series", (position,), tuple(chebyshev.chebfit(nodes, values, SERIES_TERMS - 1).tolist())
+            )
 
         symmetric = np.abs(apex).max() < 1e-8
         return ZERO if symmetric else side * series(apex), apply("exp", series(np.log(width)))

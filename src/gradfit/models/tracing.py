@@ -94,12 +94,16 @@ def parameter_names(function: Callable[..., Any], count: int | None = None) -> t
             arguments = inspect.signature(function).parameters.values()
         except (TypeError, ValueError):
             arguments = {}.values()
-        positional = tuple(a.name for a in arguments if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD))
+        positional = tuple(
+            a.name for a in arguments if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD)
+        )
     own = positional[1:]
     if count is not None:
         return (*own, *(f"p{k}" for k in range(len(own), count)))[:count]
     if not own:
-        raise InputError("Unable to determine number of fit parameters. Write the function as f(x, a, b, ...).")
+        raise InputError(
+            "Unable to determine number of fit parameters. Write the function as f(x, a, b, ...)."
+        )
     return own
 
 
@@ -125,7 +129,10 @@ def _argument(columns: Any, variables: tuple[str, ...]) -> Any:
 
 
 def opaque_model(
-    function: Callable[..., Any], parameters: tuple[str, ...], variables: tuple[str, ...], arrange: Callable[[np.ndarray], Any] | None = None
+    function: Callable[..., Any],
+    parameters: tuple[str, ...],
+    variables: tuple[str, ...],
+    arrange: Callable[[np.ndarray], Any] | None = None,
 ) -> Model:
     """The function as it is. `arrange` turns the rows of x into what the function expects."""
     text = getattr(function, "__name__", type(function).__name__)
@@ -148,7 +155,9 @@ def opaque_model(
     return Model(text, (), parameters, variables, opaque=evaluate)
 
 
-def traced_model(function: Callable[..., Any], parameters: tuple[str, ...], variables: tuple[str, ...]) -> Model | None:
+def traced_model(
+    function: Callable[..., Any], parameters: tuple[str, ...], variables: tuple[str, ...]
+) -> Model | None:
     """The function's graph as it is now, or None. It is traced anew each time, since what it captures may
     change; the same graph is still compiled only once."""
     leaves = _leaves(parameters, variables)
@@ -168,5 +177,7 @@ def _leaves(parameters: tuple[str, ...], variables: tuple[str, ...]) -> tuple[li
 @lru_cache(maxsize=256)
 def graph_model(node: Node, text: str, parameters: tuple[str, ...], variables: tuple[str, ...]) -> Model:
     terms = [term if sign > 0 else apply("neg", term) for sign, term in summands(node)]
-    components = (formula_component(term, ", ".join(names("parameter", term)) or "fixed part") for term in terms)
+    components = (
+        formula_component(term, ", ".join(names("parameter", term)) or "fixed part") for term in terms
+    )
     return Model(text, tuple(components), parameters, variables)

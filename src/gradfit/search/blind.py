@@ -32,15 +32,25 @@ class BlindDraws:
             self.linear[k] = 1
             bends = []
             for theta in bases:
-                end = np.where(self.linear, (theta * self.rng.uniform(0.1, 0.7, theta.size)).clip(lower, upper), theta)
+                end = np.where(
+                    self.linear, (theta * self.rng.uniform(0.1, 0.7, theta.size)).clip(lower, upper), theta
+                )
                 own = np.where(np.arange(theta.size) == k, end, theta)
                 here, middle, there, moved = map(self._predict, (theta, (theta + end) / 2, end, own))
                 with np.errstate(all="ignore"):
-                    bends.append((np.abs(here + there - 2 * middle).max(), np.abs(moved - here).max(), np.abs(here).max()))
+                    bends.append(
+                        (
+                            np.abs(here + there - 2 * middle).max(),
+                            np.abs(moved - here).max(),
+                            np.abs(here).max(),
+                        )
+                    )
             straight = all(bend <= 1e-12 * size for bend, _, size in bends)
             self.linear[k] = straight and any(change > 1e-4 * size for _, change, size in bends)
 
-    def draw(self, count: int, unexplained: np.ndarray, shares: np.ndarray, kept: np.ndarray, shuffle: bool) -> np.ndarray:
+    def draw(
+        self, count: int, unexplained: np.ndarray, shares: np.ndarray, kept: np.ndarray, shuffle: bool
+    ) -> np.ndarray:
         rng, points, shape = self.rng, self.problem.points, kept.shape
         x = points.x[rng.integers(len(points.x), size=shape), rng.choice(shares.size, shape, p=shares)]
         spans = np.ptp(points.x, axis=1)
@@ -50,7 +60,21 @@ class BlindDraws:
         cycles, power = features.strongest_cycles(points.x[0], unexplained)
         frequency = rng.choice(cycles, shape, p=power / power.sum()) / span
         number = np.exp(rng.uniform(np.log(0.2), np.log(5), shape))
-        roles = [x, x, x, length, length, length, 1 / length, 1 / length, 1 / length, number, number, height, height]
+        roles = [
+            x,
+            x,
+            x,
+            length,
+            length,
+            length,
+            1 / length,
+            1 / length,
+            1 / length,
+            number,
+            number,
+            height,
+            height,
+        ]
         roles += [-1 / length, -number, height / length, length**2, 1 / (height * length)]
         roles += [2 * np.pi * frequency, frequency, 1 / frequency]
         values = np.choose(rng.integers(len(roles), size=shape), roles)
@@ -58,7 +82,9 @@ class BlindDraws:
         with np.errstate(all="ignore"):
             inside = lower + (upper - lower) * rng.random(shape)
             mirrored = np.where(values < lower, 2 * lower - values, 2 * upper - values)
-        values = np.where((lower <= values) & (values <= upper), values, np.where(np.isfinite(inside), inside, mirrored))
+        values = np.where(
+            (lower <= values) & (values <= upper), values, np.where(np.isfinite(inside), inside, mirrored)
+        )
         return np.where(np.isnan(kept), values, kept)
 
     def screen(self, starts: np.ndarray, count: int) -> np.ndarray:
@@ -73,7 +99,12 @@ class BlindDraws:
                     continue
                 residuals = (points.y - base) * weights
                 if linear.size:
-                    columns = np.array([self._predict(theta + size * unit) - base for unit in np.eye(theta.size)[linear]]) * weights
+                    columns = (
+                        np.array(
+                            [self._predict(theta + size * unit) - base for unit in np.eye(theta.size)[linear]]
+                        )
+                        * weights
+                    )
                     lengths = np.linalg.norm(columns, axis=1) + 1e-300
                     if not np.isfinite(lengths + residuals @ residuals).all():
                         continue

@@ -26,7 +26,9 @@ def breaks_of(layout: Layout) -> list[tuple[int, Node]]:
     for node in walk(*written):
         if node.varies and node.op in JUMPS | KINKS and node.op != "floor":
             edge = node.args[0] - node.args[1] if len(node.args) == 2 else node.args[0]
-            offsets = [name for _, term in summands(edge) if not term.varies for name in sorted(term.parameters)]
+            offsets = [
+                name for _, term in summands(edge) if not term.varies for name in sorted(term.parameters)
+            ]
             for name in [name for name in (*offsets, *sorted(edge.parameters)) if name in layout.free][:1]:
                 found.setdefault(layout.free.index(name), edge)
     return list(found.items())
@@ -34,7 +36,10 @@ def breaks_of(layout: Layout) -> list[tuple[int, Node]]:
 
 def _moved_to(problem: Problem, theta: np.ndarray, index: int, edge: Node, x: np.ndarray) -> np.ndarray:
     """Copies of `theta` with the break at each x, by the secant rule."""
-    name, leaves = problem.curve.free[index], problem.curve.named(theta) | dict(zip(problem.curve.model.variables, x, strict=True))
+    name, leaves = (
+        problem.curve.free[index],
+        problem.curve.named(theta) | dict(zip(problem.curve.model.variables, x, strict=True)),
+    )
     old = np.full(x.shape[1], theta[index])
     new = old + (1e-3 * abs(theta[index]) or 1.0)
     with np.errstate(all="ignore"):
@@ -60,7 +65,9 @@ def scan_breaks(problem: Problem, theta: np.ndarray, cost: float) -> tuple[np.nd
             low, high, stride = 0, gaps.shape[1], 2
             while stride > 1:
                 stride = (high - low) // GAPS_AT_A_TIME + 1
-                ends = minimise_each(problem, _moved_to(problem, theta, index, edge, gaps[:, low:high:stride]), _SHORT)
+                ends = minimise_each(
+                    problem, _moved_to(problem, theta, index, edge, gaps[:, low:high:stride]), _SHORT
+                )
                 row = int(np.argmin(ends.cost))
                 if ends.cost[row] <= cost * (1 + 1e-12):
                     theta, cost = ends.theta[row], float(ends.cost[row])

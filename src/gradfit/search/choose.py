@@ -26,7 +26,14 @@ class Found(NamedTuple):
     ranking: Sequence[Rival] = ()
 
 
-def search(model: Model | Terms, variables: tuple[str, ...], points: Points, known: Constraints, loss: Loss, seed: int) -> Found:
+def search(
+    model: Model | Terms,
+    variables: tuple[str, ...],
+    points: Points,
+    known: Constraints,
+    loss: Loss,
+    seed: int,
+) -> Found:
     if not isinstance(model, Model):
         model = build_model(model, variables)
     resolved = known.resolve(model)

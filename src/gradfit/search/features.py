@@ -28,7 +28,12 @@ def interest(residuals: np.ndarray) -> np.ndarray:
     n = residuals.size
     centred = residuals - np.median(residuals)
     fine, coarse = smoothed(centred, 1), smoothed(centred, max(1, n // 40))
-    signals = [fine, coarse, fine - smoothed(centred, max(2, n // 12)), np.gradient(coarse) if n > 1 else fine]
+    signals = [
+        fine,
+        coarse,
+        fine - smoothed(centred, max(2, n // 12)),
+        np.gradient(coarse) if n > 1 else fine,
+    ]
     shares = np.full(n, 0.5 / n)
     for signal in signals:
         if (top := np.abs(signal).max()) > 0:
@@ -40,7 +45,9 @@ def interest(residuals: np.ndarray) -> np.ndarray:
 def spread_rows(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """`count` rows, drawn evenly in proportion to their shares, in order and with repeats."""
     ends = np.cumsum(shares)
-    return np.searchsorted(ends, (np.arange(count) + rng.random(count)) / count * ends[-1]).clip(max=shares.size - 1)
+    return np.searchsorted(ends, (np.arange(count) + rng.random(count)) / count * ends[-1]).clip(
+        max=shares.size - 1
+    )
 
 
 def sample_rows(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -50,7 +57,9 @@ def sample_rows(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.
         return np.arange(n)
     across = (np.arange(count // 2) + rng.random(count // 2)) * (n / (count // 2))
     early = np.geomspace(1, n, count // 8) - 1
-    return np.unique(np.concatenate([across, early, spread_rows(shares, count * 3 // 8, rng)]).astype(int).clip(max=n - 1))
+    return np.unique(
+        np.concatenate([across, early, spread_rows(shares, count * 3 // 8, rng)]).astype(int).clip(max=n - 1)
+    )
 
 
 def looks_like_noise(residuals: np.ndarray) -> bool:

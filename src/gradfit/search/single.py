@@ -34,7 +34,9 @@ def is_doubtful(solution: Solution) -> bool:
     if not solution.converged or solution.variances is None:
         return True
     points = solution.problem.points
-    if solution.problem.loss is SQUARES and solution.cost < 0.05 * _spread(points, max(1, len(points) // 1024)):
+    if solution.problem.loss is SQUARES and solution.cost < 0.05 * _spread(
+        points, max(1, len(points) // 1024)
+    ):
         return False
     residuals = solution.problem.on(points.in_order()).residuals(solution.theta)
     left = residuals @ residuals / (_spread(points, 1) or np.inf)
@@ -68,7 +70,9 @@ def best_fit(
         if not is_doubtful(local):
             return tidied(local, given) if tidy else local, ()
 
-    found = searched(problem, finder or (lambda easier, incumbent: find_start(easier, given, seed, incumbent=incumbent)))
+    found = searched(
+        problem, finder or (lambda easier, incumbent: find_start(easier, given, seed, incumbent=incumbent))
+    )
     if local is not None and np.isfinite(local.cost) and not (found and _is_better(found, local)):
         return tidied(local, given) if tidy else local, ()
     if found is None:
@@ -87,7 +91,9 @@ def searched(problem: Problem, finder: Finder) -> Solution | None:
     if problem.loss is not SQUARES and not problem.curve.layout.is_linear and np.isfinite(solution.cost):
         # Now the loss itself says how much each point counts, and a second search can use that.
         ordered = solution.problem.on(problem.points.in_order())
-        again = finder(replace(problem, points=ordered.reweighted(solution.theta), loss=SQUARES), solution.theta)
+        again = finder(
+            replace(problem, points=ordered.reweighted(solution.theta), loss=SQUARES), solution.theta
+        )
         if again is not None and _is_better(other := finish_at_breaks(solve(problem, again)), solution):
             return other
     return solution

@@ -24,7 +24,9 @@ _POWERS = {"abs": 1.0, "sqrt": 0.5, "cbrt": 1 / 3}
 class Aim(NamedTuple):
     size: Any = None  # None where nothing says how large the node should be.
     exact: Any = False  # Where the sign of `size` is meant too.
-    measure: str = "value"  # What should have that size: a "value", a "change", the whole "range" or the "top".
+    measure: str = (
+        "value"  # What should have that size: a "value", a "change", the whole "range" or the "top".
+    )
     level: Any = 0.0  # The value that a sum should pass through.
     one_sided: bool = False  # Whether passing through zero would be a pole or leave the domain.
 
@@ -106,7 +108,9 @@ class Sampler:
         counts, kind = usable.sum(axis=1, keepdims=True), self.uniform()
         outer = (counts + 1.0) ** self.uniform() - 1
         rank = np.where(kind < 0.4, self.uniform() * counts, np.where(kind < 0.7, outer, counts - outer))
-        return self.at_probe(np.sort(np.where(usable, sizes, np.inf)), rank.astype(int).clip(0, np.maximum(counts - 1, 0)))
+        return self.at_probe(
+            np.sort(np.where(usable, sizes, np.inf)), rank.astype(int).clip(0, np.maximum(counts - 1, 0))
+        )
 
     def ordered(self, parts: list[tuple[int, Node]]) -> list[tuple[int, Node]]:
         """A parameter takes its value from its first use, so the most telling uses come first."""
@@ -143,7 +147,9 @@ class Sampler:
             for branch in node.args[1:]:
                 self.settle(branch, aim)
         elif node.op in PERIODIC and node.varies:
-            self.settle(node.args[0], Aim(self._angles(node.args[0]), measure="range", level=self.uniform(-3, 3)))
+            self.settle(
+                node.args[0], Aim(self._angles(node.args[0]), measure="range", level=self.uniform(-3, 3))
+            )
         else:
             size = self.between(0.1, 1.0) if node.op in _BOUNDED_ARGUMENT else self.between(0.3, 5)
             positive = node.op in _POSITIVE_ARGUMENT
@@ -156,10 +162,14 @@ class Sampler:
         size = aim.size
         if size is None:
             x, y = self.probes.x_size, self.probes.y_size
-            size = self.rng.choice([1, 1, y, y, x, 1 / x, y / x, y * x], (self.count, 1)) * self.between(0.1, 3)
+            size = self.rng.choice([1, 1, y, y, x, 1 / x, y / x, y * x], (self.count, 1)) * self.between(
+                0.1, 3
+            )
             size, self.used_loose_scale = size * self.loose_scale, True
         # People write formulas so that most parameters are positive.
-        value = np.where(aim.exact, size, np.abs(size) * np.where(self.uniform() < (0.9 if aim.one_sided else 0.78), 1, -1))
+        value = np.where(
+            aim.exact, size, np.abs(size) * np.where(self.uniform() < (0.9 if aim.one_sided else 0.78), 1, -1)
+        )
         low, high = self.bounds.get(name, (-np.inf, np.inf))
         if math.isfinite(high - low):
             share = np.where(self.uniform() < 0.6, self.uniform(), self.between(1e-4, 1))
@@ -167,7 +177,9 @@ class Sampler:
             value = np.where((low <= value) & (value <= high) & (self.uniform() < 0.7), value, inside)
         else:
             value = np.where(value < low, 2 * low - value, np.where(value > high, 2 * high - value, value))
-        self.drawn[name] = np.where(np.isnan(self.kept[name]), value, self.kept[name]) if name in self.kept else value
+        self.drawn[name] = (
+            np.where(np.isnan(self.kept[name]), value, self.kept[name]) if name in self.kept else value
+        )
 
     def _product(self, node: Node, aim: Aim) -> None:
         parts, known = self.ordered(factors(node)), 1.0
@@ -187,7 +199,10 @@ class Sampler:
 
     def _can_absorb(self, later: Any, factor: Node) -> bool:
         """Whether a later factor will still be free to set the product's size."""
-        return any(self.is_elastic(other) and other.parameters - factor.parameters - self.drawn.keys() for other in later)
+        return any(
+            self.is_elastic(other) and other.parameters - factor.parameters - self.drawn.keys()
+            for other in later
+        )
 
     def _measured(self, values: Any, measure: str) -> Any:
         if np.ndim(values) < 2 or values.shape[1] == 1 or measure == "value":
@@ -212,7 +227,9 @@ class Sampler:
                 self.settle(term, aim._replace(size=aim.size * self.between(0.02, 1)))
             else:
                 size = np.where(known != 0, known, 1.0 if aim.size is None else aim.size)
-                self.settle(term, Aim(size * self.between(0.1 if term.varies else 0.03, 3), one_sided=aim.one_sided))
+                self.settle(
+                    term, Aim(size * self.between(0.1 if term.varies else 0.03, 3), one_sided=aim.one_sided)
+                )
             known = sign * self.value(term) + (0.0 if known is None else known)
             known_sign = sign if term.varies or not known_sign else known_sign
 
@@ -223,13 +240,20 @@ class Sampler:
         inside, outside = (0.75, 0.2) if subtracted or aim.measure == "change" else (0.25, 0.15)
         if aim.one_sided:
             inside, outside = (0.15, 0.75) if subtracted else (0.03, 0.22)
-        least, most = np.fmin.reduce(known, axis=1, keepdims=True), np.fmax.reduce(known, axis=1, keepdims=True)
+        least, most = (
+            np.fmin.reduce(known, axis=1, keepdims=True),
+            np.fmax.reduce(known, axis=1, keepdims=True),
+        )
         gap = (most - least) * self.between(0.003, 5)
         edge = np.where(self.uniform() < (0.75 if aim.one_sided else 0.5), least - gap, most + gap)
         kind = self.uniform()
         crossing = sign * (aim.level - np.where(kind < inside, self.anchor(known), edge))
         exact = kind < inside + outside
-        return Aim(np.where(exact, crossing, self.typical(known) * self.between(0.3, 3)), exact, one_sided=aim.one_sided)
+        return Aim(
+            np.where(exact, crossing, self.typical(known) * self.between(0.3, 3)),
+            exact,
+            one_sided=aim.one_sided,
+        )
 
     def _exponential(self, node: Node, aim: Aim) -> None:
         exponent = node.args[-1]
@@ -264,7 +288,9 @@ class Sampler:
         drawn_in = [n for n in walk(argument) if n.varies and not n.parameters]
         cycles, power = self.probes.cycles(drawn_in[-1] if drawn_in[-1].op != "variable" else drawn_in[0])
         chosen = self.rng.choice(cycles, (self.count, 1), p=power**0.7 / (power**0.7).sum())
-        chosen = (chosen + self.uniform(-0.15, 0.15)) * self.rng.choice([1, 1, 1, 1, 0.5, 0.5, 1, 2], (self.count, 1))
+        chosen = (chosen + self.uniform(-0.15, 0.15)) * self.rng.choice(
+            [1, 1, 1, 1, 0.5, 0.5, 1, 2], (self.count, 1)
+        )
         return 2 * np.pi * np.where(self.uniform() < 0.75, chosen, self.between(0.2, 30))
 
 
@@ -299,5 +325,10 @@ def draw_starts(
             # No aim reached some parameter. Where the curve's height is a power of it, that sets its size.
             power = np.log2(top(draw(2.0)) / top(sampler))
             scale = (probes.y_size / top(sampler)) ** (1 / power)
-            sampler = draw(np.where((np.abs(power) > 0.3) & (np.abs(power) < 4.1) & np.isfinite(scale), scale, 1.0))
-    return {name: np.broadcast_to(sampler.drawn[name], (count, 1))[:, 0] for name in root.parameters - probes.leaves.keys()}
+            sampler = draw(
+                np.where((np.abs(power) > 0.3) & (np.abs(power) < 4.1) & np.isfinite(scale), scale, 1.0)
+            )
+    return {
+        name: np.broadcast_to(sampler.drawn[name], (count, 1))[:, 0]
+        for name in root.parameters - probes.leaves.keys()
+    }

@@ -50,7 +50,13 @@ def symmetries(layout: Layout) -> Symmetries:
         if node.op in PERIODIC and node.varies:
             own = [name for name in names("parameter", node) if name in index]
             shifts = [name for name in own if _is_shift(node.args[0], name, model.variables[0])]
-            waves.append(Wave(node.args[0], [index[n] for n in own if n not in shifts], index[shifts[0]] if shifts else None))
+            waves.append(
+                Wave(
+                    node.args[0],
+                    [index[n] for n in own if n not in shifts],
+                    index[shifts[0]] if shifts else None,
+                )
+            )
     return Symmetries(signed, waves, _twins(layout, index))
 
 
@@ -64,7 +70,14 @@ def _is_shift(angle: Node, name: str, x: str) -> bool:
 def _twins(layout: Layout, index: Mapping[str, int]) -> list[list[list[int]]]:
     units: list[list] = []
     for component in layout.model.components:  # Terms with a parameter of their own in common move together.
-        joined = next((u for u in units if u[0].kind == "formula" and any(c.names.keys() & component.names.keys() for c in u)), None)
+        joined = next(
+            (
+                u
+                for u in units
+                if u[0].kind == "formula" and any(c.names.keys() & component.names.keys() for c in u)
+            ),
+            None,
+        )
         joined.append(component) if joined and component.kind == "formula" else units.append([component])
     shared = {name for name, text in layout.ties.items() if text in index} | set(layout.ties.values())
     pinned = {*layout.fixed, *layout.tied}.union(*(node.parameters for node in layout.tied.values())) - shared
@@ -74,7 +87,11 @@ def _twins(layout: Layout, index: Mapping[str, int]) -> list[list[list[int]]]:
         movable = [name for name in own if name not in shared]
         kind = unit[0].kind
         role = "center" if kind in SHAPES else NAMED[kind].order if kind in NAMED else None
-        keys = [unit[0].names[role]] if role else [n for n in movable if n in index and not layout.linear[index[n]]]
+        keys = (
+            [unit[0].names[role]]
+            if role
+            else [n for n in movable if n in index and not layout.linear[index[n]]]
+        )
         if keys and keys[0] in movable and pinned.isdisjoint(own):
             blanks = {name: parameter(f"<{k}>") for k, name in enumerate(movable)}
             form = substitute(substitute(total(c.node for c in unit), layout.tied), blanks)
@@ -141,7 +158,10 @@ def _sweep(problem: Problem, theta: np.ndarray, wave: Wave, x: np.ndarray) -> np
 def _lowest_alias(problem: Problem, theta: np.ndarray, wave: Wave) -> Iterator[np.ndarray]:
     """On a grid, a wave that turns by more than π from point to point equals a slower one."""
     low, high = problem.points.extent
-    if abs(np.diff(_sweep(problem, theta, wave, np.array([low, high]))).item()) < np.pi * len(problem.points) / 50:
+    if (
+        abs(np.diff(_sweep(problem, theta, wave, np.array([low, high]))).item())
+        < np.pi * len(problem.points) / 50
+    ):
         return
     step = even_spacing(problem.points.x[0])
     if step is None:
@@ -155,7 +175,11 @@ def _lowest_alias(problem: Problem, theta: np.ndarray, wave: Wave) -> Iterator[n
             if wave.phase is None:
                 yield changed
                 continue
-            drift = (first - _sweep(problem, changed, wave, np.array(low))) / (2 * np.pi) * _turn(problem, changed, wave)
+            drift = (
+                (first - _sweep(problem, changed, wave, np.array(low)))
+                / (2 * np.pi)
+                * _turn(problem, changed, wave)
+            )
             for sign in (1, -1):
                 yield changed + sign * drift * (np.arange(theta.size) == wave.phase)
 
@@ -182,21 +206,28 @@ def tidied(solution: Solution, given: Mapping[str, float]) -> Solution:
         theta = _most_natural(problem, solution.theta, found)
         if theta is not solution.theta:
             other = solve(problem, theta)
-            if other.converged >= solution.converged and other.cost <= solution.cost * (1 + 1e-7) + 1e-24 * problem.points.power:
+            if (
+                other.converged >= solution.converged
+                and other.cost <= solution.cost * (1 + 1e-7) + 1e-24 * problem.points.power
+            ):
                 solution = replace(other, trace=np.vstack([solution.trace[:-1], other.trace[-1:]]))
     return in_order(solution, given) if found.twins else solution
 
 
 def _most_natural(problem: Problem, theta: np.ndarray, found: Symmetries) -> np.ndarray:
     sample = problem.points.take(slice(None, None, len(problem.points) // 2048 + 1))
-    drawn = Problem(problem.curve, replace(sample, y=problem.on(sample).predict(theta), weights=None), problem.bounds)
+    drawn = Problem(
+        problem.curve, replace(sample, y=problem.on(sample).predict(theta), weights=None), problem.bounds
+    )
     for _ in range(2 * theta.size):
         with np.errstate(all="ignore"):
             starts = [start for start in _alternatives(problem, theta, found) if np.isfinite(start).all()]
         if not starts:
             break
         # Only the linear parameters may move, or a poor candidate would just slide back.
-        held = np.where(problem.curve.layout.linear == 0, np.array(starts).clip(*problem.bounds)[:, None], problem.bounds)
+        held = np.where(
+            problem.curve.layout.linear == 0, np.array(starts).clip(*problem.bounds)[:, None], problem.bounds
+        )
         ends = minimise_each(drawn, np.array(starts), _MATCH, held)
         same = ends.theta[ends.cost <= 1e-16 * drawn.points.power]
         best = min([theta, *same], key=lambda candidate: _oddness(problem, candidate, found))

@@ -49,9 +49,13 @@ class Draws:
 
     def _leaves(self, rows: np.ndarray | slice) -> dict[str, np.ndarray]:
         variables = self.problem.curve.model.variables
-        return self.fixed | {name: x[None, rows] for name, x in zip(variables, self.problem.points.x, strict=True)}
+        return self.fixed | {
+            name: x[None, rows] for name, x in zip(variables, self.problem.points.x, strict=True)
+        }
 
-    def draw(self, count: int, unexplained: np.ndarray, shares: np.ndarray, kept: np.ndarray, shuffle: bool) -> np.ndarray:
+    def draw(
+        self, count: int, unexplained: np.ndarray, shares: np.ndarray, kept: np.ndarray, shuffle: bool
+    ) -> np.ndarray:
         """`kept` has a row for each draw: the values that stand, and NaN for the others."""
         problem, free = self.problem, self.problem.curve.free
         rows = features.sample_rows(shares, PROBES, self.rng)
@@ -65,11 +69,27 @@ class Draws:
         sizes = (float(np.abs(values).max()) or 1.0 for values in (problem.points.y, problem.points.x[0]))
         probes = Probes(self._leaves(rows), own, next(sizes), next(sizes), cycles)
         bounds = dict(zip(free, map(tuple, problem.bounds.T), strict=True))
-        drawn = draw_starts(self.root, probes, bounds, dict(zip(free, kept.T[..., None], strict=True)), count, self.rng, shuffle)
-        return np.column_stack([drawn.get(name, np.nan_to_num(kept[:, k], nan=1.0)) for k, name in enumerate(free)])
+        drawn = draw_starts(
+            self.root,
+            probes,
+            bounds,
+            dict(zip(free, kept.T[..., None], strict=True)),
+            count,
+            self.rng,
+            shuffle,
+        )
+        return np.column_stack(
+            [drawn.get(name, np.nan_to_num(kept[:, k], nan=1.0)) for k, name in enumerate(free)]
+        )
 
 
-def _kept(draws: Draws | BlindDraws, count: int, best: np.ndarray | None, given: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _kept(
+    draws: Draws | BlindDraws,
+    count: int,
+    best: np.ndarray | None,
+    given: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
     """The user's starts stand in the first round. Later, half of the draws vary a part of the best fit."""
     kept = np.tile(given, (count, 1))
     if best is None:
@@ -95,7 +115,11 @@ def _leaders(outcomes: Outcomes, count: int, distinct: bool) -> np.ndarray:
 
 
 def find_start(
-    problem: Problem, given: Mapping[str, float], seed: int, rounds: int = MOST_ROUNDS, incumbent: np.ndarray | None = None
+    problem: Problem,
+    given: Mapping[str, float],
+    seed: int,
+    rounds: int = MOST_ROUNDS,
+    incumbent: np.ndarray | None = None,
 ) -> np.ndarray | None:
     """The best minimum of the squares that turns up, or None if the model is nowhere finite.
 
@@ -115,7 +139,9 @@ def find_start(
     for index in range(rounds if (draws.linear == 0).any() else 0):
         rows = features.sample_rows(shares, max(TRIAL_POINTS, 12 * len(curve.free)), rng)
         sample = problem.on(points.take(rows))
-        starts = draws.draw(count, unexplained, shares, _kept(draws, count, best, users, rng), index > 1 and index % 2 == 0)
+        starts = draws.draw(
+            count, unexplained, shares, _kept(draws, count, best, users, rng), index > 1 and index % 2 == 0
+        )
         starts[:, draws.linear != 0] = 0.0
         starts = starts[np.isfinite(starts).all(axis=1)]
         if isinstance(draws, BlindDraws):
@@ -124,7 +150,9 @@ def find_start(
             starts = np.vstack([starts, incumbent])
         if not len(starts):
             continue
-        starts = _leaders(minimise_each(sample, starts, first.settings, linear=draws.linear), second.entrants, False)
+        starts = _leaders(
+            minimise_each(sample, starts, first.settings, linear=draws.linear), second.entrants, False
+        )
         if not len(starts):
             continue
         middle = minimise_each(sample, starts, second.settings, linear=draws.linear)

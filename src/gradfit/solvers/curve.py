@@ -34,11 +34,16 @@ class Layout:
         self.pieces = [substituted(piece, self.tied) for c in model.components for piece in c.pieces]
         x = variable(model.variables[0])
         self.polynomial = find_polynomial([piece.node for piece in self.pieces], x, set(self.free) - raw)
-        self.coefficients = [self.free.index(name) for name in self.polynomial.names] if self.polynomial else []
+        self.coefficients = (
+            [self.free.index(name) for name in self.polynomial.names] if self.polynomial else []
+        )
         if self.polynomial:
             names = self.polynomial.names
             rest = (Piece(without(piece.node, names), piece.support) for piece in self.pieces)
-            self.pieces = [*(piece for piece in rest if piece.node is not ZERO), Piece(_chebyshev_sum(names, x))]
+            self.pieces = [
+                *(piece for piece in rest if piece.node is not ZERO),
+                Piece(_chebyshev_sum(names, x)),
+            ]
         self.spans = any(MIDDLE.value in piece.node.parameters for piece in self.pieces)
         self.values = (*self.free, *fixed, *((MIDDLE.value, HALF_SPAN.value) if self.spans else ()))
         self._programs: dict[tuple[Loss | None, bool], Program] = {}
@@ -136,12 +141,16 @@ class Curve:
     def from_user(self, given: Mapping[str, float], default: float = 0.0) -> np.ndarray:
         theta = np.array([given.get(name, default) for name in self.free], float)
         if self.layout.polynomial:
-            theta[self.layout.coefficients] = np.linalg.solve(self.conversion, theta[self.layout.coefficients])
+            theta[self.layout.coefficients] = np.linalg.solve(
+                self.conversion, theta[self.layout.coefficients]
+            )
         return theta
 
     def named(self, theta: np.ndarray) -> dict[str, float]:
         """Every parameter of the model, and the span that splines are built on."""
-        values = dict(zip(self.layout.values, self.to_user(theta).tolist() + self.constants.tolist(), strict=True))
+        values = dict(
+            zip(self.layout.values, self.to_user(theta).tolist() + self.constants.tolist(), strict=True)
+        )
         return values | {name: float(compute(node, values)) for name, node in self.layout.tied.items()}
 
     def predict(self, theta: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -16,7 +16,9 @@ class Differences:
     Steps that worked are kept for the next call.
     """
 
-    def __init__(self, function: Callable[[np.ndarray], np.ndarray], p: int, bounds: np.ndarray | None = None) -> None:
+    def __init__(
+        self, function: Callable[[np.ndarray], np.ndarray], p: int, bounds: np.ndarray | None = None
+    ) -> None:
         self.function = function
         self.bounds = np.array([[-np.inf] * p, [np.inf] * p]) if bounds is None else bounds
         self.steps = np.zeros(p)

@@ -42,7 +42,11 @@ def _solve(problem: Problem, start: np.ndarray, settings: lm.Settings) -> Soluti
         with np.errstate(all="ignore"):
             rows, arrived = polish(problem, solution.theta)
         if rows:
-            solution.cost, solution.theta, solution.trace = float(rows[-1][0]), rows[-1][1:], np.vstack([trace, *rows])
+            solution.cost, solution.theta, solution.trace = (
+                float(rows[-1][0]),
+                rows[-1][1:],
+                np.vstack([trace, *rows]),
+            )
         if arrived:
             solution.failure = None
         elif solution.cost < cost * (1 - 1e-6):  # Still going down, so the first stop was no minimum.
@@ -57,10 +61,14 @@ def robust_scale(problem: Problem, theta: np.ndarray) -> float:
     # A fit can pass through as many points as it has parameters, and those say nothing of the noise.
     telling = np.sort(sizes)[min(theta.size - 1, sizes.size - 1) :] if theta.size else sizes
     least = 1e-12 * np.median(np.abs(problem.points.weigh(problem.points.y)))
-    return problem.loss.tuning * float(max(np.median(telling) / MAD_OF_NORMAL, least) or 1e-12 * sizes.max() or 1.0)
+    return problem.loss.tuning * float(
+        max(np.median(telling) / MAD_OF_NORMAL, least) or 1e-12 * sizes.max() or 1.0
+    )
 
 
-def with_robust_scale(problem: Problem, start: np.ndarray, solver: Callable[[Problem, np.ndarray], Solution]) -> Solution:
+def with_robust_scale(
+    problem: Problem, start: np.ndarray, solver: Callable[[Problem, np.ndarray], Solution]
+) -> Solution:
     """Fit and estimate the scale in turns, until the two agree."""
     scale, traces = robust_scale(problem, start), []
     for _ in range(50):

@@ -47,15 +47,15 @@ def matrix_place(which: int, p: int) -> int:
 _vector_place, _matrix_place = inline(vector_place), inline(matrix_place)
 
 
-@linked(types.float64(FLOATS, INT, INT, types.float64))
-def _propose(state: Any, p: int, which: int, damping: float) -> float:
+@inline
+def _step(state: Any, p: int, which: int, damping: float) -> float:
     """A step from the best point or, for the trial's gram, a step of the linear parameters from the trial."""
     gram, vectors = pointer(state, _matrix_place(which, p)), pointer(state, VECTORS)
     for i in range(p):
         is_linear, projecting = vectors[LINEAR * p + i] != 0, which == TRIAL_GRAM
         share = state[LINEAR_DAMPING] if is_linear else 1.0
         least = (1e-12 if projecting else LEAST_DAMPING) * gram[i * (p + 2)]
-        vectors[ADDED * p + i] = max(damping * share * vectors[SCALE * p + i], least)
+        vectors[ADDED * p + i] = least if projecting else max(damping * share * vectors[SCALE * p + i], least)
         vectors[HELD * p + i] = projecting and not is_linear
         vectors[ORIGIN * p + i] = vectors[(TRIAL if projecting else BEST) * p + i]
     return bounded_step(
@@ -70,6 +70,18 @@ def _propose(state: Any, p: int, which: int, damping: float) -> float:
         pointer(vectors, STEP * p),
         pointer(vectors, TRIAL * p),
     )
+
+
+@linked(types.float64(FLOATS, INT, INT, types.float64))
+def _propose(state: Any, p: int, which: int, damping: float) -> float:
+    """`_step`. Where the compiler knows p it unrolls every loop, which small fits feel."""
+    if p == 3:
+        return _step(state, np.int64(3), which, damping)
+    if p == 4:
+        return _step(state, np.int64(4), which, damping)
+    if p == 5:
+        return _step(state, np.int64(5), which, damping)
+    return _step(state, p, which, damping)
 
 
 @inline
@@ -120,7 +132,13 @@ def _next_trial(state: Any, p: int) -> int:
     # Along a curved valley a step fails only because the linear parameters lag behind. Solving them at
     # the trial is variable projection (Golub and Pereyra, 1973), paid for only where it is needed.
     wanted = state[PROJECT] != 0 if first else state[COST] - cost < 0.5 * expected
-    if usable and wanted and 0 < linear < p and not state[PROJECTED] and state[EVALUATIONS] < state[MOST_EVALUATIONS]:
+    if (
+        usable
+        and wanted
+        and 0 < linear < p
+        and not state[PROJECTED]
+        and state[EVALUATIONS] < state[MOST_EVALUATIONS]
+    ):
         gain = _propose(state, p, TRIAL_GRAM, 0.0)
         if first or (cost - gain < state[COST] and gain > 0.25 * expected + 1e-12 * cost):
             state[PROJECTED] = 1
@@ -188,7 +206,9 @@ def _advance(state: Any, p: int, trace: Any) -> int:
         vectors, reusable = pointer(state, VECTORS), True
         for i in range(p):
             fixed = vectors[LOWER * p + i] == vectors[UPPER * p + i] or not gram[i * (p + 2)] > 0
-            reusable &= vectors[HELD * p + i] == fixed and vectors[ADDED * p + i] <= LEAST_DAMPING * gram[i * (p + 2)]
+            reusable &= (
+                vectors[HELD * p + i] == fixed and vectors[ADDED * p + i] <= LEAST_DAMPING * gram[i * (p + 2)]
+            )
             vectors[HELD * p + i], vectors[ADDED * p + i] = fixed, 0.0
         if not reusable:
             factorise(gram, p, pointer(vectors, ADDED * p), pointer(vectors, HELD * p), factor)
@@ -249,18 +269,26 @@ def solve_rows(
         copy(values, _row(starts, row, program.n_values), program.n_values)
         copy(pointer(state, _vector_place(LOWER, p)), _row(bounds, row, 2 * p), 2 * p)
         for i in range(p):
-            trial[i] = min(max(values[i], state[_vector_place(LOWER, p) + i]), state[_vector_place(UPPER, p) + i])
+            trial[i] = min(
+                max(values[i], state[_vector_place(LOWER, p) + i]), state[_vector_place(UPPER, p) + i]
+            )
         status = RUNNING
         while status == RUNNING:
             copy(values, trial, p)
             set_values(program, memory, values)
-            sum_blocks(program, memory, pointer(listed, 0), data, count <= BLOCK and state[EVALUATIONS] > 0, gram)
+            sum_blocks(
+                program, memory, pointer(listed, 0), data, count <= BLOCK and state[EVALUATIONS] > 0, gram
+            )
             status = _advance(state, p, pointer(trace, 0))
         outcome = pointer(outcomes, row * outcomes.shape[1])
         copy(outcome, state, REPORTED)
         copy(pointer(outcome, REPORTED), pointer(state, _vector_place(BEST, p)), p)
         copy(pointer(outcome, REPORTED + p), pointer(state, _vector_place(VARIANCE, p)), p)
-        copy(pointer(outcome, REPORTED + 2 * p), pointer(state, _matrix_place(BEST_GRAM, p)), outcomes.shape[1] - REPORTED - 2 * p)
+        copy(
+            pointer(outcome, REPORTED + 2 * p),
+            pointer(state, _matrix_place(BEST_GRAM, p)),
+            outcomes.shape[1] - REPORTED - 2 * p,
+        )
 
 
 @inline

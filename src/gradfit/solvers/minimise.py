@@ -49,7 +49,9 @@ class Outcomes:
 
     @property
     def gram(self) -> np.ndarray:
-        return self.table[..., lm.REPORTED + 2 * self.p :].reshape(*self.table.shape[:-1], self.p + 1, self.p + 1)
+        return self.table[..., lm.REPORTED + 2 * self.p :].reshape(
+            *self.table.shape[:-1], self.p + 1, self.p + 1
+        )
 
     def __getitem__(self, rows: int | np.ndarray | slice) -> "Outcomes":
         return Outcomes(self.table[rows], self.p)
@@ -65,7 +67,9 @@ def _work(program: Program, n: int) -> float:
 
 
 def _solve_rows(program: Program, *args: np.ndarray) -> None:
-    lm.solve_rows.run(program, *args, *workspace(program, lm.matrix_place(lm.N_MATRICES, program.n_free) + program.n_values))
+    lm.solve_rows.run(
+        program, *args, *workspace(program, lm.matrix_place(lm.N_MATRICES, program.n_free) + program.n_values)
+    )
 
 
 def solve_table(
@@ -88,7 +92,14 @@ def solve_table(
 
     def solve(span: tuple[int, int]) -> None:
         part = slice(*span)
-        _solve_rows(program, *(t if len(t) == 1 else t[part] for t in tables), linear, options, outcomes[part], _NO_TRACE)
+        _solve_rows(
+            program,
+            *(t if len(t) == 1 else t[part] for t in tables),
+            linear,
+            options,
+            outcomes[part],
+            _NO_TRACE,
+        )
 
     at_once = WORK_PER_CALL / (_work(program, data[1].shape[1]) * settings.evaluations)
     if workers != 1:
@@ -109,7 +120,11 @@ def _stays_compiled(problem: Problem, settings: Settings) -> bool:
 
 
 def minimise_each(
-    problem: Problem, starts: np.ndarray, settings: Settings, bounds: np.ndarray | None = None, linear: np.ndarray | None = None
+    problem: Problem,
+    starts: np.ndarray,
+    settings: Settings,
+    bounds: np.ndarray | None = None,
+    linear: np.ndarray | None = None,
 ) -> Outcomes:
     """One fit from each start. `bounds` may have a pair of rows for each."""
     bounds = problem.bounds[None] if bounds is None else bounds
@@ -117,7 +132,9 @@ def minimise_each(
     if _stays_compiled(problem, settings):
         return solve_table(problem.program, _data(problem), problem.values(starts), bounds, linear, settings)
     each = zip(starts, np.broadcast_to(bounds, (len(starts), *bounds.shape[1:])), strict=True)
-    found = [iterate(problem.gram, start, own, linear, settings, _signal(problem))[0].table for start, own in each]
+    found = [
+        iterate(problem.gram, start, own, linear, settings, _signal(problem))[0].table for start, own in each
+    ]
     return Outcomes(np.array(found), starts.shape[1])
 
 
@@ -128,7 +145,9 @@ def minimise(problem: Problem, start: np.ndarray, settings: Settings) -> tuple[O
         return iterate(problem.gram, start, problem.bounds, linear, settings, _signal(problem))
     outcome, trace = np.empty((1, _width(p, True))), _new_trace(p, settings)
     starts, options = problem.values(start)[None], np.array(settings, float)
-    _solve_rows(problem.program, *_data(problem), starts, problem.bounds[None], linear, options, outcome, trace)
+    _solve_rows(
+        problem.program, *_data(problem), starts, problem.bounds[None], linear, options, outcome, trace
+    )
     return Outcomes(outcome[0], p), _rows(trace, outcome[0], p)
 
 
@@ -150,7 +169,9 @@ def iterate(
     while state[lm.STATUS] == lm.RUNNING:
         grams[lm.TRIAL_GRAM] = gram_at(vectors[lm.TRIAL].copy())
         lm.advance.run(state, p, trace)
-    outcome = np.concatenate([state[: lm.REPORTED], vectors[lm.BEST], vectors[lm.VARIANCE], grams[lm.BEST_GRAM].ravel()])
+    outcome = np.concatenate(
+        [state[: lm.REPORTED], vectors[lm.BEST], vectors[lm.VARIANCE], grams[lm.BEST_GRAM].ravel()]
+    )
     return Outcomes(outcome, p), _rows(trace, outcome, p)
 
 

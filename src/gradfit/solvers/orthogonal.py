@@ -15,7 +15,9 @@ def triangle(problem: Problem, theta: np.ndarray) -> np.ndarray:
     """R of the QR factors of [J r], built up block by block, so that J is never held whole."""
     size = theta.size + 1
     whole = len(problem.points) <= ROWS_AT_A_TIME
-    blocks = (problem.on(problem.points.take(slice(*span))) for span in spans(len(problem.points), ROWS_AT_A_TIME))
+    blocks = (
+        problem.on(problem.points.take(slice(*span))) for span in spans(len(problem.points), ROWS_AT_A_TIME)
+    )
     factor = np.zeros((size, size))
     for block in [problem] if whole else blocks:
         table = block.table(theta)

@@ -29,7 +29,9 @@ class Problem:
     scale: float = 0.0  # The loss's own number.
 
     @classmethod
-    def of(cls, model: Model, known: Constraints, points: Points, loss: Loss = SQUARES, centred: bool = True) -> "Problem":
+    def of(
+        cls, model: Model, known: Constraints, points: Points, loss: Loss = SQUARES, centred: bool = True
+    ) -> "Problem":
         """`known` is resolved against the model."""
         curve = Curve.of(model, known, points, centred)
         if len(points) < len(curve.free):
@@ -94,8 +96,17 @@ class Problem:
     def reweighted(self, theta: np.ndarray) -> Points:
         """The points, with the weights that the loss gives them at `theta`."""
         points, (_, weight, _) = self.points, self.loss.graphs(self.points.weights is not None)
-        leaves = {MEASURED: points.y, MODELLED: self.predict(theta), WEIGHT: points.weights, SCALE: self.scale}
-        return points if weight is None else replace(points, weights=compute(weight, {k.value: v for k, v in leaves.items()}))
+        leaves = {
+            MEASURED: points.y,
+            MODELLED: self.predict(theta),
+            WEIGHT: points.weights,
+            SCALE: self.scale,
+        }
+        return (
+            points
+            if weight is None
+            else replace(points, weights=compute(weight, {k.value: v for k, v in leaves.items()}))
+        )
 
 
 @lru_cache(maxsize=64)

@@ -9,6 +9,12 @@ from typing import Any
 from gradfit.engine.jit import inline, pointer
 
 LEAST_DAMPING = 4e-16  # Relative to the diagonal: just enough to factor a singular matrix.
+SMALL = 8  # Up to this many parameters, looking for zeros costs more than it saves.
+
+
+@inline
+def _first(row: Any, p: int) -> int:
+    return int(row[p]) if p > SMALL else 0
 
 
 @inline
@@ -22,18 +28,18 @@ def factorise(gram: Any, p: int, added: Any, held: Any, factor: Any) -> None:
     scaled = pointer(factor, p * size)
     for i in range(p):
         source, row = pointer(gram, i * size), pointer(factor, i * size)
-        first = i if held[i] else 0
-        while first < i and source[first] == 0:
+        first = 0
+        while p > SMALL and first < i and source[first] == 0:
             row[first] = 0.0
             first += 1
         row[p] = first
         pivot = source[i] + added[i]
         for j in range(first, i):
             above, entry = pointer(factor, j * size), source[j]
-            for k in range(max(first, int(above[p])), j):
+            for k in range(max(first, _first(above, p)), j):
                 entry -= scaled[k] * above[k]
             scaled[j] = entry
-            row[j] = entry * above[j]
+            row[j] = 0.0 if held[i] else entry * above[j]
             pivot -= entry * row[j]
         row[i] = 0.0 if held[i] else 1 / max(pivot, LEAST_DAMPING * source[i])
 
@@ -43,20 +49,29 @@ def _substitute(factor: Any, p: int, vector: Any) -> None:
     size = p + 1
     for i in range(p):
         row, entry = pointer(factor, i * size), vector[i]
-        for k in range(int(row[p]), i):
+        for k in range(_first(row, p), i):
             entry -= row[k] * vector[k]
         vector[i] = entry
     for i in range(p):
         vector[i] *= factor[i * size + i]
     for i in range(p - 1, 0, -1):
         row, entry = pointer(factor, i * size), vector[i]
-        for k in range(int(row[p]), i):
+        for k in range(_first(row, p), i):
             vector[k] -= row[k] * entry
 
 
 @inline
 def bounded_step(
-    gram: Any, p: int, origin: Any, lower: Any, upper: Any, added: Any, held: Any, factor: Any, step: Any, target: Any
+    gram: Any,
+    p: int,
+    origin: Any,
+    lower: Any,
+    upper: Any,
+    added: Any,
+    held: Any,
+    factor: Any,
+    step: Any,
+    target: Any,
 ) -> float:
     """Put the next point in `target` and return the decrease in cost that the linear model expects there.
 
@@ -107,7 +122,7 @@ def invert_diagonal(gram: Any, p: int, factor: Any, column: Any, variances: Any)
         column[j] = 1.0
         for i in range(j + 1, p):
             row, entry = pointer(factor, i * size), 0.0
-            for k in range(max(j, int(row[p])), i):
+            for k in range(max(j, _first(row, p)), i):
                 entry -= row[k] * column[k]
             column[i] = entry
             variance += entry * entry * row[i]
