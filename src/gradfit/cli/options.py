@@ -1,0 +1,149 @@
+"""The options that several commands share, and what they stand for.
+
+Heavy modules are imported inside the functions, so that `--help` does not wait for them.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gradfit.errors import InputError
+
+if TYPE_CHECKING:
+    from gradfit.data.files import Selection, Table
+    from gradfit.data.points import Dataset
+    from gradfit.models.constraints import Constraints
+
+MODEL, DATA, READING, OUTPUT = "Model", "Columns and rows", "Ambiguous files", "Output"
+
+
+def option(flags: str, value: str | None, panel: str, text: str) -> Any:
+    return typer.Option(*flags.split(), metavar=value, help=text, rich_help_panel=panel)
+
+
+Texts = list[str] | None
+
+ModelText = Annotated[str, option("--model -m", "TEXT", MODEL, "Terms or a formula; see `gradfit models`.")]
+LossName = Annotated[str, option("--loss", "NAME", MODEL, "squares, poisson, huber, soft_l1 or cauchy.")]
+Start = Annotated[Texts, option("--start", "NAME=VALUE", MODEL, "A value to start from. None is needed.")]
+Bound = Annotated[Texts, option("--bound", "NAME=LO:HI", MODEL, "Limits; either end may be empty.")]
+Fix = Annotated[Texts, option("--fix", "NAME=VALUE", MODEL, "A value that is not fitted.")]
+Tie = Annotated[Texts, option("--tie", "NAME=FORMULA", MODEL, "A parameter that follows from others.")]
+Share = Annotated[Texts, option("--share", "NAME", MODEL, "A parameter to have in common, such as fwhm.")]
+Seed = Annotated[int, option("--seed", "N", MODEL, "Decides every random choice.")]
+
+XColumns = Annotated[Texts, option("--x", "COL", DATA, "A header, or a number from 1. Repeat for several.")]
+YColumn = Annotated[str | None, option("--y", "COL", DATA, "The measured values.")]
+SigmaColumn = Annotated[str | None, option("--sigma", "COL", DATA, "The standard deviation of each y.")]
+Window = Annotated[str | None, option("--range", "LO:HI", DATA, "Keep this window of x.")]
+Where = Annotated[Texts, option("--where", "COL=VALUE", DATA, "Keep the rows that have this value.")]
+
+Sheet = Annotated[str | None, option("--sheet", "NAME", READING, "A workbook's sheet, or its number.")]
+Decimal = Annotated[str | None, option("--decimal", "MARK", READING, "The decimal mark: . or ,")]
+DayFirst = Annotated[bool | None, option("--dayfirst/--monthfirst", None, READING, "How to read 01/02/2024.")]
+TableNumber = Annotated[int | None, option("--table", "N", READING, "One of several tables, from 1.")]
+
+Json = Annotated[bool, option("--json", None, OUTPUT, "Print one JSON object instead of text.")]
+
+# A comma separates settings only before a name and "=", so decimal commas and max(a, b) survive.
+_NEXT_SETTING = re.compile(r"[,;]\s*(?=[^\W\d]\w*\s*=(?!=))")
+
+
+def settings(flag: str, given: Iterable[str] | None, example: str) -> dict[str, str]:
+    """From NAME=TEXT, repeated or separated by commas."""
+    found: dict[str, str] = {}
+    for setting in (part for text in given or () for part in _NEXT_SETTING.split(text)):
+        name, _, value = (part.strip() for part in setting.partition("="))
+        if not (name and value):
+            raise InputError(f"{flag} takes a name and a value, as in {flag} {example}, not {setting!r}.")
+        if found.setdefault(name, value) != value:
+            raise InputError(f"{flag} gives {name} twice, as {found[name]} and as {value}. Keep one.")
+    return found
+
+
+def number(flag: str, text: str) -> float:
+    try:
+        return float(text.replace("−", "-"))
+    except ValueError:
+        raise InputError(f"In {flag}: {text!r} is not a number. Write it as in 1.5 or 2e-3.") from None
+
+
+def numbers(flag: str, given: Iterable[str] | None) -> dict[str, float]:
+    return {name: number(flag, text) for name, text in settings(flag, given, "a=1.5").items()}
+
+
+def ends(flag: str, text: str) -> tuple[float | None, float | None]:
+    """From LO:HI, where an empty end is no limit."""
+    if text.count(":") != 1:
+        raise InputError(f"{flag} takes LO:HI, such as 0:10 or 0:, not {text!r}.")
+    low, high = (number(flag, end) if end.strip() else None for end in text.split(":"))
+    return low, high
+
+
+def names(given: Iterable[str] | None) -> list[str]:
+    """From names, repeated or separated by commas."""
+    return [name.strip() for text in given or () for name in text.split(",") if name.strip()]
+
+
+def constraints(start: Texts, bound: Texts, fix: Texts, tie: Texts, share: Texts = None) -> Constraints:
+    from gradfit.models.constraints import Constraints
+
+    return Constraints.checked(
+        numbers("--start", start),
+        {name: ends("--bound", text) for name, text in settings("--bound", bound, "a=0:10").items()},
+        numbers("--fix", fix),
+        settings("--tie", tie, "'center2 = center1 + 3.67'"),
+        names(share),
+    )
+
+
+def read_table(
+    file: str,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    dayfirst: bool | None = None,
+    table: int | None = None,
+) -> Table:
+    from gradfit.data.files import read
+
+    return read(file, sheet=sheet, decimal=decimal, dayfirst=dayfirst, table=table)
+
+
+def variables_in(model: str) -> list[str]:
+    """The names in a model that may head a column. A column headed "sine" does not capture that term."""
+    from gradfit.models.language import KEYWORDS
+    from gradfit.models.parser import names_in
+
+    return [name for name in names_in(model) if name not in KEYWORDS]
+
+
+def dataset(
+    table: Table,
+    model: str,
+    x: Sequence[str] | None = None,
+    y: str | None = None,
+    sigma: str | None = None,
+    window: str | None = None,
+    where: Iterable[str] | None = None,
+) -> Dataset:
+    from gradfit.data.files import select
+
+    variables = variables_in(model)
+    return dataset_of(
+        select(table, x=x or None, y=y, sigma=sigma, variables=variables, window=window, where=where or ())
+    )
+
+
+def dataset_of(chosen: Selection) -> Dataset:
+    """Checked points, with the file's labels and the account of how it was read."""
+    from gradfit.data.points import check_points
+
+    data = check_points(chosen.x, chosen.y, chosen.sigma, tuple(chosen.x))
+    data.x_label, data.y_label = chosen.x_label, chosen.y_label
+    data.dropped += chosen.dropped
+    data.notes = (*chosen.notes, *data.notes)
+    return data
