@@ -1,0 +1,56 @@
+"""Numbers written with as many digits as their errors support."""
+
+import math
+from decimal import Decimal
+
+# More digits than these show the rounding of the arithmetic, not the data.
+MOST_DIGITS = 14
+PLAIN_DIGITS = 6  # Where there is no error to go by.
+
+
+def _exponent(value: float, digits: int = 2) -> int:
+    """The power of ten of the first digit, after rounding."""
+    return int(f"{value:.{digits - 1}e}".partition("e")[2])
+
+
+def significant(value: float, digits: int = 4) -> str:
+    if not math.isfinite(value):
+        return "undefined" if math.isnan(value) else str(value)
+    mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def rounded(value: float, error: float) -> str:
+    """The value, down to the place of the error's second digit."""
+    if not (math.isfinite(value) and 0 < error < math.inf):
+        return significant(value, MOST_DIGITS if error == 0 else PLAIN_DIGITS)
+    last, first = _exponent(error) - 1, _exponent(max(abs(value), error), MOST_DIGITS)
+    if first - last >= MOST_DIGITS:
+        return significant(value, MOST_DIGITS)
+    kept = Decimal(round(Decimal(value).scaleb(-last)))
+    if first < -4 or (last > 0 and first > 5):
+        return f"{kept.scaleb(last - first):f}e{first}"
+    return f"{kept.scaleb(last):f}"
+
+
+def span(interval: tuple[float, float], error: float) -> str:
+    low, high = interval
+    if not (math.isfinite(low) or math.isfinite(high)):
+        return "unbounded"
+    if not math.isfinite(high):
+        return f"above {rounded(low, error)}"
+    if not math.isfinite(low):
+        return f"below {rounded(high, error)}"
+    return f"{rounded(low, error)} to {rounded(high, error)}"
+
+
+def with_margin(value: float, interval: tuple[float, float], error: float) -> str:
+    """As "1.234 ± 0.021", or with two margins where the interval is lopsided."""
+    below, above = value - interval[0], interval[1] - value
+    if not math.isfinite(below + above):
+        return f"{rounded(value, error)} ({span(interval, error)})"
+    if below == above == 0:
+        return rounded(value, error)
+    if abs(above - below) <= 0.1 * (above + below):
+        return f"{rounded(value, error)} ± {rounded((above + below) / 2, error)}"
+    return f"{rounded(value, error)} +{rounded(above, error)}/-{rounded(below, error)}"

@@ -1,0 +1,24 @@
+"""What every kind of view has in common, and needs no plotting library to know."""
+
+from pathlib import Path
+
+from gradfit.errors import InputError
+
+PICTURE_FORMATS = ("png", "svg", "pdf")
+
+INK, GRID = "#444b54", "#eceef1"
+# Okabe and Ito's colours, which the colour-blind can tell apart.
+TRAINING, TEST, CURVE, OUTLIER, BACKGROUND = "#5b6b7c", "#0072b2", "#d55e00", "#b0005a", "#8a8f98"
+PARTS = ("#009e73", "#e69f00", "#56b4e9", "#cc79a7", "#7b61b8", "#8c6d31")
+
+
+def picture_format(path: Path) -> str:
+    kind = path.suffix[1:].lower()
+    if kind not in PICTURE_FORMATS:
+        raise InputError(f"Cannot tell what kind of picture {path} is. End its name in .png, .svg or .pdf.")
+    return kind
+
+
+def shortened(text: str, most: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1] + "…"
