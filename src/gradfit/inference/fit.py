@@ -48,6 +48,7 @@ class Fit:
     is_test: np.ndarray | None = None  # Which of those were held out.
     search_notes: tuple[str, ...] = ()
     ranking: Sequence[Rival] = ()
+    relative_sigma: bool = False
 
     @property
     def curve(self) -> Curve:
