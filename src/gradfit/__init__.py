@@ -9,14 +9,16 @@ if TYPE_CHECKING:
     from gradfit.data.files import read
     from gradfit.fitting import fit
     from gradfit.result import Result
+    from gradfit.solvers.descent import Descent
 
 # Each name is imported when it is first used, so that `gradfit --help` does not wait for Numba.
 _HOMES = {
+    "Descent": "solvers.descent",
     "fit": "fitting",
     "read": "data.files",
     "Result": "result",
 }
-__all__ = ["InputError", "Result", "fit", "read"]
+__all__ = ["Descent", "InputError", "Result", "fit", "read"]
 
 
 def __getattr__(name: str) -> Any:

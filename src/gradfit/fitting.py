@@ -30,6 +30,7 @@ def fit(
     solver: Any = "lm",
     test: float = 0.0,
     seed: int = 0,
+    relative_sigma: bool = False,
 ) -> Result:
     """Fit a model to points. No starting values are needed.
 
@@ -47,10 +48,13 @@ def fit(
         solver: "lm", "gd", "sgd", "minibatch", "adam", or a `Descent` with settings.
         test: The fraction of the points to hold out for `test_rmse`.
         seed: Decides the held-out points and every other random choice.
+        relative_sigma: Take `sigma` as relative weights only, and the size of the noise from the residuals.
     """
     data = check_points(x, y, sigma, candidate_variables(model))
     known = Constraints.checked(start, bounds, fixed, ties, share)
-    return fit_dataset(data, model, known, loss=loss, solver=solver, test=test, seed=seed)
+    return fit_dataset(
+        data, model, known, loss=loss, solver=solver, test=test, seed=seed, relative_sigma=relative_sigma
+    )
 
 
 def fit_dataset(
@@ -62,6 +66,7 @@ def fit_dataset(
     solver: Any = "lm",
     test: float = 0.0,
     seed: int = 0,
+    relative_sigma: bool = False,
 ) -> Result:
     """`fit`, for data and constraints that are already checked."""
     chosen_loss = loss_named(loss)
@@ -74,7 +79,7 @@ def fit_dataset(
     is_test = held_out(data.points, test, seed)
     train = data.points if is_test is None else data.points.take(~is_test)
     solution, notes, ranking = search(understood, data.variables, train, known, chosen_loss, seed)
-    return Result(solution, data, is_test, notes, ranking)
+    return Result(solution, data, is_test, notes, ranking, relative_sigma=bool(relative_sigma))
 
 
 def _check_counts(data: Dataset, loss: Loss) -> None:
