@@ -72,7 +72,7 @@ def check_points(x: Any, y: Any, sigma: Any = None, wanted: Collection[str] = ()
 
     Of named columns, those in `wanted` are the variables, or all of them where it names none.
     """
-    columns, x_label = _variables(x, wanted, y)
+    columns, x_label = variables_of(x, wanted, y)
     given = [*columns.items(), ("y", y), *([] if sigma is None else [("sigma", sigma)])]
     if type(y) is not np.ndarray or sigma is not None or len(columns) > 1:
         _check_indexes(given)
@@ -113,7 +113,7 @@ def _label(values: Any, default: str) -> str:
     return name if isinstance(name, str) and name else default
 
 
-def _variables(x: Any, wanted: Collection[str], y: Any) -> tuple[dict[str, Any], str]:
+def variables_of(x: Any, wanted: Collection[str], y: Any) -> tuple[dict[str, Any], str]:
     columns = named_columns(x)
     if columns is None and not hasattr(x, "name") and (x := as_array(x, "x")).ndim == 2 and min(x.shape) > 1:
         columns = {f"x{k}": row for k, row in enumerate(x.T if len(x) == np.size(y) else x, 1)}

@@ -48,7 +48,7 @@ class Constraints:
         start, bounds = _spelled_out(self.start, model, "start"), _spelled_out(self.bounds, model, "bounds")
         fixed, ties = _spelled_out(self.fixed, model, "fixed"), _spelled_out(self.ties, model, "ties")
         for role in self.share:
-            leader, *followers = sorted(_meant(role, model, "share"), key=lambda name: name not in fixed)
+            leader, *followers = sorted(meant(role, model, "share"), key=lambda name: name not in fixed)
             for name in followers:
                 if fixed.pop(name, fixed.get(leader)) != fixed.get(leader):
                     raise InputError(
@@ -112,7 +112,7 @@ def _interval(pair: Any, what: str) -> tuple[float, float]:
     return low, high
 
 
-def _meant(name: str, model: Model, option: str) -> list[str]:
+def meant(name: str, model: Model, option: str) -> list[str]:
     if name in model.parameters:
         return [name]
     # A lone peak has no number, but answers to 1.
@@ -131,7 +131,7 @@ def _spelled_out(option: Mapping[str, Value], model: Model, what: str) -> dict[s
     if not option or model.parameter_set.issuperset(option):
         return dict(option)
     general_first = sorted(option, key=lambda name: name in model.parameters)
-    return {name: option[given] for given in general_first for name in _meant(given, model, what)}
+    return {name: option[given] for given in general_first for name in meant(given, model, what)}
 
 
 @lru_cache(maxsize=256)

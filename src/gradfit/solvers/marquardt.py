@@ -223,7 +223,7 @@ def advance(state: np.ndarray, p: int, trace: np.ndarray) -> int:
 
 
 @inline
-def _row(table: np.ndarray, row: int, length: int) -> Any:
+def row_of(table: np.ndarray, row: int, length: int) -> Any:
     """A table with a single row serves every fit."""
     return pointer(table, row * length if len(table) > 1 else 0)
 
@@ -262,12 +262,12 @@ def solve_rows(
     copy(pointer(state, TOLERANCE), pointer(settings, 0), VECTORS - TOLERANCE)
     copy(pointer(state, _vector_place(LINEAR, p)), pointer(linear, 0), p)
     for row in range(len(outcomes)):
-        count, measured, weight = _row(counts, row, 1)[0], _row(y, row, n), _row(weights, row, n)
-        data = _row(x, row, x.shape[1] * n), n, measured, weight, count
+        count, measured, weight = row_of(counts, row, 1)[0], row_of(y, row, n), row_of(weights, row, n)
+        data = row_of(x, row, x.shape[1] * n), n, measured, weight, count
         fill(state, 0.0, TOLERANCE)
         state[SIGNAL] = signal(measured, weight, count, program.weighted)
-        copy(values, _row(starts, row, program.n_values), program.n_values)
-        copy(pointer(state, _vector_place(LOWER, p)), _row(bounds, row, 2 * p), 2 * p)
+        copy(values, row_of(starts, row, program.n_values), program.n_values)
+        copy(pointer(state, _vector_place(LOWER, p)), row_of(bounds, row, 2 * p), 2 * p)
         for i in range(p):
             trial[i] = min(
                 max(values[i], state[_vector_place(LOWER, p) + i]), state[_vector_place(UPPER, p) + i]
