@@ -8,6 +8,8 @@ from gradfit.errors import InputError
 if TYPE_CHECKING:
     from gradfit.data.files import read
     from gradfit.fitting import fit
+    from gradfit.many.fits import Fits
+    from gradfit.many.fitting import fit_many
     from gradfit.result import Result
     from gradfit.solvers.descent import Descent
 
@@ -15,10 +17,12 @@ if TYPE_CHECKING:
 _HOMES = {
     "Descent": "solvers.descent",
     "fit": "fitting",
+    "fit_many": "many.fitting",
+    "Fits": "many.fits",
     "read": "data.files",
     "Result": "result",
 }
-__all__ = ["Descent", "InputError", "Result", "fit", "read"]
+__all__ = ["Descent", "Fits", "InputError", "Result", "fit", "fit_many", "read"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,92 @@
+"""What `fit_many` returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gradfit.inference.fit import Estimate
+from gradfit.solvers import marquardt as lm
+
+if TYPE_CHECKING:
+    import polars as pl
+
+EMPTY, TOO_FEW, INVALID = range(lm.UNDEFINED + 1, lm.UNDEFINED + 4)
+STATUSES = {
+    lm.CONVERGED: "converged",
+    lm.STALLED: "stalled",
+    lm.EXHAUSTED: "still moving",
+    lm.UNDEFINED: "model not finite",
+    EMPTY: "empty",
+    TOO_FEW: "too few points",
+    INVALID: "invalid data",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fits:
+    """Every array has the leading shape of Y. A curve that could not be fitted has NaN, and a status."""
+
+    model: str  # With every choice made.
+    values: Mapping[str, np.ndarray]
+    stderr: Mapping[str, np.ndarray]  # Infinite where the curve says nothing about the parameter.
+    derived: Mapping[str, np.ndarray]  # Such as the peaks' areas.
+    derived_stderr: Mapping[str, np.ndarray]
+    rss: np.ndarray
+    n_points: np.ndarray
+    codes: np.ndarray  # The statuses, as keys of STATUSES.
+    shared: Mapping[str, Estimate] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def converged(self) -> np.ndarray:
+        return self.codes == lm.CONVERGED
+
+    @cached_property
+    def status(self) -> np.ndarray:
+        return np.array([STATUSES.get(code, "") for code in range(max(STATUSES) + 1)])[self.codes]
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """Each value beside its error, then the rest. A parameter keeps its name even if it is `rss`."""
+        values, errors = {**self.values, **self.derived}, {**self.stderr, **self.derived_stderr}
+        found = {}
+        for name, value in values.items():
+            found[name] = value
+            found[unused(f"{name}_stderr", values)] = errors[name]
+        rest = {
+            "rss": self.rss,
+            "n_points": self.n_points,
+            "converged": self.converged,
+            "status": self.status,
+        }
+        return found | {unused(name, found): column for name, column in rest.items()}
+
+    def table(self) -> "pl.DataFrame":
+        """A row for each curve, in the order of `Y.reshape(-1, points)`."""
+        import polars as pl
+
+        return pl.DataFrame({name: np.ravel(column) for name, column in self.columns().items()})
+
+    def __repr__(self) -> str:
+        counts = np.bincount(np.ravel(self.codes), minlength=max(STATUSES) + 1)
+        tally = ", ".join(f"{counts[code]:,} {text}" for code, text in STATUSES.items() if counts[code])
+        lines = [
+            f"{self.model} on {self.codes.size:,} curve{'s' * (self.codes.size != 1)}: {tally or 'none'}"
+        ]
+        width = max(map(len, self.values))
+        for name, values in self.values.items() if self.converged.any() else ():
+            if name in self.shared:
+                text = f"{self.shared[name].value:.6g} ± {self.shared[name].stderr:.2g}, shared"
+            else:
+                low, middle, high = np.quantile(values[self.converged], [0.05, 0.5, 0.95])
+                text = f"median {middle:.6g}, 90 % from {low:.4g} to {high:.4g}"
+            lines.append(f"  {name:{width}}  {text}")
+        return "\n".join([*lines, *self.notes])
+
+
+def unused(name: str, taken: Mapping[str, object]) -> str:
+    while name in taken:
+        name += "_"
+    return name

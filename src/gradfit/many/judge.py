@@ -1,0 +1,85 @@
+"""Which fits may have missed their curve's best minimum."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.many.block import Block
+from gradfit.many.fitter import Fitted, Fitter
+from gradfit.many.kernels import patterns
+from gradfit.models.losses import POISSON, SQUARES
+from gradfit.solvers.local import MAD_OF_NORMAL, WELL_CONDITIONED
+
+ROUNDING = 1e-20  # A cost below this share of the data's spread is that of an exact fit.
+
+
+class Verdict(NamedTuple):
+    misfit: np.ndarray  # How far the residuals are from noise, in standard deviations of a normal law.
+    missed: np.ndarray  # The share of the data's spread that is left and is not noise.
+    failed: np.ndarray  # Not converged, ill-conditioned, or no better than a fit to noise would be.
+    weak: np.ndarray  # The last of those.
+
+
+class Usual(NamedTuple):
+    """The logarithm of the residual variance across curves: its median and its standard deviation."""
+
+    level: float
+    scatter: float
+
+    @classmethod
+    def of(cls, fitter: Fitter, block: Block, fitted: Fitted) -> "Usual":
+        logs = np.sort(np.log(fitted.cost / freedom(fitter, block))[:: len(block) // 256 + 1])
+        logs = logs[np.isfinite(logs)]
+        if not logs.size:
+            return cls(np.inf, 1.0)
+        # The lower half, which the bad fits do not reach.
+        level = logs[logs.size // 2]
+        return cls(level, (level - logs[logs.size // 4]) / MAD_OF_NORMAL)
+
+
+def freedom(fitter: Fitter, block: Block) -> np.ndarray:
+    return np.maximum(block.counts - fitter.moving.sum(), 1)
+
+
+def _least_gain(fitter: Fitter, block: Block) -> np.ndarray:
+    """The factor by which a fit to pure noise rarely lowers the cost of a constant."""
+    return np.exp((6 + fitter.moving.sum() + np.log(block.counts)) / freedom(fitter, block))
+
+
+def _has_failed(fitted: Fitted) -> np.ndarray:
+    return ~(fitted.converged & (fitted.outcomes.inflation <= WELL_CONDITIONED))
+
+
+def unclear(fitter: Fitter, block: Block, fitted: Fitted, usual: Usual) -> np.ndarray:
+    """The fits that their cost alone does not clear, so that their residuals must be looked at."""
+    if fitter.loss is not SQUARES:
+        return np.ones(len(block), bool)
+    allowed = freedom(fitter, block) * (1 + 5 / np.sqrt(block.counts))
+    noise = np.minimum(block.roughness, np.exp(usual.level))
+    most = np.minimum(noise * allowed, block.spread / _least_gain(fitter, block))
+    return _has_failed(fitted) | (fitted.cost > np.maximum(most, ROUNDING * block.spread))
+
+
+def judge(fitter: Fitter, block: Block, fitted: Fitted, usual: Usual) -> Verdict:
+    residuals = fitter.residuals(block, fitted.theta)
+    left = fitted.cost if fitter.loss is SQUARES else np.einsum("ij,ij->i", residuals, residuals)
+    if fitter.loss is POISSON:  # Anscombe's transform makes the noise of counts about even and normal.
+        residuals = np.sqrt(block.y + 0.375) - np.sqrt(np.maximum(block.y - residuals, 0) + 0.375)
+    elif fitter.loss.tuning:
+        residuals = residuals.clip(-fitted.scale[:, None], fitted.scale[:, None])
+        left = np.minimum(left, fitted.cost)
+    power, lagged, bump = found = np.empty((3, len(block)))
+    patterns.run(residuals, block.counts, found)
+
+    n, dof = block.counts, freedom(fitter, block)
+    correlated = np.arctanh(lagged / power) * np.sqrt(n)
+    # A likelihood ratio, less what the best of all the boxes gains on noise.
+    bumpy = np.sqrt(-dof * np.log1p(-bump / power) - 2 * np.log(2 * n))
+    costly = (np.log(fitted.cost / dof) - usual.level) / np.maximum(usual.scatter, np.sqrt(2 / dof))
+    misfit = np.fmax(np.fmax(correlated, bumpy), np.fmax(costly, 0))
+    exact = fitted.cost <= ROUNDING * block.spread
+    misfit[exact | (block.spread == 0)] = 0
+    misfit[~np.isfinite(fitted.cost)] = np.inf
+    missed = np.nan_to_num(left / block.spread * np.maximum(lagged, bump) / power, nan=np.inf)
+    weak = ~(left * _least_gain(fitter, block) < block.spread)
+    return Verdict(misfit, missed, (weak | _has_failed(fitted)) & ~exact, weak)

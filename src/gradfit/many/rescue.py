@@ -1,0 +1,150 @@
+"""Second chances for doubtful fits: other curves' solutions as starts, then the full search."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradfit.engine.threads import in_order, spans
+from gradfit.many.block import Block, evenly
+from gradfit.many.fitter import Fitted, Fitter
+from gradfit.many.judge import Usual, Verdict, freedom, judge
+from gradfit.many.templates import Templates
+
+RETRIES = 6  # The templates that a doubtful curve starts from.
+RETRIED_AT_ONCE, SEARCHED_AT_ONCE = 256, 8
+# Searching stops after this many rounds in a row that find nothing, unless few curves are left.
+PATIENCE, FEW = 4, 64
+FIRST_SEARCHES, ALL_SEARCHED = 4, 16
+HINT = 2.5  # The misfit from which a retry is worth its small price.
+
+
+def alarm_for(curves: int) -> float:
+    """The misfit that chance gives to none of so many curves."""
+    return max(HINT, math.sqrt(2 * math.log(max(curves, 1))) + 0.3)
+
+
+@dataclass(eq=False)
+class Rescue:
+    """Improves `fitted` in place. The worst fits go first, and each step ends once it no longer pays, so
+    that curves of pure noise, or a model that suits none of the curves, cost a bounded time."""
+
+    fitter: Fitter
+    block: Block
+    fitted: Fitted
+    usual: Usual
+    alarm: float
+    templates: Templates | None = None
+    workers: int | None = 1
+    tick: Callable[[], None] = lambda: None
+
+    def verdict(self, rows: np.ndarray) -> Verdict:
+        return judge(self.fitter, self.block.take(rows), self.fitted[rows], self.usual)
+
+    def _queues(self, rows: np.ndarray, alarm: float) -> list[np.ndarray]:
+        """The misfits by what they miss, and the other failures by the signal in their data."""
+        if not rows.size:
+            return [rows, rows]
+        verdict = self.verdict(rows)
+        misfit, signal = verdict.misfit > alarm, (self.block.spread / self.block.roughness)[rows]
+        kinds = (misfit, verdict.missed), (verdict.failed & ~misfit, signal)
+        return [rows[chosen][np.argsort(-rank[chosen], kind="stable")] for chosen, rank in kinds]
+
+    def offer(self, rows: np.ndarray, block: Block, starts: np.ndarray) -> np.ndarray:
+        """Fit from these starts and keep what is better. Returns where it is better by more than chance."""
+        new, old = self.fitter.solve(block, starts), self.fitted[rows]
+        margin = 1e-2 if self.fitter.loss.tuning else max(1e-9, 10 * self.fitter.tolerance)
+        settled = new.converged & ~old.converged
+        better = new.cost < old.cost * (1 + np.where(settled, margin, -margin))
+        self.fitted[rows[better]] = new[better]
+        return better & (freedom(self.fitter, block) * np.log(old.cost / new.cost) > 10)
+
+    def retry(self, rows: np.ndarray, templates: Templates, count: int = RETRIES) -> bool:
+        @np.errstate(all="ignore")
+        def attempt(span: tuple[int, int]) -> bool:
+            part = rows[slice(*span)]
+            block = self.block.take(part)
+            return any(
+                [self.offer(part, block, s).any() for s in templates.starts(self.fitter, block, count)]
+            )  # noqa: C419
+
+        size = max(1, 8192 // self.block.y.shape[1])
+        gained = any(list(in_order(attempt, spans(rows.size, size), self.workers)))
+        self.tick()
+        return gained
+
+    def _retry_while_it_pays(self, queue: np.ndarray, templates: Templates, count: int) -> np.ndarray:
+        """Returns the rows that were tried."""
+        done, size = 0, RETRIED_AT_ONCE if self.fitter.is_compiled else SEARCHED_AT_ONCE
+        while done < queue.size:
+            rows, done, size = queue[done : done + size], done + size, min(2 * size, 8192)
+            if not self.retry(rows, templates, count):
+                break
+        return queue[:done]
+
+    def search(self, rows: np.ndarray) -> np.ndarray:
+        """Returns the rows that gained much and now show a signal."""
+        starts = []
+        for row in rows:
+            starts.append(self.fitter.search(self.block, row))
+            self.tick()
+        gained = self.offer(rows, self.block.take(rows), np.array(starts))
+        return rows[gained & ~self.verdict(rows).weak]
+
+    def remember(self, rows: np.ndarray) -> Templates:
+        new = Templates.of(self.fitter, self.block.take(rows), self.fitted.theta[rows])
+        self.templates = new if self.templates is None else self.templates + new
+        return new
+
+    def run(self, rows: np.ndarray) -> None:
+        if self.templates is not None:
+            for queue in self._queues(rows, HINT):
+                self._retry_while_it_pays(queue, self.templates, RETRIES)
+        for queue in self._queues(rows, self.alarm):
+            idle, patience = 0, PATIENCE if queue.size > FEW else FEW
+            while queue.size and idle < patience:
+                gained, queue = self.search(queue[:SEARCHED_AT_ONCE]), queue[SEARCHED_AT_ONCE:]
+                idle = 0 if gained.size else idle + 1
+                if gained.size:  # What helped these may help others.
+                    tried = self._retry_while_it_pays(queue, self.remember(gained), 2)
+                    doubtful = np.isin(tried, np.concatenate(self._queues(tried, self.alarm)))
+                    queue = np.append(tried[doubtful], queue[tried.size :])
+
+
+def learn(fitter: Fitter, block: Block, started: bool, tick: Callable[[], None]) -> Rescue:
+    """Fit a few hundred curves with care, and make templates of the good fits."""
+    everyone = np.arange(len(block))
+    fitted = fitter.solve(block, fitter.given(block), project=not started)
+    rescue = Rescue(fitter, block, fitted, Usual(np.inf, 1.0), alarm_for(len(block)), tick=tick)
+    if not fitter.needs_starts:
+        return rescue
+    searched = everyone[:0]
+    if not started:
+        clearest = np.argsort(-np.nan_to_num(block.spread / block.roughness), kind="stable")
+        chosen = clearest[evenly(len(block) // 2, FIRST_SEARCHES)]
+        searched = everyone if len(block) <= ALL_SEARCHED else chosen
+        rescue.search(searched)
+        if (found := searched[np.isfinite(fitted.cost[searched])]).size:
+            rescue.retry(everyone, rescue.remember(found), 3 if fitter.is_compiled else 1)
+    rescue.usual = Usual.of(fitter, block, fitted)
+    _remember_the_good(rescue, everyone)
+    if not started and rescue.templates is not None and fitter.is_compiled:
+        rescue.retry(everyone, rescue.templates, 3)
+    rescue.run(np.setdiff1d(everyone, searched))
+    rescue.usual = Usual.of(fitter, block, fitted)
+    _remember_the_good(rescue, everyone)
+    return rescue
+
+
+def _remember_the_good(rescue: Rescue, rows: np.ndarray) -> None:
+    """Where few fits are sound, as with a model that is only roughly right, the best half will do."""
+    verdict = rescue.verdict(rows)
+    good = ~verdict.failed & (verdict.misfit <= rescue.alarm)
+    if 4 * good.sum() < (~verdict.weak).sum() or not good.any():
+        usable = np.isfinite(rescue.fitted.cost) & (~verdict.weak | verdict.weak.all())
+        if usable.any():
+            good |= usable & (verdict.missed <= np.median(verdict.missed[usable]))
+    if good.any():
+        rescue.templates = None
+        rescue.remember(rows[good])

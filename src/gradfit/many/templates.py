@@ -1,0 +1,63 @@
+"""Starts from curves that are already fitted: each curve takes those of the ones that look most like it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradfit.many.block import Block
+from gradfit.many.fitter import Fitter
+from gradfit.many.kernels import outlines
+
+MOST_BINS, MOST_TEMPLATES = 128, 512
+
+
+def _shapes(fitter: Fitter, block: Block) -> np.ndarray:
+    """Each curve's outline at unit length, less what the model's polynomial background could draw."""
+    y = block.y
+    if fitter.loss.tuning and y.shape[1] > 2:  # A running median of three, against spikes.
+        low, high = np.fmin(y[:, :-2], y[:, 2:]), np.fmax(y[:, :-2], y[:, 2:])
+        y = np.column_stack([y[:, 0], y[:, 1:-1].clip(low, high), y[:, -1]])
+    shapes = np.empty((len(block), min(y.shape[1], MOST_BINS)))
+    outlines.run(y, block.places, block.counts, shapes)
+    terms = min(max(1, len(fitter.layout.coefficients)), 4, shapes.shape[1])
+    for basis in np.linalg.qr(np.vander(np.linspace(-1, 1, shapes.shape[1]), terms, increasing=True))[0].T:
+        shapes -= np.einsum("ij,j->i", shapes, basis)[:, None] * basis
+    lengths = np.sqrt(np.einsum("ij,ij->i", shapes, shapes))
+    shapes *= np.where(lengths > 0, 1 / lengths, 0)[:, None]
+    return shapes.astype(np.float32)
+
+
+@dataclass(eq=False)
+class Templates:
+    shapes: np.ndarray
+    extent: np.ndarray
+    theta: np.ndarray
+
+    @classmethod
+    def of(cls, fitter: Fitter, block: Block, theta: np.ndarray) -> "Templates":
+        return cls(_shapes(fitter, block), np.broadcast_to(block.extent, (len(block), 2)), theta.copy())
+
+    def __len__(self) -> int:
+        return len(self.theta)
+
+    def __add__(self, other: "Templates") -> "Templates":
+        """When there are too many, the first half stay and the others make way for newer ones."""
+        kept = np.arange(len(self) + len(other))
+        if kept.size > MOST_TEMPLATES:
+            kept = np.append(kept[: MOST_TEMPLATES // 2], kept[-MOST_TEMPLATES // 2 :])
+        parts = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Templates(*(np.concatenate(pair)[kept] for pair in parts))
+
+    def starts(self, fitter: Fitter, block: Block, count: int) -> list[np.ndarray]:
+        """Up to `count` tables of starts, from the nearest template on."""
+        # A product for each curve: one large product would wake the threads of the BLAS library.
+        likeness = (_shapes(fitter, block)[:, None] @ np.ascontiguousarray(self.shapes.T))[:, 0]
+        if len(block.extent) > 1 or np.ptp(self.extent, axis=0).any():
+            apart = sum(np.abs(block.extent[:, end, None] - self.extent[:, end]) for end in (0, 1))
+            likeness = likeness - np.nan_to_num(apart / np.ptp(block.extent, axis=1, keepdims=True))
+        tables = []
+        for _ in range(min(count, len(self))):
+            nearest = likeness.argmax(axis=1)
+            likeness[np.arange(len(block)), nearest] = -np.inf
+            tables.append(self.theta[nearest])
+        return tables
