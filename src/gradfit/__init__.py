@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from gradfit.fitting import fit
     from gradfit.many.fits import Fits
     from gradfit.many.fitting import fit_many
-    from gradfit.result import Result
+    from gradfit.result import Result, load
     from gradfit.solvers.descent import Descent
 
 # Each name is imported when it is first used, so that `gradfit --help` does not wait for Numba.
@@ -19,10 +19,11 @@ _HOMES = {
     "fit": "fitting",
     "fit_many": "many.fitting",
     "Fits": "many.fits",
+    "load": "result",
     "read": "data.files",
     "Result": "result",
 }
-__all__ = ["Descent", "Fits", "InputError", "Result", "fit", "fit_many", "read"]
+__all__ = ["Descent", "Fits", "InputError", "Result", "fit", "fit_many", "load", "read"]
 
 
 def __getattr__(name: str) -> Any:

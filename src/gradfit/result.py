@@ -1,7 +1,174 @@
-"""What `fit` returns: a fit that can also show and save itself."""
+"""What `fit` returns: a fit that can also show and save itself.
+
+Each view is imported when it is asked for, since a fit needs none of them and some are slow to load.
+"""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from gradfit.inference.fit import Fit
+from gradfit.report.extras import NO_EXTRAS, Extras
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from gradfit.report.tables import Summary
+
+FilePath = str | os.PathLike[str]
+Range = tuple[float | None, float | None] | None
 
 
 class Result(Fit):
-    pass
+    _extras: Extras = NO_EXTRAS
+
+    def including(
+        self,
+        *,
+        derive: str | Iterable[str] = (),
+        profile: bool = False,
+        bootstrap: int = 0,
+        folds: int = 0,
+        seed: int = 0,
+    ) -> Result:
+        """The same result, whose text, page, JSON and data frame also hold these.
+
+        Args:
+            derive: Formulas of the parameters, each with a name or without: "ratio = area2/area1".
+            profile: Profile-likelihood intervals.
+            bootstrap: Intervals from this many refits.
+            folds: The error of cross-validation with this many folds.
+            seed: Decides the resamples and the folds.
+        """
+        extras = Extras.of(self, derive, profile, bootstrap, folds, seed)
+        fuller = copy.copy(self)
+        vars(fuller)["_extras"] = extras
+        return fuller
+
+    def plot(
+        self,
+        path: FilePath | None = None,
+        *,
+        range: Range = None,
+        band: str | None = None,
+        log_x: bool | None = None,
+        log_y: bool = False,
+        title: str | None = None,
+        ax: Axes | None = None,
+    ) -> Figure:
+        """The points, the curve, its components and the residuals. No display is needed.
+
+        Args:
+            path: A .png, .svg or .pdf file to write.
+            range: The ends of the x axis. They may lie beyond the data, or descend.
+            band: "confidence", "prediction" or "both".
+            log_x: By default, x is logarithmic where it steps by factors, as doses do.
+            log_y: Zeros are shown apart on either axis, not dropped.
+            title: The default is the model, and "" is none.
+            ax: Matplotlib axes of your own to draw in, without the residuals.
+        """
+        from gradfit.report.figures import save_figure
+        from gradfit.report.plot import draw
+        from gradfit.report.style import picture_format
+        from gradfit.report.view import View
+
+        if path is not None:
+            picture_format(Path(path))
+        view = View.checked(len(self.data.variables), range, log_x, log_y, band)
+        figure = draw(self, view, title, path is not None, ax)
+        if path is not None:
+            save_figure(figure, path)
+        return figure
+
+    def report(
+        self,
+        path: FilePath,
+        *,
+        range: Range = None,
+        band: str | None = None,
+        log_x: bool | None = None,
+        log_y: bool = False,
+        title: str | None = None,
+    ) -> None:
+        """Write one HTML page that needs no network, with a zoomable plot. The options are those of `plot`."""
+        from gradfit.report.html import write_page
+        from gradfit.report.view import View
+
+        view = View.checked(len(self.data.variables), range, log_x, log_y, band)
+        write_page(self, self._summary(), view, title, path)
+
+    def plot_history(self, path: FilePath | None = None) -> Figure:
+        """The loss after each iteration or epoch."""
+        from gradfit.report.descent import plot_history
+
+        return plot_history(self, path)
+
+    def write_history(self, path: FilePath) -> None:
+        """Write the loss and the parameters after each iteration or epoch, as CSV."""
+        from gradfit.report.descent import write_history
+
+        write_history(self, path)
+
+    def animate(self, path: FilePath) -> None:
+        """Write an animation of the curve settling on the points."""
+        from gradfit.report.descent import animate
+
+        animate(self, path)
+
+    def save(self, path: FilePath) -> None:
+        """Write JSON from which `gradfit.load` restores this fit."""
+        from gradfit.inference import storage
+
+        storage.save(self, path)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints. A number that is not finite is None."""
+        from gradfit.report.record import as_dict
+
+        return as_dict(self, self._extras)
+
+    def to_json(self) -> str:
+        import json
+
+        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    def to_frame(self, table: str = "parameters", *, library: str | None = None) -> Any:
+        """The "parameters", "peaks" or "points" as a data frame: of pandas if it is there, else of Polars."""
+        from gradfit.report.record import as_frame
+
+        return as_frame(self, self._extras, table, library)
+
+    def _summary(self) -> Summary:
+        from gradfit.report.tables import summarise
+
+        return summarise(self, self._extras)
+
+    def __str__(self) -> str:
+        from gradfit.report.text import render
+
+        return render(self._summary())
+
+    def __repr__(self) -> str:
+        from gradfit.report.text import one_line
+
+        return one_line(self)
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        from gradfit.report.html import fragment
+
+        return fragment(self._summary())
+
+
+def load(path: FilePath) -> Result:
+    """A fit that `Result.save` or `gradfit fit --save` wrote."""
+    from gradfit.inference import storage
+
+    return storage.load(path, Result)

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 MODEL, DATA, READING, OUTPUT = "Model", "Columns and rows", "Ambiguous files", "Output"
 
 
-def option(flags: str, value: str | None, panel: str, text: str) -> Any:
-    return typer.Option(*flags.split(), metavar=value, help=text, rich_help_panel=panel)
+def option(flags: str, value: str | None, panel: str, text: str, **checks: Any) -> Any:
+    return typer.Option(*flags.split(), metavar=value, help=text, rich_help_panel=panel, **checks)
 
 
 Texts = list[str] | None

@@ -39,7 +39,12 @@ def literal(text: str, most: int = 80) -> dict[str, Any]:
     families = list(rcParams["font.family"])
     if not text.isascii():
         families += [name for name in WIDE_FONTS if name in font_manager.get_font_names()]
-    return {"text": shortened(printable(text), most), "parse_math": False, "usetex": False, "family": families}
+    return {
+        "text": shortened(printable(text), most),
+        "parse_math": False,
+        "usetex": False,
+        "family": families,
+    }
 
 
 def tidy(axes: Axes) -> None:

@@ -10,6 +10,7 @@ INK, GRID = "#444b54", "#eceef1"
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 TRAINING, TEST, CURVE, OUTLIER, BACKGROUND = "#5b6b7c", "#0072b2", "#d55e00", "#b0005a", "#8a8f98"
 PARTS = ("#009e73", "#e69f00", "#56b4e9", "#cc79a7", "#7b61b8", "#8c6d31")
+BAND_OPACITY = {"confidence": 0.3, "prediction": 0.13}
 
 
 def picture_format(path: Path) -> str:
@@ -22,3 +23,15 @@ def picture_format(path: Path) -> str:
 def shortened(text: str, most: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def marker_size(count: int) -> float:
+    """In points: smaller as the points get more."""
+    return min(max(11 / max(count, 1) ** 0.2, 1.5), 5.5)
+
+
+def part_name(label: str, is_peak: bool, count: int) -> str:
+    """A component's entry in the legend, which many share."""
+    if is_peak:
+        return "peaks" if count > 1 else "peak"
+    return label if count <= len(PARTS) else "components"

@@ -1,0 +1,142 @@
+"""`gradfit predict`: a saved fit at new x."""
+
+from __future__ import annotations
+
+import json as json_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gradfit.cli import options
+from gradfit.cli.options import DATA, OUTPUT, Texts, option
+from gradfit.cli.outputs import check_outputs, emit, tell
+from gradfit.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from gradfit.data.files import Table
+    from gradfit.result import Result
+
+Saved = Annotated[Path, typer.Argument(metavar="FIT", help="A file from `gradfit fit --save`.")]
+File = Annotated[str | None, typer.Argument(metavar="[FILE]", help="The new x; - is standard input.")]
+At = Annotated[Texts, option("--at", "X", DATA, "Instead of a file: values of x, such as 1.5,2,10.")]
+Band = Annotated[
+    str | None, option("--band", "KIND", OUTPUT, "Add 95 % limits: confidence, prediction or both.")
+]
+Out = Annotated[Path | None, option("--out", "FILE", OUTPUT, "Write here instead of to standard output.")]
+
+
+def predict(
+    saved: Saved,
+    file: File = None,
+    at: At = None,
+    x: options.XColumns = None,
+    window: options.Window = None,
+    where: options.Where = None,
+    band: Band = None,
+    out: Out = None,
+    json: options.Json = False,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    dayfirst: options.DayFirst = None,
+    table: options.TableNumber = None,
+) -> None:
+    """Apply a saved fit to new x, and print the predictions as CSV."""
+    if (file is None) == (not at):
+        raise InputError("Say where to predict, with either a FILE or --at 1.5,2,10.")
+    check_outputs({"--out": out}, [saved, *filter(None, [file])])
+
+    from gradfit.output import replacing
+    from gradfit.report.view import bands_named
+    from gradfit.result import load
+
+    kinds, result = bands_named(band), load(saved)
+    if file is None:
+        places = _typed(result, at)
+    else:
+        places = _from_table(
+            result, options.read_table(file, sheet, decimal, dayfirst, table), x, window, where
+        )
+    found = {"y": result.predict(places)}
+    for kind in sorted(kinds):
+        found[f"{kind}_low"], found[f"{kind}_high"] = result.band(places, kind)
+    columns = {f"{name}_" if name in found else name: values for name, values in places.items()} | found
+    text = _as_json(result.model, columns) if json else _as_csv(columns)
+    if out is None:
+        return emit(text)
+    with replacing(out) as draft:
+        draft.write_text(text + "\n", encoding="utf-8")
+    return None
+
+
+def _typed(result: Result, at: Texts) -> dict[str, np.ndarray]:
+    import numpy as np
+
+    name, *others = result.data.variables
+    if others:
+        raise InputError(
+            f"--at gives one variable, but the fit has {name}, {', '.join(others)}. Give a FILE."
+        )
+    texts = options.names(at)
+    try:
+        if name in result.data.clocks and result.data.clocks[name].origin and "-" in "".join(texts)[1:]:
+            return {name: np.array(texts, "datetime64[us]")}
+    except ValueError:
+        raise InputError("In --at: write dates as 2024-01-31 or 2024-01-31T12:30.") from None
+    return {name: np.array([options.number("--at", text) for text in texts])}
+
+
+def _from_table(
+    result: Result, table: Table, x: Texts, window: str | None, where: Texts
+) -> dict[str, np.ndarray]:
+    """The columns are those named, else those headed as in the fit, else the one that a fit would take."""
+    from gradfit.data.files import select
+
+    variables, label = result.data.variables, result.data.x_label
+    if x and len(x) != len(variables):
+        raise InputError(
+            f"The fit has the variables {', '.join(variables)}. Give --x once for each, in order."
+        )
+    if not x and len(variables) == 1:
+        x = [name for name in (label, *variables) if table.named(name)][:1]
+    elif not x:
+        headings = (names for names in (variables, label.split(", ")) if len(names) == len(variables))
+        x = next((list(names) for names in headings if all(map(table.named, names))), None)
+        if x is None:
+            raise table.error(f"the fit needs the columns {label}. Choose them in that order with --x.")
+    chosen = select(table, x=x or None, window=window, where=where or (), need_y=False)
+    if chosen.x_label == "row" and not x:
+        raise table.error("no column holds numbers or dates to predict at.")
+    for note in chosen.notes:
+        tell(note)
+    return dict(zip(variables, chosen.x.values(), strict=True))
+
+
+def _plain(values: np.ndarray) -> np.ndarray:
+    """Dates as ISO text, and durations as seconds."""
+    import numpy as np
+
+    if values.dtype.kind == "M":
+        return np.datetime_as_string(
+            values, "s" if (values == values.astype("datetime64[s]")).all() else "us"
+        )
+    return values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values
+
+
+def _as_csv(columns: dict[str, np.ndarray]) -> str:
+    import polars
+
+    return polars.DataFrame({name: _plain(values) for name, values in columns.items()}).write_csv().rstrip()
+
+
+def _as_json(model: str, columns: dict[str, np.ndarray]) -> str:
+    import numpy as np
+
+    lists: dict[str, Any] = {}
+    for name, values in zip(columns, map(_plain, columns.values()), strict=True):
+        lists[name] = (
+            np.where(np.isfinite(values), values, np.array(None)) if values.dtype.kind == "f" else values
+        ).tolist()
+    return json_module.dumps({"model": model} | lists, allow_nan=False)

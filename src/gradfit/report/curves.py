@@ -1,0 +1,145 @@
+"""The lines of a plot: the fitted curve, its components and its bands."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.inference.fit import Fit
+from gradfit.models.functions import compute
+from gradfit.models.model import Component
+from gradfit.report.sampling import VISIBLE, traced
+from gradfit.report.view import Axis
+
+# Where a peak is sampled, in widths from its apex: finely at the top, and out into the tails.
+ACROSS_A_PEAK = np.sinh(np.linspace(-2.5, 2.5, 41)) / 2
+
+
+class Apex(NamedTuple):
+    number: str
+    x: float
+    y: float  # Of the whole curve, which a peak's number should clear.
+    sign: int
+
+
+class Part(NamedTuple):
+    """A component, standing on the background, over the stretch where it shows."""
+
+    label: str
+    x: np.ndarray
+    y: np.ndarray
+    base: np.ndarray
+    is_peak: bool
+    apex: Apex | None
+
+
+@dataclass
+class Curves:
+    x: np.ndarray  # As placed on the axis. NaN is a break.
+    y: np.ndarray
+    name: str = "fit"
+    background: np.ndarray | None = None
+    parts: list[Part] = field(default_factory=list)
+    bands: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+    @property
+    def extremes(self) -> list[np.ndarray]:
+        """The values that the vertical axis should take in."""
+        background = [part.base for part in self.parts if part.is_peak]
+        return [self.y, *background, *(end for band in self.bands.values() for end in band)]
+
+    def above(self, least: float) -> "Curves":
+        """For a logarithmic axis, on which a line to zero should leave the picture by its lower edge."""
+        return Curves(
+            self.x,
+            np.maximum(self.y, least),
+            self.name,
+            None if self.background is None else np.maximum(self.background, least),
+            [p._replace(y=np.maximum(p.y, least), base=np.maximum(p.base, least)) for p in self.parts],
+            {k: (np.maximum(low, least), np.maximum(high, least)) for k, (low, high) in self.bands.items()},
+        )
+
+
+def curves_of(fit: Fit, across: Axis, up: Axis, bands: tuple[str, ...], landmarks: np.ndarray) -> Curves:
+    if len(fit.data.variables) > 1:
+        diagonal, _ = traced(lambda x: x, across, up, np.empty(0))
+        return Curves(diagonal, diagonal, "perfect agreement")
+    x, y = _curve(fit, across, up, landmarks)
+    curves = Curves(across.place(x), y, bands={kind: fit.band(x, kind) for kind in bands})
+    _add_components(fit, curves, x, across, up)
+    return curves
+
+
+def _curve(fit: Fit, across: Axis, up: Axis, landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if fit.curve.model.opaque and (at_data := _at_the_data_only(fit)):
+        return at_data
+    values = fit.curve.named(fit.solution.theta)
+    roles = (peak.names for peak in fit.curve.model.peaks)
+    around_peaks = [values[own["center"]] + values[own["fwhm"]] * ACROSS_A_PEAK for own in roles]
+    # In a formula, any parameter may be the place of a narrow feature.
+    x, y = traced(
+        _predictor(fit), across, up, np.concatenate([landmarks, list(values.values()), *around_peaks])
+    )
+    if across.floor and across.floor_label == "0":
+        return np.append([0, np.nan], x), np.append([fit.predict(np.zeros(1))[0], np.nan], y)
+    return x, y
+
+
+def _predictor(fit: Fit) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda x: fit.curve.predict(fit.solution.theta, x[np.newaxis])
+
+
+def _at_the_data_only(fit: Fit) -> tuple[np.ndarray, np.ndarray] | None:
+    """For a function that needs the data's own x, such as a convolution."""
+    points = fit.data.points
+    x, y = points.x[0], fit.solution.problem.on(points).predict(fit.solution.theta)
+    some = np.unique(np.geomspace(1, len(x), 24).astype(int)) - 1  # Unevenly spaced, unlike most data.
+    try:
+        if np.allclose(_predictor(fit)(x[some]), y[some], rtol=0, atol=VISIBLE * np.ptp(y)):
+            return None
+    except Exception:  # The user's function may object in any way.
+        pass
+    order = np.argsort(x)
+    return x[order], y[order]
+
+
+def _split(fit: Fit) -> tuple[list[Component], list[Component]]:
+    """The components to draw, and those that make up the background."""
+    model = fit.curve.model
+    shown = list(model.peaks) or [part for part in model.components if part.node.varies]
+    # The terms of a polynomial, or a lone term beside a constant, say nothing by themselves.
+    written_out = fit.curve.layout.is_linear and all(part.kind == "formula" for part in model.components)
+    if len(model.components) < 2 or (not model.peaks and (len(shown) < 2 or written_out)):
+        return [], []
+    drawn = {id(part) for part in shown}
+    return shown, [part for part in model.components if id(part) not in drawn]
+
+
+def _add_components(fit: Fit, curves: Curves, x: np.ndarray, across: Axis, up: Axis) -> None:
+    shown, background = _split(fit)
+    values = fit.curve.named(fit.solution.theta)
+
+    def total(parts: list[Component], at: np.ndarray) -> np.ndarray:
+        leaves = values | {fit.data.variables[0]: at}
+        return sum((compute(part.node, leaves) for part in parts), 0 * at)
+
+    base = total(background, x)
+    curves.background = base if background else None
+    for part in shown:
+        own, apex = total([part], x), None
+        size = np.abs(own)
+        rows = np.flatnonzero(size > (0 if up.log else VISIBLE * (up.high - up.low) / 2))
+        if not rows.size:
+            continue
+        if fit.curve.model.peaks:
+            center = values[part.names["center"]]
+            if across.low <= center <= across.high:
+                top = float(np.interp(center, x[np.isfinite(x)], curves.y[np.isfinite(x)]))
+                apex = Apex(part.number, center, top, 1 if values[part.names["height"]] > 0 else -1)
+        span = slice(max(rows[0] - 1, 0), rows[-1] + 2)
+        curves.parts.append(
+            Part(
+                part.label, curves.x[span], (own + base)[span], base[span], bool(fit.curve.model.peaks), apex
+            )
+        )

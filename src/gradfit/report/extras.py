@@ -1,0 +1,49 @@
+"""What a report holds only on request."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from gradfit.errors import InputError
+from gradfit.inference.fit import Estimate, Fit
+
+Intervals = Mapping[str, tuple[float, float]]
+
+_NAMED_FORMULA = re.compile(r"\s*(?:(\w+)\s*=(?!=))?(.*)", re.DOTALL)
+
+
+def named_formulas(texts: str | Iterable[str]) -> dict[str, str]:
+    """From "ratio = a/b", or from a bare formula, which is then its own name."""
+    found: dict[str, str] = {}
+    for text in [texts] if isinstance(texts, str) else texts:
+        match = _NAMED_FORMULA.fullmatch(text)
+        assert match
+        name, formula = match[1] or match[2].strip(), match[2].strip()
+        if found.setdefault(name, formula) != formula:
+            raise InputError(f"Two derived values are called {name!r}. Rename one.")
+    return found
+
+
+@dataclass(frozen=True)
+class Extras:
+    derived: Mapping[str, Estimate] = field(default_factory=dict)
+    intervals: Mapping[str, Intervals] = field(default_factory=dict)  # By method.
+    folds: int = 0
+    validation_rmse: float | None = None
+
+    @classmethod
+    def of(
+        cls, fit: Fit, derive: str | Iterable[str], profile: bool, bootstrap: int, folds: int, seed: int
+    ) -> "Extras":
+        derived = {name: fit.derive(formula) for name, formula in named_formulas(derive).items()}
+        intervals: dict[str, Intervals] = {}
+        if profile:
+            intervals["profile"] = fit.profile()
+        if bootstrap:
+            intervals["bootstrap"] = (
+                fit.bootstrap(seed=seed) if bootstrap is True else fit.bootstrap(bootstrap, seed)
+            )
+        return cls(derived, intervals, folds, fit.cross_validate(folds, seed).rmse if folds else None)
+
+
+NO_EXTRAS = Extras()

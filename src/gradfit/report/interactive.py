@@ -1,0 +1,143 @@
+"""A scene as the JSON that plotly.js draws."""
+
+import math
+from base64 import b64encode
+from collections.abc import Iterator
+from html import escape
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from gradfit.errors import printable
+from gradfit.report import style
+from gradfit.report.curves import Curves
+from gradfit.report.rounding import significant
+from gradfit.report.scene import Detail, Dots, Scene
+from gradfit.report.view import Axis
+
+# Many points are kept whole, since the reader may zoom in.
+DETAIL = Detail(whole=100_000, cells=(600, 250))
+
+Json = dict[str, Any]
+
+
+def figure_of(scene: Scene) -> Json:
+    below = {"yaxis": "y2", "showlegend": False}
+    data = [
+        *_bands(scene.curves),
+        *_parts(scene.curves),
+        *(_dots(dots, scene.count) for dots in scene.main.dots),
+        *(_dots(dots, scene.count) | below for dots in scene.residuals.dots),
+        _line(scene.curves.name, scene.curves.x, scene.curves.y, color=style.CURVE, width=2),
+    ]
+    layout = {
+        "xaxis": _axis(scene.across) | {"anchor": "y2"},
+        "yaxis": _axis(scene.main.axis) | {"domain": [0.28, 1]},
+        "yaxis2": _axis(scene.residuals.axis) | {"domain": [0, 0.23], "zeroline": True},
+        "legend": {
+            "orientation": "h",
+            "x": 0,
+            "y": 1.01,
+            "yanchor": "bottom",
+            "traceorder": "normal",
+            "tracegroupgap": 0,
+        },
+        "margin": {"l": 70, "r": 10, "t": 50, "b": 50},
+        "font": {"family": "system-ui, sans-serif", "size": 13, "color": style.INK},
+        "hovermode": "closest",
+    }
+    config = {
+        "responsive": True,
+        "displaylogo": False,
+        "showSendToCloud": False,
+        "modeBarButtonsToRemove": ["select2d", "lasso2d", "autoScale2d"],
+        "doubleClick": "reset",
+    }
+    return {"data": data, "layout": layout, "config": config}
+
+
+def _text(text: str) -> str:
+    """Plotly reads a little HTML in its labels, links included."""
+    return escape(style.shortened(printable(text), 100), quote=False)
+
+
+def _array(values: np.ndarray) -> Json:
+    """Binary, which is exact and compact, and unlike JSON can hold NaN."""
+    return {"dtype": "f8", "bdata": b64encode(values.astype("<f8").tobytes()).decode()}
+
+
+def _axis(axis: Axis) -> Json:
+    look = {
+        "title": {"text": _text(axis.label)},
+        "type": "log" if axis.log else "linear",
+        "range": [math.log10(end) if axis.log else end for end in axis.limits],
+        "exponentformat": "power",
+        "hoverformat": ".8~g",
+        "automargin": True,
+        "ticks": "outside",
+        "showline": True,
+        "zeroline": False,
+        "zerolinecolor": style.CURVE,
+        "linecolor": style.INK,
+        "gridcolor": style.GRID,
+    }
+    if axis.floor:
+        ticks = axis.ticks()
+        labels = [axis.floor_label, "//", *map(significant, ticks)]
+        look |= {"tickvals": [axis.floor, axis.gap[0], *ticks], "ticktext": labels}
+    return look
+
+
+def _trace(name: str, x: np.ndarray, y: np.ndarray, **look: Any) -> Json:
+    return {
+        "type": "scatter",
+        "name": _text(name),
+        "legendgroup": _text(name),
+        "x": _array(x),
+        "y": _array(y),
+    } | look
+
+
+def _line(name: str, x: np.ndarray, y: np.ndarray, **look: Any) -> Json:
+    return _trace(name, x, y, mode="lines", line=look)
+
+
+def _area(name: str, x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str, opacity: float) -> Json:
+    keep = np.isfinite(x + low + high)
+    outline = np.append(x[keep], x[keep][::-1]), np.append(high[keep], low[keep][::-1])
+    look = {"fill": "toself", "fillcolor": f"{colour}{round(255 * opacity):02x}", "hoverinfo": "skip"}
+    return _line(name, *outline, width=0) | look
+
+
+def _dots(dots: Dots, count: int) -> Json:
+    symbol = {style.OUTLIER: "x", style.TEST: "diamond"}.get(dots.colour, "circle")
+    size = 1.7 * style.marker_size(count) + 2 * (dots.colour == style.OUTLIER)
+    trace = _trace(
+        dots.name,
+        dots.x,
+        dots.y,
+        mode="markers",
+        marker={"color": dots.colour, "size": size, "symbol": symbol},
+    )
+    if dots.sigma is not None:
+        trace["error_y"] = {"array": _array(dots.sigma), "color": dots.colour, "thickness": 1, "width": 0}
+    return trace
+
+
+def _bands(curves: Curves) -> Iterator[Json]:
+    for kind, (low, high) in curves.bands.items():
+        yield _area(f"95 % {kind} band", curves.x, low, high, style.CURVE, style.BAND_OPACITY[kind])
+
+
+def _parts(curves: Curves) -> Iterator[Json]:
+    listed = set()
+    for part, colour in zip(curves.parts, cycle(style.PARTS)):
+        name = style.part_name(part.label, part.is_peak, len(curves.parts))
+        if part.is_peak:
+            yield _area(name, part.x, part.base, part.y, colour, 0.16) | {"showlegend": False}
+        look = {"showlegend": name not in listed, "text": _text(part.label), "hoverinfo": "x+y+text"}
+        yield _line(name, part.x, part.y, color=colour, width=1.2) | look
+        listed.add(name)
+    if curves.background is not None:
+        yield _line("background", curves.x, curves.background, color=style.BACKGROUND, width=1.2, dash="dash")

@@ -1,0 +1,108 @@
+"""A fit as plain data, with every digit: for JSON and for data frames."""
+
+import math
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from gradfit.errors import InputError, unknown
+from gradfit.inference.fit import Estimate, Fit
+from gradfit.report.extras import Extras
+
+PEAK_VALUES = ("center", "height", "fwhm", "area")
+
+
+def _finite(value: float | None) -> float | None:
+    """Strict JSON has no infinity and no NaN."""
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def _entry(estimate: Estimate) -> dict[str, Any]:
+    interval = [_finite(end) for end in estimate.interval]
+    return {"value": _finite(estimate.value), "stderr": _finite(estimate.stderr), "interval": interval}
+
+
+def as_dict(fit: Fit, extras: Extras) -> dict[str, Any]:
+    parameters = {name: _entry(estimate) for name, estimate in fit.params.items()}
+    for method, intervals in extras.intervals.items():
+        for name in intervals.keys() & parameters.keys():
+            parameters[name][method] = [_finite(end) for end in intervals[name]]
+    measures = ("rss", "rmse", "test_rmse", "reduced_chi2", "r_squared", "aic", "bic")
+    validation = {"folds": extras.folds, "rmse": _finite(extras.validation_rmse)}
+    return {
+        "model": fit.model,
+        "converged": fit.converged,
+        "parameters": parameters,
+        "peaks": [{"shape": p.shape} | {n: _entry(getattr(p, n)) for n in PEAK_VALUES} for p in fit.peaks],
+        "derived": {name: _entry(estimate) for name, estimate in {**fit.derived, **extras.derived}.items()},
+        **{name: _finite(getattr(fit, name)) for name in measures},
+        "cross_validation": validation if extras.folds else None,
+        "n_train": fit.n_train,
+        "n_test": fit.n_test,
+        "n_dropped": int(fit.data.dropped),
+        "n_outliers": None if fit.outliers is None else int(np.count_nonzero(fit.outliers)),
+        "solver": fit.solution.solver,
+        "loss": fit.solution.problem.loss.name,
+        "iterations": len(fit.history),
+        "ranking": [{"model": rival.model, "behind": _finite(rival.behind)} for rival in fit.ranking],
+        "warnings": list(fit.warnings),
+        "notes": list(fit.notes),
+    }
+
+
+def _parameter_columns(fit: Fit, extras: Extras) -> dict[str, Any]:
+    estimates = {**fit.params, **fit.derived, **extras.derived}
+    columns: dict[str, Any] = {"name": list(estimates)}
+    columns["value"] = [estimate.value for estimate in estimates.values()]
+    columns["stderr"] = [estimate.stderr for estimate in estimates.values()]
+    columns["low"], columns["high"] = np.array([estimate.interval for estimate in estimates.values()]).T
+    for method, found in extras.intervals.items():
+        ends = np.array([found.get(name, (math.nan, math.nan)) for name in estimates]).T
+        columns[f"{method}_low"], columns[f"{method}_high"] = ends
+    return columns | {"derived": [name not in fit.params for name in estimates]}
+
+
+def _peak_columns(fit: Fit, _: Extras) -> dict[str, Any]:
+    columns: dict[str, Any] = {
+        "peak": np.arange(1, len(fit.peaks) + 1),
+        "shape": [p.shape for p in fit.peaks],
+    }
+    for name in PEAK_VALUES:
+        estimates = (getattr(peak, name) for peak in fit.peaks)
+        table = np.array([(e.value, e.stderr, *e.interval) for e in estimates]).reshape(-1, 4)
+        columns |= zip((name, f"{name}_stderr", f"{name}_low", f"{name}_high"), table.T, strict=True)
+    return columns
+
+
+def _point_columns(fit: Fit, _: Extras) -> dict[str, Any]:
+    points = fit.data.points
+    fitted = fit.solution.problem.on(points).predict(fit.solution.theta)
+    held_out = np.zeros(len(points), bool) if fit.is_test is None else fit.is_test.copy()
+    columns = {"y": points.y.copy(), "fit": fitted, "residual": points.y - fitted, "test": held_out}
+    if fit.outliers is not None:
+        columns["outlier"] = np.zeros(len(points), bool)
+        columns["outlier"][~held_out] = fit.outliers
+    variables = (f"{name}_" if name in columns else name for name in fit.data.variables)
+    return dict(zip(variables, points.x.copy(), strict=True)) | columns
+
+
+_FRAMES = {"parameters": _parameter_columns, "peaks": _peak_columns, "points": _point_columns}
+
+
+def as_frame(fit: Fit, extras: Extras, table: str, library: str | None) -> Any:
+    if table not in _FRAMES:
+        raise unknown("table", table, _FRAMES)
+    if library not in (None, "pandas", "polars"):
+        raise unknown("library", library, ["pandas", "polars"])
+    columns = _FRAMES[table](fit, extras)
+    if library != "polars" and find_spec("pandas"):
+        import pandas
+
+        frame = pandas.DataFrame(columns)
+        return frame if table == "points" else frame.set_index(next(iter(columns)))
+    if library == "pandas":
+        raise InputError("pandas is not installed. Install it, or ask for library='polars'.")
+    import polars
+
+    return polars.DataFrame(columns)

@@ -1,0 +1,147 @@
+"""What a report says, as plain strings. The terminal, the page and the notebook only lay it out."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.inference.fit import Estimate, Fit
+from gradfit.report.extras import Extras, Intervals
+from gradfit.report.record import PEAK_VALUES
+from gradfit.report.rounding import rounded, significant, span, with_margin
+
+MOST_PEAKS_IN_FULL = 10  # Of more peaks, the parameters do not repeat what the table of peaks shows.
+STRONG_CORRELATION, MOST_CORRELATIONS = 0.9, 5
+
+
+class Table(NamedTuple):
+    title: str
+    header: tuple[str, ...]  # Empty for a list of names and values.
+    rows: list[tuple[str, ...]]
+    numeric: tuple[bool, ...]  # For each column.
+
+
+class Summary(NamedTuple):
+    model: str
+    status: str
+    warnings: list[str]
+    tables: list[Table]
+    notes: list[str]
+
+
+def summarise(fit: Fit, extras: Extras) -> Summary:
+    left_out = _repeated(fit) if len(fit.peaks) > MOST_PEAKS_IN_FULL and not extras.intervals else set()
+    parameters = {name: estimate for name, estimate in fit.params.items() if name not in left_out}
+    derived = {name: estimate for name, estimate in fit.derived.items() if name not in left_out}
+    areas = {f"area{peak.number}" for peak in fit.curve.model.peaks}
+    derived = {name: estimate for name, estimate in derived.items() if name not in areas}
+    tables = [
+        _peaks(fit),
+        _estimates("Parameters", parameters, _remarks(fit), extras.intervals),
+        _estimates("Derived values", derived | dict(extras.derived), {}, {}),
+        Table("Quality of fit", (), list(_quality(fit, extras)), (False, True)),
+        _correlations(fit),
+        _ranking(fit),
+    ]
+    notes = list(fit.notes)
+    if left_out:
+        notes.append("The peaks' standard errors and derived widths are in the JSON and the data frame.")
+    return Summary(fit.model, _status(fit), list(fit.warnings), [t for t in tables if t.rows], notes)
+
+
+def _status(fit: Fit) -> str:
+    solver, loss = fit.solution.solver, fit.solution.problem.loss.name
+    outcome = "Converged" if fit.converged else "DID NOT CONVERGE"
+    method = f" with the {loss} loss" * (loss != "squares")
+    if solver != "lm":
+        method += f" after {len(fit.history):,} epoch{'s' * (len(fit.history) != 1)} of {solver}"
+    held_out = f", with {fit.n_test:,} more held out" if fit.n_test else ""
+    return f"{outcome}{method} on {fit.n_train:,} point{'s' * (fit.n_train != 1)}{held_out}."
+
+
+def _repeated(fit: Fit) -> set[str]:
+    roles = ((peak, role) for peak in fit.curve.model.peaks for role in (*PEAK_VALUES, *peak.derived))
+    return {role + peak.number for peak, role in roles}
+
+
+def _error(estimate: Estimate) -> float:
+    """What to round to. A parameter on a bound may have an interval but no standard error."""
+    low, high = estimate.interval
+    return estimate.stderr if 0 < estimate.stderr < math.inf else (high - low) / 4
+
+
+def _peaks(fit: Fit) -> Table:
+    mixed = len({peak.shape for peak in fit.peaks}) > 1
+    parts = {fit.params[part.names["center"]].value: part for part in fit.curve.model.peaks}
+    rows = []
+    for place, peak in enumerate(fit.peaks, 1):
+        # The number that its parameters carry, which differs from its place only if the user's names do.
+        number = parts[peak.center.value].number if len(parts) == len(fit.peaks) else ""
+        estimates = (getattr(peak, name) for name in PEAK_VALUES)
+        cells = (with_margin(e.value, e.interval, _error(e)) for e in estimates)
+        rows.append((f"{number or place}{f' {peak.shape}' * mixed}", *cells))
+    return Table("Peaks, with 95 % intervals", ("peak", *PEAK_VALUES), rows, (False, *[True] * 4))
+
+
+def _remarks(fit: Fit) -> dict[str, str]:
+    layout, (lows, highs) = fit.curve.layout, fit.solution.problem.bounds
+    remarks = {name: "not determined" for name, e in fit.params.items() if not math.isfinite(e.stderr)}
+    for name, value, low, high in zip(layout.free, fit.solution.theta, lows, highs, strict=True):
+        if value in (low, high):
+            remarks[name] = f"on its {'lower' if value == low else 'upper'} bound"
+    return remarks | dict.fromkeys(layout.fixed, "fixed") | {n: f"= {t}" for n, t in layout.ties.items()}
+
+
+def _estimates(
+    title: str, estimates: Mapping[str, Estimate], remarks: Mapping[str, str], others: Mapping[str, Intervals]
+) -> Table:
+    rows = []
+    for name, estimate in estimates.items():
+        error, remark = _error(estimate), remarks.get(name, "")
+        spans = (span(found[name], error) if name in found else "" for found in others.values())
+        stderr = rounded(estimate.stderr, estimate.stderr) if math.isfinite(estimate.stderr) else "none"
+        errors = (span(estimate.interval, error), *spans, stderr)
+        shown = ("",) * len(errors) if remark == "fixed" else errors
+        rows.append((name, rounded(estimate.value, error), *shown, remark))
+    header = ("name", "value", "95 % interval", *(f"by {method}" for method in others), "std. error", "")
+    return Table(title, header, rows, (False, *[True] * (len(header) - 2), False))
+
+
+def _quality(fit: Fit, extras: Extras) -> Iterator[tuple[str, str]]:
+    errors = {
+        "RMSE": fit.rmse,
+        "test RMSE": fit.test_rmse,
+        f"{extras.folds}-fold cross-validation RMSE": extras.validation_rmse,
+        "RSS" if fit.train.weights is None else "chi²": fit.rss,
+        "reduced chi²": fit.reduced_chi2,
+    }
+    yield from ((name, significant(value)) for name, value in errors.items() if value is not None)
+    if math.isfinite(fit.r_squared):
+        yield "R²", rounded(fit.r_squared, max(min(1 - fit.r_squared, 0.001), 1e-8))
+    yield from (
+        (n, f"{value:.1f}") for n, value in [("AIC", fit.aic), ("BIC", fit.bic)] if math.isfinite(value)
+    )
+    if fit.outliers is not None:
+        yield "outliers", f"{np.count_nonzero(fit.outliers):,}"
+
+
+def _correlations(fit: Fit) -> Table:
+    names, free = list(fit.params), np.isin(list(fit.params), fit.curve.free)
+    strength = np.triu(np.nan_to_num(np.abs(fit.correlation)), 1) * np.outer(free, free)
+    pairs = np.argwhere(strength >= STRONG_CORRELATION)
+    strongest = pairs[np.argsort(-strength[tuple(pairs.T)], kind="stable")[:MOST_CORRELATIONS]]
+    rows: list[tuple[str, ...]] = [
+        (f"{names[i]}, {names[k]}", f"{fit.correlation[i, k]:+.4f}") for i, k in strongest
+    ]
+    return Table("Strongest correlations", (), rows, (False, True))
+
+
+def _ranking(fit: Fit) -> Table:
+    rows: list[tuple[str, ...]] = [
+        (f"{rival.behind:.1f}" if abs(rival.behind) < 1e5 else significant(rival.behind, 2), rival.model)
+        for rival in fit.ranking
+        if rival.model != fit.model
+    ]
+    title = "Models compared (behind by over 10 is far; any can be given as the model)"
+    return Table(title, ("behind", "model"), [("chosen", fit.model), *rows] if rows else [], (True, False))
