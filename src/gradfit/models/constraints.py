@@ -1,7 +1,7 @@
 """What the user knows about the parameters: starts, bounds, fixed values, ties and shared values."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
@@ -42,6 +42,11 @@ class Constraints:
         """Every name that is mentioned."""
         tied = (parse_formula(text, ()).parameters for text in self.ties.values())
         return {*self.start, *self.bounds, *self.fixed, *self.ties, *self.share}.union(*tied)
+
+    def without(self, names: Collection[str]) -> "Constraints":
+        options = (self.start, self.bounds, self.fixed, self.ties)
+        kept: list[Any] = [{k: v for k, v in option.items() if k not in names} for option in options]
+        return Constraints(*kept[:4], share=tuple(name for name in self.share if name not in names))  # type: ignore[misc]
 
     def resolve(self, model: Model) -> "Constraints":
         """The same knowledge by the model's own names. A name with no number means that of every peak."""

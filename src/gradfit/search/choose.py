@@ -1,29 +1,18 @@
 """From a model with open choices to the one that is fitted."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 from gradfit.data.points import Points
+from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Terms
 from gradfit.models.losses import Loss
 from gradfit.models.model import Model, build_model
+from gradfit.search.families import choose_family, choose_numbers
+from gradfit.search.peaks.search import fit_peaks, is_peak
+from gradfit.search.ranking import Found, Rival
 from gradfit.search.single import best_fit
 from gradfit.solvers.problem import Problem
-from gradfit.solvers.solution import Solution
 
-
-class Rival(NamedTuple):
-    """A model that was considered. `behind` is on the scale of BIC: 0 for the choice, and over 10 is far."""
-
-    model: str
-    behind: float
-
-
-class Found(NamedTuple):
-    solution: Solution
-    notes: tuple[str, ...] = ()
-    ranking: Sequence[Rival] = ()
+__all__ = ["Found", "Rival", "search"]
 
 
 def search(
@@ -35,6 +24,16 @@ def search(
     seed: int,
 ) -> Found:
     if not isinstance(model, Model):
+        if model[0].kind == "auto":
+            return choose_family(variables, points, known, loss, seed)
+        if any(map(is_peak, model)) and len(variables) == 1:
+            return fit_peaks(model, variables, points, known, loss, seed)
+        if any(term.is_open for term in model):
+            if any(is_peak(term) and term.is_open for term in model):
+                raise InputError(
+                    "Peaks can be counted only along one variable. State the shape and the count, as in gaussians(2)."
+                )
+            return choose_numbers(model, variables, points, known, loss, seed)
         model = build_model(model, variables)
     resolved = known.resolve(model)
     return Found(*best_fit(Problem.of(model, resolved, points, loss), resolved.start, seed))

@@ -62,6 +62,15 @@ def sample_rows(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.
     )
 
 
+def correlation_of(values: np.ndarray) -> float:
+    return float(values[1:] @ values[:-1] / (values @ values or np.inf))
+
+
+def memory(correlation: float) -> float:
+    """By how much AR(1) noise is stronger over long stretches than its variance suggests."""
+    return (1 + correlation) / (1 - correlation)
+
+
 def looks_like_noise(residuals: np.ndarray) -> bool:
     """Whether neighbouring residuals are no more alike than chance would make them."""
     power = residuals @ residuals

@@ -1,0 +1,214 @@
+"""Choosing a degree, a number of decays or a whole family of curves."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gradfit.data.points import Points
+from gradfit.errors import InputError
+from gradfit.models.constraints import Constraints
+from gradfit.models.graph import parameter, variable
+from gradfit.models.language import Term, Terms, parse_model, text_of
+from gradfit.models.losses import SQUARES, Loss
+from gradfit.models.model import build_model
+from gradfit.search import features
+from gradfit.search.peaks.noise import with_noise_weights
+from gradfit.search.peaks.search import fit_peaks, is_peak
+from gradfit.search.peaks.whole import clear_sites
+from gradfit.search.ranking import Found, Rival, scores
+from gradfit.search.single import best_fit, for_search
+from gradfit.search.trials import MOST_ROUNDS, find_start
+from gradfit.solvers.local import THOROUGH, solve
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.solution import Solution
+
+MOST_POINTS = 100_000  # More would not change the choice.
+LADDERS = {
+    "poly": range(21),
+    "spline": (4, 5, 6, 8, 10, 13, 17, 22, 28, 36, 46, 60, 80, 110, 150, 200),
+    "exponential": range(1, 7),
+    "sine": range(1, 11),
+}
+# What `auto` tries besides peaks. Of two that fit alike, the earlier wins.
+FAMILIES = (
+    *("constant", "line", "poly(2)", "poly(3)", "poly(4)", "poly(5)", "poly(6)"),
+    *("exponential", "exponential + constant", "exponentials(2)", "exponentials(2) + constant"),
+    *(
+        "power_law",
+        "power_law + constant",
+        "michaelis_menten",
+        "logistic",
+        "logistic + constant",
+        "dose_response",
+    ),
+    *(
+        "sine",
+        "sine + constant",
+        "sine + line",
+        "sines(2) + constant",
+        "damped_sine",
+        "damped_sine + constant",
+    ),
+    *("gaussian", "gaussian + constant", "lorentzian + constant"),
+)
+NEED_POSITIVE_X = ("power_law", "michaelis_menten", "dose_response")
+
+
+class Tryouts:
+    """Models fitted to the same points by least squares, to be compared."""
+
+    def __init__(
+        self, points: Points, variables: tuple[str, ...], known: Constraints, loss: Loss, seed: int
+    ) -> None:
+        points = for_search(points, loss)
+        if len(points) > MOST_POINTS:
+            points = points.take(
+                features.sample_rows(features.interest(points.y), MOST_POINTS, np.random.default_rng(seed))
+            )
+        self.points = with_noise_weights(points, points.y) if len(variables) == 1 else points
+        self.variables, self.known, self.seed = variables, known, seed
+        self.solutions: list[Solution] = []
+        self.refusal: InputError | None = None
+
+    def enter(self, terms: Terms, rounds: int) -> Solution | None:
+        """None where the model does not suit the constraints, has too many parameters or is undefined."""
+        try:
+            model = build_model(terms, self.variables)
+            known = self.known.resolve(model)
+            problem = Problem.of(model, known, self.points)
+            if model.peaks:
+                solution = fit_peaks(
+                    terms, self.variables, self.points, self.known, SQUARES, self.seed
+                ).solution
+            elif (start := find_start(problem, known.start, self.seed, rounds)) is None:
+                return None
+            else:
+                solution = solve(
+                    problem,
+                    start,
+                    None if problem.curve.layout.is_linear else THOROUGH._replace(evaluations=60),
+                )
+        except InputError as error:
+            self.refusal = self.refusal or error
+            return None
+        if np.isfinite(solution.cost):
+            self.solutions.append(solution)
+        return solution
+
+    def ranked(self) -> list[tuple[Solution, float]]:
+        if not self.solutions:
+            raise self.refusal or InputError("None of the models is finite on this data.")
+        found = scores(self.solutions)
+        # A fit that runs away is some simpler model in disguise.
+        found += [0.0 if solution.converged else 10.0 for solution in self.solutions]
+        order = np.argsort(found, kind="stable")
+        return [
+            (self.solutions[k], float(found[k] - found[order[0]]) if k != order[0] else 0.0) for k in order
+        ]
+
+    def is_settled(self) -> bool:
+        """Whether the leader leaves only noise, with no bump in it."""
+        leader = self.ranked()[0][0]
+        if leader.cost <= 1e-26 * self.points.power:
+            return True
+        residuals = self.points.y - leader.problem.predict(leader.theta)
+        bumps = len(self.variables) == 1 and any(
+            clear_sites(self.points, residuals, sign) for sign in (1, -1)
+        )
+        return features.looks_like_noise(self.points.weigh(residuals)) and not bumps
+
+    def conclude(self, points: Points, loss: Loss) -> Found:
+        """Fit the leader to the real points, with the real loss."""
+        ranked = self.ranked()
+        leader = ranked[0][0]
+        known = self.known.resolve(leader.problem.curve.model)
+        problem = Problem.of(leader.problem.curve.model, known, points, loss)
+        start = problem.curve.from_user(leader.problem.curve.named(leader.theta))
+        if problem.curve.model.peaks:
+            problem = replace(problem, bounds=leader.problem.bounds)
+
+        def finder(easier: Problem, incumbent: np.ndarray | None) -> np.ndarray | None:
+            return (
+                start
+                if problem.curve.model.peaks
+                else find_start(easier, known.start, self.seed, incumbent=start)
+            )
+
+        solution, notes = best_fit(problem, known.start, self.seed, finder)
+        behind: dict[str, float] = {}
+        for rival, margin in ranked:
+            behind.setdefault(rival.problem.curve.model.text, margin)
+        return Found(solution, notes, [Rival(*entry) for entry in behind.items() if np.isfinite(entry[1])])
+
+
+def choose_numbers(
+    terms: Terms, variables: tuple[str, ...], points: Points, known: Constraints, loss: Loss, seed: int
+) -> Found:
+    """Raise each open number in turn until it has stopped paying for a while."""
+    tryouts = Tryouts(points, variables, known, loss, seed)
+    open_places = [k for k, term in enumerate(terms) if term.is_open]
+    current = tuple(term.counted(LADDERS[term.kind][0]) if term.is_open else term for term in terms)
+    for place in open_places * min(2, len(open_places)):
+        idle, linear = 0, terms[place].kind in ("poly", "spline")
+        for number in LADDERS[terms[place].kind]:
+            solution = tryouts.enter(
+                (*current[:place], terms[place].counted(number), *current[place + 1 :]), MOST_ROUNDS
+            )
+            if not tryouts.solutions:
+                continue
+            idle = 0 if solution is tryouts.ranked()[0][0] else idle + 1
+            # A polynomial may skip several powers.
+            if idle >= (2 if linear else 1) and (tryouts.is_settled() or idle >= (8 if linear else 2)):
+                break
+        current = tryouts.ranked()[0][0].problem.curve.model.terms
+    return tryouts.conclude(points, loss)
+
+
+def _families(points: Points) -> Iterator[Terms]:
+    for text in FAMILIES:
+        if points.extent[0] >= 0 or not text.startswith(NEED_POSITIVE_X):
+            yield parse_model(text)
+
+
+def plane(variables: Iterable[str]) -> Terms:
+    """A model that is linear in each of several variables."""
+    names = list(variables)
+    prefix = next(
+        p for p in ("b", "beta", "coefficient_") if not any(re.fullmatch(rf"{p}\d+", name) for name in names)
+    )
+    terms = [Term("formula", 1, parameter(f"{prefix}0"), f"{prefix}0")]
+    for k, name in enumerate(names, 1):
+        source = f"{prefix}{k}*{name if name.isidentifier() else f'`{name}`'}"
+        terms.append(Term("formula", 1, parameter(f"{prefix}{k}") * variable(name), source))
+    return tuple(terms)
+
+
+def choose_family(
+    variables: tuple[str, ...], points: Points, known: Constraints, loss: Loss, seed: int
+) -> Found:
+    tryouts = Tryouts(points, variables, known, loss, seed)
+    if len(variables) > 1:
+        tryouts.enter(plane(variables), 0)
+        return tryouts.conclude(points, loss)
+    for terms in _families(points):
+        tryouts.enter(terms, 2)
+    leader, shapes = tryouts.ranked()[0][0], []
+    if (
+        len(points) > 10
+        and np.ptp(points.x[0])
+        and (leader.problem.curve.model.peaks or leader.theta.size > 5 or not tryouts.is_settled())
+    ):
+        try:
+            solution, _, shapes = fit_peaks(
+                (Term("peaks", None),), variables, tryouts.points, known, SQUARES, seed
+            )
+            tryouts.solutions.append(solution)
+        except InputError:  # The constraints name parameters of another family.
+            pass
+    found = tryouts.conclude(points, loss)
+    if not shapes or shapes[0].model != found.solution.problem.curve.model.text:
+        return found
+    others = [rival for rival in found.ranking if rival.model not in {shape.model for shape in shapes}]
+    return found._replace(ranking=sorted([*shapes[:4], *others], key=lambda rival: rival.behind))

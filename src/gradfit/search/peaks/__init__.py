@@ -1,0 +1,1 @@
+"""Finding peaks: how many, where, of what shape and on what background."""

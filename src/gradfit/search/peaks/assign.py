@@ -1,0 +1,105 @@
+"""From the peaks that were found to a start for the user's own model, with its numbering and ties."""
+
+from itertools import combinations
+
+import numpy as np
+
+from gradfit.models.constraints import Constraints
+from gradfit.models.model import Model
+from gradfit.models.shapes import SHAPES
+from gradfit.search.peaks.spectrum import CENTER, EXTRA, Scene, Spectrum
+from gradfit.solvers.marquardt import Settings
+from gradfit.solvers.minimise import minimise_each
+from gradfit.solvers.problem import Problem
+
+_TRIAL = Settings(tolerance=1e-6, evaluations=40)
+
+
+def known_centres(model: Model, known: Constraints) -> dict[int, float]:
+    """By the peak's place in the model. `known` is resolved."""
+    middles = {
+        name: (low + high) / 2 for name, (low, high) in known.bounds.items() if np.isfinite(high - low)
+    }
+    if len({middles.get(peak.names["center"]) for peak in model.peaks}) == 1 and len(model.peaks) > 1:
+        middles = {}  # One range for all says nothing about any.
+    values = middles | dict(known.start) | dict(known.fixed)
+    return {
+        k: values[peak.names["center"]]
+        for k, peak in enumerate(model.peaks)
+        if peak.names["center"] in values
+    }
+
+
+def _first_order(peaks: np.ndarray, centres: dict[int, float]) -> list[int]:
+    """Each known centre takes the nearest peak, and the rest go from left to right."""
+    left, taken = np.argsort(peaks[:, CENTER]).tolist(), {}
+    for _, place, peak in sorted(
+        (abs(peaks[peak, CENTER] - centre), place, peak) for place, centre in centres.items() for peak in left
+    ):
+        if place not in taken and peak in left:
+            taken[place] = peak
+            left.remove(peak)
+    return [taken[place] if place in taken else left.pop(0) for place in range(len(peaks))]
+
+
+def start_from(problem: Problem, known: Constraints, spectrum: Spectrum, scene: Scene) -> np.ndarray:
+    """`known` is resolved against the problem's model."""
+    model, curve = problem.curve.model, problem.curve
+    background = {}
+    if spectrum.background:
+        base = spectrum.base_problem.curve
+        values = base.named(scene.base)
+        own = {name for peak in model.peaks for name in peak.names.values()}
+        background = dict(
+            zip(
+                (n for n in model.parameters if n not in own),
+                (values[n] for n in base.model.parameters),
+                strict=True,
+            )
+        )
+
+    def theta(order: list[int]) -> np.ndarray:
+        values = dict(background)
+        for peak, found in zip(model.peaks, scene.peaks[order].tolist(), strict=True):
+            extra = SHAPES[peak.kind].extra
+            found = (
+                found if peak.kind == spectrum.shape else found[:EXTRA] + ([extra.starts[0]] if extra else [])
+            )
+            values.update(zip(peak.names.values(), found, strict=True))
+        return curve.from_user(values).clip(*problem.bounds)
+
+    order = _first_order(scene.peaks, known_centres(model, known))
+    if peaks_are_alike(model, known):
+        return theta(order)
+    # Which peak plays which part now matters, so try exchanges for as long as they help.
+    best, lowest = theta(order), np.inf
+    for _ in range(len(order)):
+        orders = [order, order[::-1]]
+        for i, j in combinations(range(len(order)), 2):
+            if len(order) <= 8 or j == i + 1:
+                orders.append([order[j if k == i else i if k == j else k] for k in range(len(order))])
+        ends = minimise_each(problem, np.array([theta(other) for other in orders[:40]]), _TRIAL)
+        row = int(np.argmax(ends.cost <= ends.cost.min() * (1 + 1e-4)))
+        if not ends.cost[row] < lowest * (1 - 1e-4):
+            break
+        best, lowest, order = ends.theta[row], ends.cost[row], orders[row]
+        if row == 0:
+            break
+    return best
+
+
+def peaks_are_alike(model: Model, known: Constraints) -> bool:
+    """Whether the peaks could change places without breaking anything that the user asked for."""
+
+    def description(names: list[str]) -> tuple[object, ...]:
+        leaders = set(known.ties.values())
+        return tuple(
+            (
+                known.fixed.get(n),
+                known.bounds.get(n) if n not in known.ties and n not in leaders else None,
+                known.ties.get(n, n if n in leaders else None),
+            )
+            for n in names
+        )
+
+    return len({(peak.kind, description(list(peak.names.values()))) for peak in model.peaks}) <= 1

@@ -1,0 +1,154 @@
+"""What the noise is like, and so how much a change in the residuals is worth."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.data.points import Points
+from gradfit.search.features import correlation_of, looks_like_noise, memory, smoothed
+from gradfit.search.peaks.spectrum import EXTRA, FWHM, HEIGHT, Scene, Spectrum
+
+# No real peak has exactly its nominal shape. A misfit of this share of its height, all along its width,
+# counts as one standard deviation.
+SHAPE_TOLERANCE = 0.012
+BACKGROUND_TOLERANCE = 0.003  # Likewise for the background, as a share of the tallest peak.
+MOST_CORRELATION = 0.9
+
+
+def _bends(values: np.ndarray, lag: int = 1) -> np.ndarray:
+    """Second differences, which keep the noise and lose what is smooth."""
+    return values[2 * lag :] - 2 * values[lag:-lag] + values[: -2 * lag]
+
+
+def _robust_power(values: np.ndarray) -> float:
+    """The variance of the bulk: the mean of the lower 80 % of the squares, scaled to fit a Gaussian."""
+    squares, kept = values * values, max(1, round(0.8 * values.size))
+    return float(np.partition(squares, kept - 1)[:kept].mean()) / 0.4377 if values.size else 0.0
+
+
+def with_noise_weights(points: Points, residuals: np.ndarray) -> Points:
+    """Weights for noise that grows with the signal, as that of counts does, if the residuals show it."""
+    if points.weights is not None or len(points) < 40:
+        return points
+    level = smoothed(points.y, 3)
+    level = level - level.min() if level.min() > 0 else np.abs(level)
+    sizes, top = np.abs(_bends(residuals)), level.max()
+    high = np.flatnonzero(level[2:-2] >= np.quantile(level[2:-2], 0.8))
+    # Where the bends grow with their lag, they are the signal's own, and say nothing of noise.
+    if not (top > 0 and sizes.any()) or _robust_power(_bends(residuals, 2)[high]) > 6 * _robust_power(
+        sizes[high + 1]
+    ):
+        return points
+    stride = sizes.size // 5000 + 1
+    sizes, seen = sizes[::stride], level[1:-1:stride] / top
+    floors = np.geomspace(1e-5, 1, 11)
+    laws = [(0.5, floor) for floor in floors] + [(1.0, floor) for floor in floors[5:]]
+
+    def surprise(power: float, floor: float) -> float:
+        """By a heavy-tailed likelihood, as sharp peaks that are not yet fitted look like outliers."""
+        spread = (seen + floor) ** power
+        scaled = sizes / spread
+        usual = math.sqrt(_robust_power(scaled)) or scaled.mean()
+        return float(np.log(spread * usual).sum() + 2.5 * np.log1p((scaled / usual) ** 2 / 4).sum())
+
+    power, floor = min(laws, key=lambda law: surprise(*law))
+    if surprise(0, 1) - surprise(power, floor) < 12 + 0.01 * sizes.size:
+        return points
+    return replace(points, weights=(level / top + floor) ** -power)
+
+
+def without_lone_spikes(points: Points) -> Points:
+    """The points, less those that jump out alone, as a cosmic ray's does."""
+    y = points.y
+    if y.size < 20:
+        return points
+    jump = np.abs(y[2:-2] - (y[1:-3] + y[3:-1]) / 2)
+    around = np.ptp([y[:-4], y[1:-3], y[3:-1], y[4:]], axis=0)
+    lone = (jump > 6 * around) & (jump > 3 * math.sqrt(_robust_power(_bends(y)) or np.inf))
+    return points.take(~np.pad(lone, 2)) if lone.any() else points
+
+
+def slow_variance(residuals: np.ndarray) -> float:
+    """The noise's variance as a wide feature feels it, read from point to point, so that peaks that are
+    still missing do not count as noise."""
+    first, second = (_robust_power(_bends(residuals, lag)) for lag in (1, 2))
+    # Data that mostly repeats one value, as low counts do, has no bulk to measure.
+    first = first or float(np.mean(_bends(residuals) ** 2)) if residuals.size > 2 else 0.0
+    if residuals.size < 30 or second <= first * (1 + 5 / math.sqrt(residuals.size)):
+        return first / 6
+    correlation = min(max(correlation_of(residuals), 0.0), MOST_CORRELATION)
+    innovation = first * (1 + correlation) / (2 * (3 - correlation))
+    return innovation / (1 - correlation) ** 2
+
+
+class Judge(NamedTuple):
+    """Weighs one scene against another, in units of χ²."""
+
+    spectrum: Spectrum
+    floor: float  # The variance that rounding alone leaves.
+    penalty: float  # What a peak must gain.
+    ceiling: float = math.inf  # The noise's variance, where a richer scene has shown it.
+    outside: np.ndarray | float = 0.0  # The shape errors of peaks that are not in the scenes.
+
+    @classmethod
+    def of(cls, spectrum: Spectrum, n: int | None = None) -> "Judge":
+        """The penalty grows with the n places where noise could pass for a peak."""
+        points = spectrum.points
+        n = n or len(points)
+        penalty = 2 * math.log(n) + 10.5 + (len(spectrum.roles) - 3 - len(spectrum.known.share)) * 2.5
+        return cls(spectrum, 1e-24 * points.power / len(points) + 1e-300, penalty)
+
+    def is_plain(self, scene: Scene) -> bool:
+        """Whether nothing but white noise is left."""
+        return self.is_perfect(scene) or looks_like_noise(self.spectrum.points.weigh(scene.residuals))
+
+    def is_perfect(self, scene: Scene) -> bool:
+        return scene.cost <= self.floor * len(self.spectrum.points)
+
+    def freedom(self, scene: Scene) -> int:
+        return max(1, len(self.spectrum.points) - scene.peaks.size - scene.base.size)
+
+    def variance(self, scene: Scene) -> float:
+        residuals = self.spectrum.points.weigh(scene.residuals)
+        variance = scene.cost / self.freedom(scene)
+        if not self.is_plain(scene):
+            variance = min(variance * memory(min(correlation_of(residuals), 0.999)), slow_variance(residuals))
+        return max(min(variance, self.ceiling), self.floor)
+
+    def shape_errors(self, peaks: np.ndarray) -> np.ndarray:
+        """The variance that imperfect shapes add at each point. It spreads past a peak, as its tails do."""
+        x, variance = self.spectrum.x, np.zeros(len(self.spectrum.points))
+        for height, center, fwhm in peaks[:, :EXTRA].tolist():
+            low, high = np.searchsorted(x, (center - 6 * fwhm, center + 6 * fwhm))
+            envelope = SHAPE_TOLERANCE * height / (1 + ((x[low:high] - center) / fwhm) ** 2)
+            variance[low:high] += envelope**2 * np.maximum(fwhm / self.spectrum.spacing[low:high], 1)
+        return self.spectrum.points.weigh(self.spectrum.points.weigh(variance)) + self.outside
+
+    def background_errors(self, scene: Scene) -> np.ndarray | float:
+        """The variance that an imperfect background adds, as far as the residuals show one."""
+        if not len(scene) or self.is_plain(scene):
+            return 0.0
+        points, residuals = self.spectrum.points, self.spectrum.points.weigh(scene.residuals)
+        seen = max(0.0, _robust_power(residuals) - _robust_power(_bends(residuals)) / 6)
+        most = (
+            points.weigh(np.full(len(points), BACKGROUND_TOLERANCE * np.abs(scene.peaks[:, HEIGHT]).max()))
+            ** 2
+        )
+        return np.minimum(seen, most) * np.maximum(np.median(scene.peaks[:, FWHM]) / self.spectrum.spacing, 1)
+
+    def gains(self, poorer: Scene, richer: Scene) -> tuple[float, float]:
+        """How much better the richer scene fits: if shapes are only roughly right, and if they are exact."""
+        if not richer.cost < poorer.cost:
+            return 0.0, 0.0
+        points, variance = self.spectrum.points, self.variance(richer)
+        if self.is_plain(richer):  # With few points, the variance is itself uncertain.
+            excess = (poorer.cost - richer.cost) / (variance * self.freedom(richer))
+            variance *= excess / math.log1p(excess)
+        change = points.weigh(poorer.residuals) ** 2 - points.weigh(richer.residuals) ** 2
+        errors = np.minimum(
+            self.shape_errors(poorer.peaks), self.shape_errors(richer.peaks)
+        ) + self.background_errors(richer)
+        exact = (poorer.cost - richer.cost) / variance
+        return min(exact, float((change / (variance + errors)).sum())), exact

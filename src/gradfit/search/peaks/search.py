@@ -1,0 +1,229 @@
+"""Fitting a model with peaks in it, whatever it leaves open."""
+
+import re
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from gradfit.data.points import Points
+from gradfit.errors import InputError
+from gradfit.models.constraints import Constraints
+from gradfit.models.language import Term, Terms, parse_model
+from gradfit.models.losses import Loss
+from gradfit.models.model import Model, build_model
+from gradfit.models.shapes import SHAPES
+from gradfit.search.features import looks_like_noise
+from gradfit.search.peaks import whole
+from gradfit.search.peaks.assign import known_centres, peaks_are_alike, start_from
+from gradfit.search.peaks.compare import Candidate, Contest
+from gradfit.search.peaks.noise import with_noise_weights, without_lone_spikes
+from gradfit.search.peaks.spectrum import CENTER, FWHM, Scene
+from gradfit.search.ranking import Found
+from gradfit.search.single import best_fit, for_search
+from gradfit.search.tidy import in_order
+from gradfit.search.trials import find_start
+from gradfit.solvers.local import solve
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.solution import Solution
+
+BACKGROUNDS = ("line", "", "constant", "poly(2)", "poly(3)", "exponential + constant")
+OPEN_NUMBERS = {
+    "poly": (1, 0, 2, 3, 4, 5, 6),
+    "spline": (8, 5, 12, 18, 27, 40),
+    "exponential": (1, 2, 3),
+    "sine": (1, 2, 3),
+}
+ROLES = {role for shape in SHAPES.values() for role in shape.parameters}
+
+
+def is_peak(term: Term) -> bool:
+    return term.kind in SHAPES or term.kind == "peaks"
+
+
+def _backgrounds(terms: Terms, points: Points, sign: int) -> list[Terms]:
+    """The backgrounds to choose from, the one to begin with first."""
+    if [term.kind for term in terms] != ["peaks"]:
+        options = [
+            [t.counted(n) for n in OPEN_NUMBERS[t.kind]] if t.is_open else [t]
+            for t in terms
+            if not is_peak(t)
+        ]
+        return list(product(*options))[:12]
+    plain = [parse_model(text) if text else () for text in BACKGROUNDS]
+    if len(whole.clear_sites(points, points.y, sign)) <= whole.MOST_AT_ONCE:
+        return [*plain, *((Term("spline", n),) for n in (6, 9))]
+    return [*((Term("spline", n),) for n in (12, 8, 18, 27, 40) if 8 * n < len(points)), *plain[:3], plain[4]]
+
+
+def _general(known: Constraints, terms: Terms, variable: str) -> Constraints:
+    """What holds for every peak alike, and for the background. The search keeps to that much."""
+    ranges = dict(known.bounds) | {name: (value, value) for name, value in known.fixed.items()}
+    if sum(term.number or 2 for term in terms if is_peak(term)) == 1:
+        ranges = {
+            name.removesuffix("1") if name[:-1] in ROLES else name: ends for name, ends in ranges.items()
+        }
+    return Constraints(
+        start=known.start,
+        bounds=ranges,
+        share=tuple(role for role in known.share if role in ROLES and role != "center"),
+    )
+
+
+def _least_count(known: Constraints) -> int:
+    numbered = (re.fullmatch(r"([a-z]+)(\d{1,3})", name) for name in known.names)
+    return max((int(match[2]) for match in numbered if match and match[1] in ROLES), default=0)
+
+
+def _contest(
+    terms: Terms, points: Points, known: Constraints, variable: str, count: int | None, seed: int
+) -> tuple[Contest, Candidate]:
+    kinds = {term.kind for term in terms if is_peak(term)}
+    shapes = list(SHAPES) if "peaks" in kinds else list(kinds) if len(kinds) == 1 else ["pseudo_voigt"]
+    shapes = [s for s in shapes if ROLES.intersection(known.names) <= set(SHAPES[s].parameters)] or shapes
+    if np.ptp(points.x[0]) == 0:
+        raise InputError("Every point has the same x, so no peak can be placed. Check the choice of columns.")
+    low, high = known.bounds.get("height", (-np.inf, np.inf))
+    signs = [1] if low >= 0 else [-1] if high <= 0 else whole.likely_signs(points)
+    if len(terms) == 1 and terms[0].kind != "peaks" and low < 0 < high:
+        signs = [1 if points.y.max() >= -points.y.min() else -1]
+    points = without_lone_spikes(points)
+    if count is None:
+        points = with_noise_weights(points, points.y)
+    points = whole.binned(points, signs[0])
+    contest = Contest(points, _general(known, terms, variable), variable, count, seed)
+    return contest, contest.run(shapes, _backgrounds(terms, points, signs[0]), signs)
+
+
+def _stated(terms: Terms, best: Candidate) -> Terms:
+    """The user's terms, in their order, with every choice filled in."""
+    if [term.kind for term in terms] == ["peaks"]:
+        return best.terms or (Term("constant"),)
+    background, spare = (
+        iter(best.spectrum.background),
+        len(best.scene) - sum(t.number or 0 for t in terms if is_peak(t)),
+    )
+    still_open, stated = sum(is_peak(term) and term.number is None for term in terms), []
+    for term in terms:
+        if not is_peak(term):
+            stated.append(next(background))
+            continue
+        number = term.number
+        if number is None:
+            number = -(-spare // still_open)
+            spare, still_open = spare - number, still_open - 1
+        if number:
+            stated.append(
+                Term(best.spectrum.shape, number)
+                if term.kind == "peaks"
+                else term
+                if term.number
+                else term.counted(number)
+            )
+    return tuple(stated) or (Term("constant"),)
+
+
+def _start(
+    problem: Problem, known: Constraints, best: Candidate, seed: int, may_leave: bool
+) -> np.ndarray | None:
+    """`known` is resolved. With `may_leave`, peaks may lie outside the data or be wider than it."""
+    model, spectrum = problem.curve.model, best.spectrum
+    starts = [start_from(problem, known, spectrum, best.scene)]
+    if centres := known_centres(model, known):
+        # The user may know of a peak that is too weak to be found, so start from theirs as well.
+        peaks = best.scene.peaks.copy()
+        for centre in centres.values():
+            if not (np.abs(peaks[:, CENTER] - centre) < 0.5 * peaks[:, FWHM]).any():
+                unclaimed = np.abs(peaks[:, [CENTER]] - list(centres.values())).min(axis=1) / peaks[:, FWHM]
+                width, level = np.median(peaks[:, FWHM]), np.interp(centre, spectrum.x, best.scene.residuals)
+                peaks[np.argmax(unclaimed), :3] = best.sign * abs(level), centre, width
+        starts.append(start_from(problem, known, spectrum, replace(best.scene, peaks=peaks)))
+    constrained = not peaks_are_alike(model, known)
+    if len(starts) == 1 and not (may_leave and len(problem.curve.free) <= (16 if constrained else 7)):
+        return starts[0]
+    local = min((solve(problem, start) for start in starts), key=lambda solution: solution.cost)
+    if len(problem.curve.free) > 16 or (local.converged and looks_like_noise(problem.residuals(local.theta))):
+        return local.theta
+    return find_start(problem, known.start, seed, rounds=3, incumbent=local.theta)
+
+
+def _peak_table(model: Model, values: dict[str, float]) -> np.ndarray:
+    return np.array(
+        [[values[name] for name in list(peak.names.values())[:3]] for peak in model.peaks]
+    ).reshape(-1, 3)
+
+
+def _kept_in_shape(solution: Solution, start: np.ndarray, best: Candidate, is_open: bool) -> Solution:
+    """Set free, peaks can run off into a cancelling pair or a background. Then the search's limits stay on."""
+    problem, spectrum = solution.problem, best.spectrum
+    curve, table = problem.curve, _peak_table(problem.curve.model, problem.curve.named(solution.theta))
+    table[:, FWHM] = np.abs(table[:, FWHM])
+    low, high = problem.points.extent
+    astray = (
+        is_open
+        and (
+            (table[:, FWHM] > 1.3 * spectrum.widest)
+            | (np.abs(table[:, CENTER].clip(low, high) - table[:, CENTER]) > table[:, FWHM])
+        ).any()
+    )
+    found = Scene(table, best.scene.base, best.scene.residuals, solution.cost, np.empty(0))
+    if (
+        solution.converged
+        and not astray
+        and (len(table) < 2 and not is_open or spectrum.faults(found) <= spectrum.faults(best.scene))
+    ):
+        return solution
+    bounds, before = problem.bounds.copy(), _peak_table(curve.model, curve.named(start))
+    padded = np.pad(
+        np.column_stack([before[:, :FWHM], np.abs(before[:, FWHM])]), ((0, 0), (0, len(spectrum.roles) - 3))
+    )
+    for peak, *ends in zip(curve.model.peaks, *spectrum.limits(padded), strict=True):
+        for column, name in enumerate(list(peak.names.values())[:3]):
+            if name in curve.free:
+                index = curve.free.index(name)
+                bounds[:, index] = np.clip([ends[0][column], ends[1][column]], *bounds[:, index])
+    held = solve(replace(problem, bounds=bounds), start)
+    return in_order(held, {}) if held.converged or not solution.converged or astray else solution
+
+
+def fit_peaks(
+    terms: Terms, variables: tuple[str, ...], points: Points, known: Constraints, loss: Loss, seed: int
+) -> Found:
+    peak_terms, ranking = [term for term in terms if is_peak(term)], []
+    count = (
+        None
+        if any(term.number is None for term in peak_terms)
+        else sum(term.number or 0 for term in peak_terms)
+    )
+    best: Candidate | None = None
+    if any(term.is_open for term in terms):
+        easier = for_search(points, loss)
+        contest, best = _contest(terms, easier, known, variables[0], count, seed)
+        least = max(
+            _least_count(known),
+            sum(term.number or 0 for term in peak_terms) + (len(peak_terms) > 1 and count is None),
+        )
+        if len(best.scene) < least:
+            contest, best = _contest(terms, easier, known, variables[0], least, seed)
+        terms, ranking = _stated(terms, best), contest.ranking(best)
+        if not len(best.scene):
+            known = known.without(ROLES)
+    model = build_model(terms, variables)
+    resolved = known.resolve(model)
+    problem = Problem.of(model, resolved, points, loss)
+    if not model.peaks:
+        solution, notes = best_fit(problem, resolved.start, seed)
+        return Found(solution, (*notes, "No peak stands out of the noise."), ranking)
+    searched: list[tuple[np.ndarray | None, Candidate]] = []
+
+    def finder(easier: Problem, incumbent: np.ndarray | None) -> np.ndarray | None:
+        if incumbent is not None and (best or len(model.peaks) > 3):
+            return None
+        found = best or _contest(terms, easier.points, known, variables[0], count, seed)[1]
+        searched.append((_start(easier, resolved, found, seed, best is None), found))
+        return searched[-1][0]
+
+    solution, notes = best_fit(problem, resolved.start, seed, finder)
+    if searched and searched[0][0] is not None:
+        solution = _kept_in_shape(solution, searched[0][0], searched[0][1], count is None)
+    return Found(solution, notes, ranking)

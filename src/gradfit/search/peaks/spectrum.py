@@ -1,0 +1,193 @@
+"""Points, a peak shape and a background, on which any set of peaks can be fitted."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.data.points import Points
+from gradfit.models.constraints import UNBOUNDED, Constraints
+from gradfit.models.language import Term, Terms
+from gradfit.models.model import build_model
+from gradfit.models.shapes import SHAPES
+from gradfit.solvers.curve import Curve
+from gradfit.solvers.marquardt import Settings
+from gradfit.solvers.minimise import minimise_each
+from gradfit.solvers.problem import Problem
+
+HEIGHT, CENTER, FWHM, EXTRA = range(4)
+GLANCE = Settings(tolerance=1e-3, evaluations=7, damping=3e-3)
+SETTLE = Settings(tolerance=1e-6, evaluations=60)
+NARROWEST = 1.2  # In spacings of x. Anything narrower touches one point only.
+WIDEST = 0.75  # As a share of the range of x. Anything wider cannot be told from a background.
+
+
+@dataclass(eq=False)
+class Scene:
+    peaks: np.ndarray  # A row for each: height, center, fwhm and the shape's own parameter.
+    base: np.ndarray  # The background's `theta`.
+    residuals: np.ndarray  # In y's units.
+    cost: float
+    height_variances: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.peaks)
+
+
+class _Plan(NamedTuple):
+    curve: Curve
+    free: np.ndarray  # Where each entry of `theta` lies among the peaks' and the background's values.
+    source: np.ndarray  # Which entry of `theta` each of those values is.
+
+
+@dataclass(eq=False)
+class Spectrum:
+    points: Points  # In order.
+    shape: str
+    background: Terms
+    # Bounds by role or by the background's names, and the roles that peaks share.
+    known: Constraints
+    variable: str
+    widest: float
+    _plans: dict[int, _Plan] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(
+        cls, points: Points, shape: str, background: Terms, known: Constraints, variable: str
+    ) -> "Spectrum":
+        low, high = points.extent
+        return cls(points, shape, background, known, variable, (WIDEST if background else 4) * (high - low))
+
+    def terms(self, count: int) -> Terms:
+        return (Term(self.shape, count),) * bool(count) + self.background
+
+    @property
+    def x(self) -> np.ndarray:
+        return self.points.x[0]
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return SHAPES[self.shape].parameters
+
+    @cached_property
+    def spacing(self) -> np.ndarray:
+        """The distance between distinct x, at each point."""
+        distinct = np.unique(self.x)
+        return (
+            np.interp(self.x, distinct, np.gradient(distinct)) if distinct.size > 1 else np.ones(self.x.size)
+        )
+
+    def _plan(self, count: int) -> _Plan:
+        if count not in self._plans:
+            model = build_model(self.terms(count), (self.variable,))
+            ties = {
+                p.names[role]: model.peaks[0].names[role]
+                for p in model.peaks[1:]
+                for role in self.known.share
+            }
+            curve = Curve.of(model, Constraints(bounds=self.known.bounds, ties=ties), self.points)
+            place, entry = (
+                {name: k for k, name in enumerate(names)} for names in (model.parameters, curve.free)
+            )
+            source = [entry[ties.get(name, name)] for name in model.parameters]
+            self._plans[count] = _Plan(
+                curve, np.array([place[name] for name in curve.free]), np.array(source)
+            )
+        return self._plans[count]
+
+    @cached_property
+    def base_problem(self) -> Problem:
+        """The background alone."""
+        curve = self._plan(0).curve
+        return Problem(
+            curve, self.points, np.array([self.known.bounds.get(n, UNBOUNDED) for n in curve.free]).T.copy()
+        )
+
+    def limits(self, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For peaks along the last two axes. Each keeps its sign and stays a peak within the data."""
+        lower, upper = np.empty_like(peaks), np.empty_like(peaks)
+        rising = peaks[..., HEIGHT] >= 0
+        lower[..., HEIGHT], upper[..., HEIGHT] = np.where(rising, 0, -np.inf), np.where(rising, np.inf, 0)
+        lower[..., CENTER], upper[..., CENTER] = self.x[0], self.x[-1]
+        lower[..., FWHM] = NARROWEST * np.interp(peaks[..., CENTER], self.x, self.spacing)
+        upper[..., FWHM] = np.maximum(self.widest, lower[..., FWHM])
+        if extra := SHAPES[self.shape].extra:
+            lower[..., EXTRA], upper[..., EXTRA] = extra.low, extra.high
+        for column, role in enumerate(self.roles):
+            if role in self.known.bounds:
+                for ends in (lower, upper):
+                    ends[..., column] = ends[..., column].clip(*self.known.bounds[role])
+        return lower, upper
+
+    def fit(
+        self, peaks: np.ndarray, base: np.ndarray, settings: Settings = SETTLE, keep: int = 1
+    ) -> list[Scene]:
+        """Fit each set of peaks along the first axis, and return the `keep` best, the best first."""
+        sets, count, width = peaks.shape
+        if not count and not self.background:
+            return [Scene(peaks[0], base, self.points.y, self.points.power, np.empty(0))]
+        plan = self._plan(count)
+        table = np.empty((3, sets, count * width + base.size))
+        table[:, :, : count * width] = np.reshape([peaks, *self.limits(peaks)], (3, sets, -1))
+        if self.background:
+            table[0, :, count * width :], table[1:, :, count * width :] = (
+                base,
+                self.base_problem.bounds[:, None],
+            )
+        table = table[:, :, plan.free]
+        bounds = np.ascontiguousarray(table[1:].transpose(1, 0, 2))
+        problem = Problem(plan.curve, self.points, bounds[0])
+        ends, scenes = minimise_each(problem, table[0], settings, bounds), []
+        for row in np.argsort(ends.cost, kind="stable")[:keep]:
+            values, cost = ends.theta[row, plan.source], float(ends.cost[row])
+            residuals = self.points.y - problem.predict(ends.theta[row])
+            variances = ends.variances[row, plan.source[: count * width : width]]
+            scenes.append(
+                Scene(
+                    values[: count * width].reshape(count, width),
+                    values[count * width :],
+                    residuals,
+                    cost,
+                    variances,
+                )
+            )
+        return scenes
+
+    def refit(self, peaks: np.ndarray, base: np.ndarray, settings: Settings = SETTLE) -> Scene:
+        return self.fit(peaks[None], base, settings)[0]
+
+    def drawn(self, peaks: np.ndarray) -> np.ndarray:
+        """The sum of these peaks at the points."""
+        if not len(peaks):
+            return np.zeros(len(self.points))
+        curve = Curve.of(
+            build_model((Term(self.shape, len(peaks)),), (self.variable,)), Constraints(), self.points
+        )
+        return curve.predict(peaks.ravel(), self.points.x)
+
+    def new_peaks(self, height: float, center: float, fwhm: float) -> list[list[float]]:
+        """One peak for each usual start of the shape's own parameter."""
+        extra = SHAPES[self.shape].extra
+        return (
+            [[height, center, fwhm, value] for value in extra.starts] if extra else [[height, center, fwhm]]
+        )
+
+    def faults(self, scene: Scene) -> int:
+        """How many peaks have vanished, touch one point only, or cancel against another."""
+        height, center, fwhm = scene.peaks[:, :EXTRA].T
+        spike = (fwhm <= 1.001 * NARROWEST * np.interp(center, self.x, self.spacing)) & (
+            "fwhm" not in self.known.bounds
+        )
+        faulty = (height == 0) | spike
+        if height.min(initial=0) < 0 < height.max(initial=0):
+            close = np.abs(center - center[:, None]) < 0.75 * (fwhm + fwhm[:, None])
+            faulty |= (close & (height * height[:, None] < 0)).any(axis=1)
+        return int(faulty.sum())
+
+    def converted(self, peaks: np.ndarray) -> np.ndarray:
+        """Peaks of another shape as sets of this one, a set for each usual start."""
+        usual = np.array(self.new_peaks(0.0, 0.0, 0.0))
+        sets = np.repeat(usual[:, None], len(peaks), axis=1)
+        sets[..., :EXTRA] = peaks[:, :EXTRA]
+        return sets

@@ -1,0 +1,45 @@
+"""What a search returns, and how models of different sizes are compared."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.search.features import correlation_of, looks_like_noise, memory
+from gradfit.solvers.solution import Solution
+
+
+class Rival(NamedTuple):
+    """A model that was considered. `behind` is on the scale of BIC: 0 for the choice, and over 10 is far."""
+
+    model: str
+    behind: float
+
+
+class Found(NamedTuple):
+    solution: Solution
+    notes: tuple[str, ...] = ()
+    ranking: Sequence[Rival] = ()
+
+
+def scores(solutions: Sequence[Solution]) -> np.ndarray:
+    """Like BIC, but a little stricter, and counting correlated points as fewer. The points are in order."""
+    closest = min(solutions, key=lambda solution: solution.cost)
+    n, floor = len(closest.problem.points), 1e-26 * closest.problem.points.power + 1e-300
+    residuals, independent = closest.problem.residuals(closest.theta), float(n)
+    if closest.cost > floor and len(closest.problem.points.x) == 1 and not looks_like_noise(residuals):
+        independent = min(
+            n, max(n / memory(min(correlation_of(residuals), 0.999)), 4 * closest.theta.size + 10)
+        )
+    found = []
+    for solution in solutions:
+        p = solution.theta.size
+        # With few points to spare, a close fit is easily luck.
+        luck = 3 * p * (p + 1) / (n - p - 0.5) if n > p else math.inf
+        found.append(
+            independent * math.log(max(solution.cost, floor))
+            + p * (math.log(independent) + 3)
+            + luck * (solution.cost > floor or n <= p)
+        )
+    return np.nan_to_num(found, nan=np.inf, posinf=np.inf)
