@@ -1,11 +1,17 @@
-"""The conventional covariance of the fitted parameters."""
+"""The conventional covariance of the fitted parameters: (JᵀJ)⁻¹ times the variance of the noise."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.solvers.orthogonal import Directions, triangle
+from gradfit.models.functions import compute
+from gradfit.models.parser import parse_formula
+from gradfit.solvers.local import WELL_CONDITIONED
+from gradfit.solvers.orthogonal import SINGULAR, Directions, triangle
 from gradfit.solvers.solution import Solution
+
+SINGULAR_BY_DIFFERENCES = 1e-8  # Numerical derivatives have about nine digits.
+BLIND_SHARE = 1e-6  # A gradient with more than this share in a direction of no effect is undetermined.
 
 
 class Spread(NamedTuple):
@@ -17,18 +23,61 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, solution: Solution) -> "Spread":
-        if solution.gram is not None:
-            lengths = np.sqrt(solution.gram.diagonal()[:-1])
-            factor = np.linalg.cholesky(solution.gram[:-1, :-1] / lengths / lengths[:, None])
-            return cls(np.linalg.inv(factor).T / lengths[:, None], np.empty((lengths.size, 0)), lengths)
-        found = Directions.of(np.nan_to_num(triangle(solution.problem, solution.theta)))
-        vectors, keep = found.vectors.T / found.lengths[:, None], found.determined
+        problem, p = solution.problem, solution.theta.size
+        gram = problem.gram(solution.theta) if solution.gram is None else solution.gram
+        if not np.isfinite(gram).all():
+            return cls(np.empty((p, 0)), np.eye(p), np.ones(p))
+        if spread := cls._by_cholesky(gram[:-1, :-1]):
+            return spread
+        found = Directions.of(np.nan_to_num(triangle(problem, solution.theta)))
+        least = SINGULAR_BY_DIFFERENCES if problem.curve.model.opaque else SINGULAR
+        vectors, keep = found.vectors.T / found.lengths[:, None], found.singular > least * found.singular[0]
         return cls(vectors[:, keep] / found.singular[keep], vectors[:, ~keep], found.lengths)
 
-    def variances(self, gradients: np.ndarray) -> np.ndarray:
-        """For quantities with these gradients in `theta`, a row each. Infinite where undetermined."""
-        variances = ((gradients @ self.root) ** 2).sum(axis=1)
-        if self.blind.size:
-            size = np.linalg.norm(gradients / self.lengths, axis=1)
-            variances[np.linalg.norm(gradients @ self.blind, axis=1) > 1e-6 * size] = np.inf
-        return variances
+    @classmethod
+    def _by_cholesky(cls, gram: np.ndarray) -> "Spread | None":
+        """None where the normal equations have too few digits left."""
+        used = gram.diagonal() > 0
+        lengths = np.sqrt(np.where(used, gram.diagonal(), 1.0))
+        try:
+            factor = np.linalg.cholesky((gram / lengths / lengths[:, None])[used][:, used])
+        except np.linalg.LinAlgError:
+            return None
+        root = np.zeros((used.size, len(factor)))
+        root[used] = np.linalg.inv(factor).T
+        if not np.einsum("ij,ij->i", root, root).max(initial=0.0) <= 2 * WELL_CONDITIONED:
+            return None
+        return cls(root / lengths[:, None], np.eye(used.size)[:, ~used], lengths)
+
+    @property
+    def rank(self) -> int:
+        return self.root.shape[1]
+
+    def is_blind(self, gradients: np.ndarray) -> np.ndarray:
+        """For quantities with these gradients in `theta`, a row each: whether they move with no effect."""
+        with np.errstate(all="ignore"):
+            size = np.abs(gradients / self.lengths).max(axis=1, initial=0.0)
+            return ~(np.abs(gradients @ self.blind).max(axis=1, initial=0.0) <= BLIND_SHARE * size)
+
+
+class Influence(NamedTuple):
+    """What a robust loss makes of the residuals (Huber, Robust Statistics, 1981, section 7.6)."""
+
+    residuals: np.ndarray  # Those that would move a least-squares fit as the real ones move this one.
+    weight: float  # The mean weight of a point in the gram.
+    slope: float  # The mean of half the loss's second derivative.
+
+    @classmethod
+    def of(cls, solution: Solution) -> "Influence":
+        problem = solution.problem
+        residuals, importance = problem.residuals(solution.theta), parse_formula(problem.loss.importance, ())
+
+        def weights(residuals: np.ndarray) -> np.ndarray:
+            return compute(importance, {"r": residuals, "scale": problem.scale})
+
+        above, below = residuals + 1e-4 * problem.scale, residuals - 1e-4 * problem.scale
+        slopes = (above * weights(above) - below * weights(below)) / (2e-4 * problem.scale)
+        own = weights(residuals)
+        slope = max(float(slopes.mean()), 0.05)
+        few_points = 1 + solution.theta.size / residuals.size * float(slopes.var()) / slope**2
+        return cls(residuals * own * (few_points / slope), float(own.mean()), slope)

@@ -1,44 +1,33 @@
 """A finished fit and what follows from it. Each part is computed when it is first read."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from gradfit.data.points import Dataset, Points, new_x
-from gradfit.engine.evaluate import value_and_gradient
-from gradfit.inference.covariance import Spread
+from gradfit.errors import InputError, unknown
+from gradfit.inference import diagnostics
+from gradfit.inference.bands import band
+from gradfit.inference.bootstrap import bootstrap
+from gradfit.inference.estimate import Estimate, Interval, Peak
+from gradfit.inference.profile import profile
+from gradfit.inference.propagation import covariance, estimate, interval_of_free, written
+from gradfit.inference.quality import Quality, rmse
+from gradfit.inference.uncertainty import Uncertainty
+from gradfit.inference.validation import Validation, cross_validate
 from gradfit.models.functions import compute
-from gradfit.models.graph import Node, parameter, substitute
+from gradfit.models.graph import parameter
 from gradfit.models.losses import POISSON, SQUARES
 from gradfit.search.choose import Rival
 from gradfit.solvers.curve import Curve
 from gradfit.solvers.solution import Solution
 
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    stderr: float
-    _interval: Callable[[], tuple[float, float]] = field(repr=False, compare=False)
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        """(low, high), 95 %."""
-        return self._interval()
-
-
-@dataclass(frozen=True)
-class Peak:
-    shape: str
-    center: Estimate
-    height: Estimate
-    fwhm: Estimate
-    area: Estimate
+OUTLYING = 3.5  # Standard deviations from the curve (Iglewicz and Hoaglin, 1993).
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +38,12 @@ class Fit:
     search_notes: tuple[str, ...] = ()
     ranking: Sequence[Rival] = ()
     relative_sigma: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Read-only mappings cannot be pickled, and are quickly made again.
+        return {
+            name: value for name, value in vars(self).items() if name not in ("params", "derived", "peaks")
+        }
 
     @property
     def curve(self) -> Curve:
@@ -66,11 +61,11 @@ class Fit:
     def test(self) -> Points | None:
         return None if self.is_test is None else self.data.points.take(self.is_test)
 
-    @property
+    @cached_property
     def n_train(self) -> int:
         return len(self.train)
 
-    @property
+    @cached_property
     def n_test(self) -> int:
         return len(self.data.points) - self.n_train
 
@@ -86,93 +81,187 @@ class Fit:
     @property
     def path(self) -> dict[str, np.ndarray]:
         """Each free parameter after each iteration or epoch."""
-        return dict(
-            zip(self.curve.free, self.curve.to_user(self.solution.trace[1:, 1:].copy()).T, strict=True)
-        )
+        steps = self.curve.to_user(self.solution.trace[1:, 1:].copy())
+        return dict(zip(self.curve.free, steps.T, strict=True))
 
     @cached_property
     def rss(self) -> float:
+        """The sum of the squared residuals, each divided by its sigma where there is one."""
         if self.solution.problem.loss is SQUARES:
             return float(self.solution.cost)
-        return float((self.solution.problem.residuals(self.solution.theta) ** 2).sum())
-
-    def _rmse(self, points: Points) -> float:
-        errors = points.y - self.solution.problem.on(points).predict(self.solution.theta)
-        return math.sqrt(errors @ errors / len(points))
+        residuals = self.solution.problem.residuals(self.solution.theta)
+        return float(np.einsum("i,i", residuals, residuals))
 
     @cached_property
     def rmse(self) -> float:
-        return math.sqrt(self.rss / self.n_train) if self.train.weights is None else self._rmse(self.train)
+        if self.train.weights is None:
+            return math.sqrt(self.rss / self.n_train)
+        return rmse(self.solution, self.train)
 
     @cached_property
     def test_rmse(self) -> float | None:
-        return None if self.test is None else self._rmse(self.test)
+        return None if self.test is None else rmse(self.solution, self.test)
+
+    @cached_property
+    def quality(self) -> Quality:
+        return Quality.of(self.uncertainty, self.rss)
 
     @property
+    def r_squared(self) -> float:
+        return self.quality.r_squared
+
+    @property
+    def aic(self) -> float:
+        return self.quality.aic
+
+    @property
+    def bic(self) -> float:
+        return self.quality.bic
+
+    @property
+    def reduced_chi2(self) -> float | None:
+        """None without sigma."""
+        return self.quality.reduced_chi2
+
+    @property
+    def outliers(self) -> np.ndarray | None:
+        """A mask over the training points. None unless the loss is robust."""
+        problem = self.solution.problem
+        if not problem.loss.tuning:
+            return None
+        return np.abs(problem.residuals(self.solution.theta)) > OUTLYING * problem.scale / problem.loss.tuning
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        return Uncertainty(self.solution, self.relative_sigma)
+
+    @cached_property
     def notes(self) -> tuple[str, ...]:
-        """How the data was read and the fit was found."""
-        return self.data.notes + self.search_notes
+        """How the data was read, how the fit was found, and what its errors assume."""
+        found, loss = [*self.data.notes, *self.search_notes], self.solution.problem.loss
+        if self.train.weights is not None:
+            found.append(
+                diagnostics.ABSOLUTE_SIGMA if self.uncertainty.absolute else diagnostics.RELATIVE_SIGMA
+            )
+        if self.outliers is not None:
+            found.append(
+                f"The {loss.name} loss found outliers at {self.outliers.sum():,} of {self.n_train:,} points."
+            )
+        if noise := self.uncertainty.noise:
+            found.append(diagnostics.noise_note(noise.findings))
+        return tuple(found)
 
     @cached_property
     def warnings(self) -> list[str]:
-        return [self.solution.failure] if self.solution.failure else []
-
-    @cached_property
-    def _spread(self) -> Spread:
-        return Spread.of(self.solution)
-
-    @cached_property
-    def _noise_variance(self) -> float:
-        if self.train.weights is not None or self.solution.problem.loss is POISSON:
-            return 1.0
-        rank = len(self.curve.free) if self.solution.gram is not None else self._spread.root.shape[1]
-        return self.solution.cost / (self.n_train - rank) if self.n_train > rank else math.inf
-
-    @cached_property
-    def _values(self) -> dict[str, float]:
-        return self.curve.named(self.solution.theta)
-
-    def _estimate(self, node: Node) -> Estimate:
-        value, slopes = value_and_gradient(substitute(node, self.curve.layout.tied), self._values)
-        gradient = self.curve.to_user(np.eye(len(self.curve.free))) @ [
-            slopes.get(n, 0.0) for n in self.curve.free
-        ]
-        stderr = math.sqrt(self._spread.variances(gradient[None])[0] * self._noise_variance)
-        return Estimate(value, stderr, lambda: (value - 1.96 * stderr, value + 1.96 * stderr))
+        """Reasons to doubt the fit or its errors, in plain words."""
+        solution, uncertainty, free = self.solution, self.uncertainty, self.curve.free
+        found = [solution.failure] if solution.failure else []
+        if not math.isfinite(solution.cost):
+            return found
+        lost = [k for k, error in enumerate(uncertainty.stderr) if error == math.inf]
+        if lost and uncertainty.variance == math.inf:
+            found.append(diagnostics.NO_FREEDOM)
+        elif names := [free[k] for k in lost if k not in uncertainty.steps]:
+            found.append(diagnostics.undetermined(names))
+        found += [diagnostics.between_points(free[k]) for k in uncertainty.steps]
+        for side, k in zip(*np.nonzero(solution.theta == solution.problem.bounds), strict=True):
+            found.append(diagnostics.on_bound(free[k], solution.theta[k], side == 0))
+        if noise := uncertainty.noise:
+            found += diagnostics.noise_warnings(noise.findings, solution.problem.loss is POISSON)
+        return found
 
     @cached_property
     def params(self) -> Mapping[str, Estimate]:
-        return MappingProxyType(
-            {name: self._estimate(parameter(name)) for name in self.curve.model.parameters}
-        )
+        uncertainty, curve = self.uncertainty, self.solution.problem.curve
+        values, errors = curve.to_user(self.solution.theta).tolist(), uncertainty.stderr
+        found = {
+            name: Estimate(values[k], errors[k], partial(interval_of_free, uncertainty, k))
+            for k, name in enumerate(curve.layout.free)
+        }
+        if len(found) < len(names := curve.layout.model.parameters):
+            found = {name: found.get(name) or estimate(uncertainty, parameter(name)) for name in names}
+        return MappingProxyType(found)
 
     @cached_property
     def derived(self) -> Mapping[str, Estimate]:
-        return MappingProxyType(
-            {name: self._estimate(node) for name, node in self.curve.model.derived.items()}
-        )
+        """The values that the model's shapes define, such as areas and half-lives."""
+        nodes = self.curve.model.derived
+        return MappingProxyType({name: estimate(self.uncertainty, node) for name, node in nodes.items()})
 
     @cached_property
     def peaks(self) -> tuple[Peak, ...]:
         found = (
             Peak(
-                p.kind,
-                *(self.params[p.names[r]] for r in ("center", "height", "fwhm")),
-                self._estimate(p.derived["area"]),
+                peak.kind,
+                *(self.params[peak.names[role]] for role in ("center", "height", "fwhm")),
+                estimate(self.uncertainty, peak.derived["area"]),
             )
-            for p in self.curve.model.peaks
+            for peak in self.curve.model.peaks
         )
         return tuple(sorted(found, key=lambda peak: peak.center.value))
+
+    def derive(self, formula: str) -> Estimate:
+        """Any formula of the parameters and the derived values, such as "area1/area2", with its errors."""
+        return estimate(self.uncertainty, written(formula, self.curve.model))
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """The conventional one, in the order of `params`. An undetermined parameter has an infinite
+        variance and NaN for its covariances."""
+        return covariance(self.uncertainty)
+
+    @property
+    def correlation(self) -> np.ndarray:
+        """In the order of `params`. A fixed parameter is correlated with no other."""
+        matrix = covariance(self.uncertainty, scaled=False)
+        errors = np.sqrt(matrix.diagonal())
+        errors = np.where(errors > 0, errors, 1.0)
+        with np.errstate(invalid="ignore"):
+            found = (matrix / errors / errors[:, None]).clip(-1, 1)
+        np.fill_diagonal(found, 1.0)
+        return found
 
     def predict(self, x: Any) -> np.ndarray:
         rows, shape = new_x(x, self.data.variables, self.data.clocks)
         return self.curve.predict(self.solution.theta, rows).reshape(shape)[()]
 
+    def band(self, x: Any, kind: str = "confidence") -> tuple[np.ndarray, np.ndarray]:
+        """(low, high), 95 % at each x: for the curve itself, or with "prediction" for a new measurement."""
+        if kind not in ("confidence", "prediction"):
+            raise unknown("kind of band", kind, ["confidence", "prediction"])
+        rows, shape = new_x(x, self.data.variables, self.data.clocks)
+        low, high = band(self.uncertainty, rows, kind == "prediction")
+        return low.reshape(shape)[()], high.reshape(shape)[()]
+
     def components(self, x: Any) -> dict[str, np.ndarray]:
         """Each peak, decay or background term by itself."""
         rows, shape = new_x(x, self.data.variables, self.data.clocks)
-        leaves = self._values | dict(zip(self.data.variables, rows, strict=True))
+        leaves = self.uncertainty.values | dict(zip(self.data.variables, rows, strict=True))
         return {
             c.label: (compute(c.node, leaves) + np.zeros(rows.shape[1])).reshape(shape)
             for c in self.curve.model.components
         }
+
+    def profile(self) -> dict[str, Interval]:
+        """95 % intervals from the profile likelihood, which follow a model's nonlinearity."""
+        return profile(self._refittable())
+
+    def bootstrap(self, n: int = 1000, seed: int = 0) -> dict[str, Interval]:
+        """95 % intervals from `n` refits to resampled residuals."""
+        return bootstrap(self._refittable(), n, seed)
+
+    def cross_validate(self, folds: int = 5, seed: int = 0) -> Validation:
+        """The error of prediction, with each fold of the training points left out of the fit in turn."""
+        return cross_validate(self._refittable().solution, folds, seed)
+
+    def _refittable(self) -> Uncertainty:
+        if len(self.train) < self.n_train:
+            raise InputError(
+                f"This saved fit kept only {len(self.train):,} of its {self.n_train:,} points, and refitting "
+                "needs them all. Fit the data again."
+            )
+        if not math.isfinite(self.solution.cost):
+            raise InputError(
+                "The model is not finite at this fit, so there is nothing to refit. Fit it again."
+            )
+        return self.uncertainty

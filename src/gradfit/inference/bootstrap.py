@@ -1,0 +1,123 @@
+"""Intervals from refits to the fitted curve plus resampled noise."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from gradfit.engine.threads import in_order, spans
+from gradfit.inference.correlation import accumulated
+from gradfit.inference.estimate import Interval
+from gradfit.inference.refit import nearby, whole_number
+from gradfit.inference.uncertainty import NORMAL_95, Uncertainty
+from gradfit.models.functions import compute
+from gradfit.models.losses import POISSON, SQUARES
+from gradfit.progress import progress
+from gradfit.search.breaks import breaks_of, scan_breaks
+from gradfit.solvers.minimise import minimise_each, solve_table
+from gradfit.solvers.problem import Problem
+
+MOST_REFITS = 1_000_000
+NUMBERS_PER_BATCH = 1 << 16
+_NO_LIMITS = np.array([[-np.inf], [np.inf]])
+Draw = Callable[[np.random.Generator, int], np.ndarray]  # A row of y for each refit.
+
+
+def bootstrap(uncertainty: Uncertainty, n: int, seed: int) -> dict[str, Interval]:
+    n, seed = whole_number("n", n, 2, MOST_REFITS), whole_number("seed", seed, 0, math.inf)
+    solution, curve = uncertainty.solution, uncertainty.solution.problem.curve
+    samples = curve.to_user(_refits(uncertainty, n, seed)) if curve.free else np.empty((1, 0))
+    values = uncertainty.values | dict(zip(curve.free, samples.T, strict=True))
+    values |= {name: compute(node, values) for name, node in curve.layout.tied.items()}
+    table = np.array([np.broadcast_to(values[name], len(samples)) for name in curve.model.parameters])
+    table = table[:, np.isfinite(table).all(axis=0)]
+    middle = np.array([uncertainty.values[name] for name in curve.model.parameters])
+    ends = np.quantile(table, [0.025, 0.975], axis=1) if table.size else middle + _NO_LIMITS
+
+    # Percentiles take the noise for known. Stretching them as Student's t does the Gaussian makes up for it.
+    free = np.isin(curve.model.parameters, curve.free)
+    ends = middle + (ends - middle) * (uncertainty.student / NORMAL_95)
+    lost = np.isinf(uncertainty.stderr) & ~np.isin(range(len(curve.free)), uncertainty.steps)
+    ends[:, free] = np.where(lost, _NO_LIMITS, ends[:, free]).clip(*solution.problem.bounds)
+    return {name: (low, high) for name, low, high in zip(curve.model.parameters, *ends.tolist(), strict=True)}
+
+
+def _refits(uncertainty: Uncertainty, n: int, seed: int) -> np.ndarray:
+    """A row of `theta` for each refit. One that fails is NaN."""
+    theta = uncertainty.solution.theta
+    problem, draw = _resampling(uncertainty)
+    points, layout = problem.points, problem.curve.layout
+    settings = nearby(len(points), 0.01)
+    in_python = layout.model.opaque or breaks_of(layout) or len(points) > NUMBERS_PER_BATCH
+
+    def one(y: np.ndarray) -> np.ndarray:
+        own = problem.on(replace(points, y=y))
+        found = minimise_each(own, theta[None], settings)[0]
+        return scan_breaks(own, found.theta, float(found.cost))[0] if found.cost < np.inf else theta * np.nan
+
+    def batch(span: tuple[int, int]) -> np.ndarray:
+        # A stream for each batch, so that the threads' order does not matter.
+        y = draw(np.random.default_rng([seed, span[0]]), span[1] - span[0])
+        if in_python:
+            return np.array([one(row) for row in y])
+        data = points.x[None], y, problem.weights[None], np.array([len(points)])
+        starts, bounds = problem.values(theta)[None], problem.bounds[None]
+        found = solve_table(problem.program, data, starts, bounds, layout.linear, settings)
+        return np.where(np.isfinite(found.cost)[:, None], found.theta, np.nan)
+
+    size = max(1, min(n // 4, NUMBERS_PER_BATCH * 16 // (len(points) * max(16, theta.size**2))))
+    batches, found = spans(n, size), []
+    with progress("Bootstrap", len(batches)) as report:
+        for thetas in in_order(batch, batches, 1 if in_python else None):
+            found.append(thetas)
+            report(len(found))
+    return np.concatenate(found)
+
+
+def _resampling(uncertainty: Uncertainty) -> tuple[Problem, Draw]:
+    """The problem to refit, and noise for it like the real one: as uneven, and as correlated."""
+    solution = uncertainty.solution
+    series, pattern = uncertainty.examine()
+    problem = solution.problem.on(solution.problem.points.in_order())
+    if pattern.deviations is None:
+        fitted = problem.predict(solution.theta)
+        if problem.loss is POISSON:
+            return problem, lambda rng, count: _counts(rng, fitted.clip(0), count)
+        pool, deviations, rho = problem.residuals(solution.theta), np.ones(1), 0.0
+        size = math.sqrt(uncertainty.variance if uncertainty.variance < math.inf else 0.0)
+    else:  # On the merged points, where the loss has become a weight.
+        problem, fitted, deviations, rho = (
+            series.problem,
+            series.fitted,
+            pattern.deviations,
+            pattern.findings.rho,
+        )
+        pool, size = series.residuals / deviations, 1.0
+        pool = pool[1:] - rho * pool[:-1] if rho else pool
+    if problem.loss is SQUARES:
+        pool = pool - pool.mean()
+        pool = pool / pool.std() if pool.size > 8 and pool.std() > 0 else np.empty(0)
+        pool *= size
+    else:  # A robust loss meets the residuals as they are, outliers and all, on either side.
+        pool = np.append(pool, -pool) * math.sqrt(pool.size / max(uncertainty.freedom, 1))
+    deviations = deviations / problem.points.weigh(np.ones(fitted.size))
+
+    def draw(rng: np.random.Generator, count: int) -> np.ndarray:
+        shape = (count, fitted.size)
+        # Too few residuals say nothing of the noise's distribution.
+        noise = pool.take(rng.integers(pool.size, size=shape)) if pool.size else rng.normal(0, size, shape)
+        if rho:
+            noise[:, 1:] *= math.sqrt(1 - rho**2)
+            noise = accumulated(noise, rho)
+        noise *= deviations
+        noise += fitted
+        return noise
+
+    return problem, draw
+
+
+def _counts(rng: np.random.Generator, means: np.ndarray, count: int) -> np.ndarray:
+    if means.max() > 1e15:  # Beyond the generator's range, where counts are Gaussian anyway.
+        return rng.normal(means, np.sqrt(means), (count, means.size)).clip(0)
+    return rng.poisson(means, (count, means.size)).astype(float)

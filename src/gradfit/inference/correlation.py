@@ -1,0 +1,113 @@
+"""Noise in which neighbouring points are alike: AR(1), estimated by restricted likelihood.
+
+The residuals' own autocorrelation is too low, because the fit has absorbed the slowest part of the noise.
+The restricted likelihood (Patterson and Thompson, 1971) takes that into account.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.inference.series import Series
+
+FEWEST_SPARE_POINTS = 5
+
+
+class Correlation(NamedTuple):
+    rho: float
+    variance: float  # Of the noise, at that `rho`.
+    evidence: float  # Against white noise, in standard deviations.
+    higher: tuple[float, float]  # `rho` and the variance, one standard error further up.
+
+
+def neighbours_alike(residuals: np.ndarray, rank: int) -> float:
+    """A quick look at the evidence, in standard deviations. It errs on the high side."""
+    n, power = residuals.size, residuals @ residuals
+    if n - rank < FEWEST_SPARE_POINTS or not power > 0:
+        return 0.0
+    return float(residuals[1:] @ residuals[:-1] / power + (rank + 1) / n) * n / math.sqrt(n - rank)
+
+
+class Likelihood:
+    """The inverse of an AR(1) covariance has three diagonals, so three sums over the data serve every rho."""
+
+    def __init__(self, series: Series, residuals: np.ndarray, deviations: np.ndarray) -> None:
+        width, self.n, self.rank = series.width, len(series), series.spread.rank
+        sums, last = np.zeros((3, width + 1, width + 1)), None
+        for rows, columns, table in series.blocks():
+            table, columns = np.vstack([table, residuals[rows]]) / deviations[rows], np.append(columns, width)
+            own = np.ix_(columns, columns)
+            sums[0][own] += table @ table.T
+            sums[1][own] += table[:, 1:] @ table[:, :-1].T
+            if last is None:
+                sums[2][own] += np.outer(table[:, 0], table[:, 0])
+            else:
+                sums[1][np.ix_(columns, last[0])] += np.outer(table[:, 0], last[1])
+            last = columns, table[:, -1]
+        sums[2][own] += np.outer(table[:, -1], table[:, -1])
+        sums[1] += sums[1].T.copy()
+        self.sums = np.empty((3, self.rank + 1, self.rank + 1))
+        self.sums[:, :-1, :-1] = series.orthogonal(sums[:, :-1, :-1])
+        self.sums[:, -1, :-1] = self.sums[:, :-1, -1] = series.orthogonal_rows(sums[:, -1, :-1])
+        self.sums[:, -1, -1] = sums[:, -1, -1]
+
+    def at(self, rho: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Twice the log likelihood at each rho, and the variance of the noise."""
+        precisions = np.tensordot(np.stack([1 + rho**2, -rho, -(rho**2)], axis=1), self.sums, 1)
+        index = np.arange(self.rank + 1)
+        precisions[:, index, index] *= 1 + 1e-13
+        logs = 2 * np.log(np.linalg.cholesky(precisions)[:, index, index])
+        spare = self.n - self.rank
+        likelihood = np.log1p(-(rho**2)) - logs[:, :-1].sum(axis=1) - spare * logs[:, -1]
+        return likelihood, np.exp(logs[:, -1]) / spare / (1 - rho**2)
+
+    def best(self) -> Correlation:
+        # Noise that stays alike over more than the whole range could not be told from the model.
+        top, count = math.atanh(1 - 1 / self.n), 24 if self.rank < 64 else 6
+        low, high, white = 0.0, top, None
+        while True:
+            grid = np.linspace(low, high, count)
+            likelihood, variances = self.at(np.tanh(grid))
+            best, white = int(np.argmax(likelihood)), likelihood[0] if white is None else white
+            low, high = grid[max(best - 1, 0)], grid[min(best + 1, count - 1)]
+            if high - low < max(0.03, 1 / math.sqrt(self.n)) or not math.isfinite(white):
+                break
+        rho = math.tanh(grid[best])
+        # On this scale the standard error is 1/√(n·(1 - ρ²)).
+        error = min(1 / math.sqrt((self.n - self.rank) * (1 - rho**2)), 0.7)
+        higher = math.tanh(grid[best] + error)
+        return Correlation(
+            rho,
+            float(variances[best]),
+            math.sqrt(max(likelihood[best] - white, 0.0)),
+            (higher, float(self.at(np.array([higher]))[1][0])),
+        )
+
+
+def accumulated(values: np.ndarray, rho: float) -> np.ndarray:
+    """Along the last axis, each value plus rho times the sum before it. The lags double with each pass."""
+    sums, lag = values.copy(), 1
+    while rho > 1e-6 and lag < sums.shape[-1]:
+        sums[..., lag:] += rho * sums[..., :-lag]
+        rho, lag = rho * rho, 2 * lag
+    return sums
+
+
+def sandwiches(series: Series, noises: Sequence[tuple[np.ndarray, float]]) -> np.ndarray:
+    """JᵀΣJ in the orthogonal basis, for each noise: its deviation at each entry, and its rho."""
+    sums, carries = np.zeros((len(noises), series.width, series.width)), np.zeros((len(noises), series.width))
+    for rows, columns, table in series.blocks():
+        own = np.ix_(columns, columns)
+        for (deviations, rho), half, carry in zip(noises, sums, carries, strict=True):
+            scaled = table * deviations[rows]
+            past = accumulated(scaled, rho)
+            half[own] += scaled @ (past - scaled / 2).T
+            if rho and scaled.shape[1] < len(series):  # Earlier blocks reach into this one through one sum.
+                fading = rho ** np.arange(1, min(scaled.shape[1], 1 + int(-40 / math.log(rho))) + 1)
+                half[columns] += np.outer(scaled[:, : fading.size] @ fading, carry)
+                carry *= fading[-1] * (fading.size == scaled.shape[1])
+                carry[columns] += past[:, -1]
+                carry[np.abs(carry) < 1e-150] = 0.0
+    return series.orthogonal(sums + sums.transpose(0, 2, 1))

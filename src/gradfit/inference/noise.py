@@ -1,0 +1,156 @@
+"""What the residuals say about the noise, and the covariance that follows from it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.inference.correlation import Correlation, Likelihood, neighbours_alike, sandwiches
+from gradfit.inference.series import Series
+from gradfit.inference.unevenness import Unevenness, unevenness
+
+# Evidence in standard deviations: enough to widen an interval, and enough to raise an alarm.
+SUSPECTED, CERTAIN = 2.2, 3.4
+EXACT = 1e-12  # Residuals with less than this share of the curve's variance are rounding, not noise.
+LARGEST_COUNT_RESIDUAL = 5.0  # A lone count where almost none is expected must not decide a test.
+
+
+class Findings(NamedTuple):
+    rho: float = 0.0  # The correlation of neighbouring points, where it is allowed for.
+    uneven: bool = False
+    excess: float = 1.0  # The variance over the stated one, where it is clearly larger.
+    structure: bool = False  # Whether the residuals are certainly not independent.
+
+
+class Noise(NamedTuple):
+    """Noise that is not white. Matrices are in the basis in which JᵀJ is the identity."""
+
+    findings: Findings
+    covariance: np.ndarray
+    variants: np.ndarray  # The covariance again, with each fitted feature of the noise one error away.
+    freedom: float
+
+    def variances(self, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For quantities with these gradients, a row each: the variance, and its degrees of freedom by
+        Satterthwaite's rule. An uncertain rho thus widens the intervals that depend on it."""
+        variances = np.einsum("ij,ij->i", gradients @ self.covariance, gradients).clip(0)
+        others = np.einsum("kij,ij->ki", gradients @ self.variants, gradients)
+        with np.errstate(all="ignore"):
+            doubt = np.nan_to_num(np.log(others / variances) ** 2, posinf=0.0).sum(axis=0)
+            return variances, np.maximum(2 / (2 / self.freedom + doubt), min(2.0, self.freedom))
+
+
+class Pattern(NamedTuple):
+    """The noise at each entry of a series."""
+
+    findings: Findings = Findings()
+    deviations: np.ndarray | None = None  # In units of sigma. None for white noise of the usual size.
+    variants: tuple[tuple[np.ndarray, float], ...] = ()  # Other deviations, each with its rho.
+    freedom: float = math.inf
+
+    def noise(self, series: Series) -> Noise | None:
+        if self.deviations is None:
+            return None
+        found = sandwiches(series, [(self.deviations, self.findings.rho), *self.variants]) * series.gain
+        return Noise(self.findings, found[0], found[1:], self.freedom) if np.isfinite(found).all() else None
+
+
+def find_pattern(series: Series, absolute: bool, counts: bool) -> Pattern:
+    """`absolute` says that the residuals should have a variance of 1."""
+    residuals, rank = series.residuals, series.spread.rank
+    total, spare = residuals @ residuals + series.scatter.sum(), series.sizes.sum() - rank
+    floor = _rounding(series)
+    if spare < 1 or not floor < total < math.inf:
+        return Pattern()
+    if counts:
+        residuals = residuals.clip(-LARGEST_COUNT_RESIDUAL, LARGEST_COUNT_RESIDUAL)
+    excess = _excess(series, counts) if absolute else 1.0
+    uneven = None if counts and excess == 1 else _unevenness(series, residuals)
+    shape = np.ones(len(series)) if uneven is None else uneven.shape
+    correlation = _correlation(series, residuals, np.sqrt(shape), floor if uneven is None else 0.0)
+    misfit = _lack_of_fit(series, residuals, shape)
+    if uneven is None and correlation is None and excess == 1 and misfit < SUSPECTED:
+        return Pattern()
+
+    def variance_for(shape: np.ndarray) -> float:
+        if misfit < SUSPECTED:
+            return float(((series.residuals**2 + series.scatter) / shape).sum() / spare)
+        return float((residuals**2 / shape).sum() / (len(series) - rank))
+
+    rho, variance = (correlation.rho, correlation.variance) if correlation else (0.0, variance_for(shape))
+    if correlation or misfit >= SUSPECTED:
+        spare = len(series) - rank
+    if absolute:  # A stated sigma is never shrunk.
+        variance = max(variance, excess if counts else 0.0, 1 / shape.mean())
+    variants = []
+    if correlation:
+        variants.append(
+            (np.sqrt(shape * variance * correlation.higher[1] / correlation.variance), correlation.higher[0])
+        )
+    if uneven and uneven.other is not None:
+        factor = variance * variance_for(uneven.other) / variance_for(shape)
+        variants.append((np.sqrt(uneven.other * factor), rho))
+    structure = max(correlation.evidence if correlation else 0.0, misfit) > CERTAIN
+    return Pattern(
+        Findings(rho, uneven is not None, excess, bool(structure)),
+        np.sqrt(shape * variance),
+        tuple(variants),
+        min(float(spare), uneven.window if uneven else math.inf),
+    )
+
+
+def _rounding(series: Series) -> float:
+    level = series.points.weigh(series.fitted)
+    varying = series.points.weigh(series.fitted - series.fitted.mean())
+    return float(EXACT * (varying @ varying) + 1e-27 * (level @ level))
+
+
+def _excess(series: Series, counts: bool) -> float:
+    """Reduced χ² where it is too large for chance, else 1."""
+    power, sizes = series.residuals**2 + series.scatter, series.sizes
+    if counts:  # Pearson's χ² means little where less than a count is expected.
+        telling = series.fitted >= 1
+        power, sizes = power[telling], sizes[telling]
+    spare = sizes.sum() * (1 - series.spread.rank / series.sizes.sum())
+    if spare < 1:
+        return 1.0
+    spread = 2 + (float(np.mean(1 / series.fitted[telling])) * 1.5 if counts else 0.0)
+    ratio, width = float(power.sum() / spare), spread / (9 * spare)
+    # The cube root of χ² is nearly Gaussian (Wilson and Hilferty, 1931).
+    return ratio if ratio ** (1 / 3) - 1 + width > CERTAIN * math.sqrt(width) else 1.0
+
+
+def _unevenness(series: Series, residuals: np.ndarray) -> Unevenness | None:
+    """Judged on what each residual adds to the one before, lest slow swings pass for changes in size."""
+    power, freedom = residuals**2, series.freedom
+    if neighbours_alike(residuals, series.spread.rank) > SUSPECTED + 1:
+        rho = float(residuals[1:] @ residuals[:-1] / power.sum())
+        power[1:] = (residuals[1:] - rho * residuals[:-1]) ** 2 / (1 - rho**2)
+        freedom = series.sizes
+    return unevenness(power + series.scatter, freedom, series.fitted)
+
+
+def _correlation(
+    series: Series, residuals: np.ndarray, deviations: np.ndarray, floor: float
+) -> Correlation | None:
+    if neighbours_alike(residuals / deviations, series.spread.rank) < SUSPECTED - 0.5:
+        return None
+    likelihood = Likelihood(series, residuals, deviations)
+    try:
+        # What one more step would remove is no noise: descent can stop just short of an exact fit.
+        if likelihood.at(np.zeros(1))[1][0] * len(series) <= floor:
+            return None
+        found = likelihood.best()
+    except np.linalg.LinAlgError:
+        return None
+    return found if found.evidence > SUSPECTED else None
+
+
+def _lack_of_fit(series: Series, residuals: np.ndarray, shape: np.ndarray) -> float:
+    """How much further the means of repeated points lie from the curve than their scatter explains."""
+    between, within = len(series) - series.spread.rank, series.sizes.sum() - len(series)
+    if between < 1 or within < 2 or not (scatter := (series.scatter / shape).sum()) > 0:
+        return 0.0
+    root = ((residuals**2 / shape).sum() / between / (scatter / within)) ** (1 / 3)
+    a, b = 2 / (9 * between), 2 / (9 * within)
+    return float(((1 - b) * root - (1 - a)) / math.sqrt(a + b * root**2))  # Paulson's form of the F test.

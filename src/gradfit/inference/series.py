@@ -1,0 +1,115 @@
+"""A fit as a linear problem along x: what the noise is judged from, and what it acts through."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gradfit.data.points import Points
+from gradfit.engine.threads import spans
+from gradfit.inference.covariance import Influence, Spread
+from gradfit.models.losses import POISSON, SQUARES
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.solution import Solution
+
+NUMBERS_AT_A_TIME = 1 << 19
+FEW_PARAMETERS = 32
+Block = tuple[slice, np.ndarray, np.ndarray]  # Its points, the columns that are not zero, and a row for each.
+
+
+@dataclass(eq=False)
+class Series:
+    """One entry for each distinct x, in order. Points at the same x are merged into their weighted mean,
+    since they have no order among themselves."""
+
+    problem: Problem  # Least squares on the merged points, with the weights that the loss implies.
+    theta: np.ndarray
+    spread: Spread
+    fitted: np.ndarray
+    residuals: np.ndarray  # Weighted.
+    sizes: np.ndarray  # How many points each entry stands for.
+    scatter: np.ndarray  # Their sum of squares about it.
+    gain: float = 1.0  # By how much the solution's own gram differs from this problem's.
+
+    @classmethod
+    def of(cls, solution: Solution, spread: Spread) -> "Series":
+        problem, theta = solution.problem.on(solution.problem.points.in_order()), solution.theta
+        fitted, gain = problem.predict(theta), 1.0
+        points = problem.reweighted(theta) if problem.loss is POISSON else problem.points
+        if problem.loss.tuning:
+            residuals, gain, _ = Influence.of(replace(solution, problem=problem))
+        else:
+            residuals = points.weigh(points.y - fitted)
+        n, apart = len(points), (points.x[:, 1:] != points.x[:, :-1]).any(axis=0)
+        sizes, scatter = np.broadcast_to(1.0, n), np.broadcast_to(0.0, n)
+        if not apart.all():
+            first = np.flatnonzero(np.append(True, apart))
+            counts, weights = np.diff(first, append=n), points.weigh(np.ones(n))
+            merged = np.sqrt(np.add.reduceat(weights**2, first))
+            means = np.add.reduceat(weights * residuals, first) / merged
+            scatter = np.add.reduceat((residuals - weights * np.repeat(means / merged, counts)) ** 2, first)
+            points, fitted = replace(points.take(first), weights=merged), fitted[first]
+            residuals, sizes = means, counts.astype(float)
+        linear = replace(problem, points=points, loss=SQUARES)
+        return cls(linear, theta, spread, fitted, residuals, sizes, scatter, gain)
+
+    def __len__(self) -> int:
+        return self.residuals.size
+
+    @property
+    def points(self) -> Points:
+        return self.problem.points
+
+    @cached_property
+    def _is_sparse(self) -> bool:
+        """Whether to sum J's own columns, most of which may be zero, and make them orthogonal afterwards."""
+        root, _, lengths = self.spread
+        return len(root) > FEW_PARAMETERS and np.abs(root * lengths[:, None]).max(initial=0.0) < 1e5
+
+    @cached_property
+    def _root(self) -> np.ndarray:
+        return self.spread.root * np.sqrt(self.gain)
+
+    @property
+    def width(self) -> int:
+        """The number of columns among which a block's are listed."""
+        return self.theta.size if self._is_sparse else self.spread.rank
+
+    def orthogonal(self, sums: np.ndarray) -> np.ndarray:
+        """Sums of the blocks' products, in the basis in which JᵀJ is the identity."""
+        return self._root.T @ sums @ self._root if self._is_sparse else sums
+
+    def orthogonal_rows(self, sums: np.ndarray) -> np.ndarray:
+        return sums @ self._root if self._is_sparse else sums
+
+    def blocks(self) -> Iterator[Block]:
+        """The Jacobian, a stretch of x at a time."""
+        size = max(512, NUMBERS_AT_A_TIME // (self.theta.size + 1))
+        if len(self) <= size or self.problem.curve.model.opaque:
+            yield self._only_block
+            return
+        for span in spans(len(self), size):
+            rows = slice(*span)
+            yield self._block(rows, self.problem.on(self.points.take(rows)))
+
+    @cached_property
+    def _only_block(self) -> Block:
+        return self._block(slice(0, len(self)), self.problem)
+
+    def _block(self, rows: slice, problem: Problem) -> Block:
+        table = problem.table(self.theta)[:-1]
+        if not self._is_sparse:
+            return rows, np.arange(self.width), self._root.T @ table
+        columns = np.flatnonzero(table.any(axis=1))
+        return rows, columns, table[columns]
+
+    @cached_property
+    def freedom(self) -> np.ndarray:
+        """Each entry's share of the degrees of freedom: its size less its leverage."""
+        rank = self.spread.rank
+        if len(self) * self.theta.size > NUMBERS_AT_A_TIME:  # So many points that none has much leverage.
+            return self.sizes - rank / len(self)
+        _, columns, table = self._only_block
+        table = self._root[columns].T @ table if self._is_sparse else table
+        return np.maximum(self.sizes - np.einsum("ij,ij->j", table, table), 1e-3)

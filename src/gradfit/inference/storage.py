@@ -1,0 +1,228 @@
+"""Saving a fit as versioned JSON, and loading it. docs/saving.md describes the format.
+
+A file holds the errors as they were found, so that loading computes nothing and no later change of method
+alters a published interval.
+"""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gradfit.data.columns import Clock
+from gradfit.data.points import Dataset, Points
+from gradfit.errors import InputError, printable
+from gradfit.inference.covariance import Spread
+from gradfit.inference.document import Field, checksum, compact, plain
+from gradfit.inference.fit import Fit
+from gradfit.inference.noise import Findings, Noise
+from gradfit.inference.quality import Quality
+from gradfit.inference.stored_model import describe_model, read_model
+from gradfit.inference.uncertainty import Uncertainty
+from gradfit.models.losses import SQUARES, loss_named
+from gradfit.output import replacing
+from gradfit.search.choose import Rival
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.solution import Solution
+
+FORMAT = 1
+MOST_POINTS, SAMPLED_POINTS = 100_000, 20_000  # Of larger data, only a sample is kept, for plots.
+MOST_BYTES = 1 << 30
+Loaded = TypeVar("Loaded", bound=Fit)
+
+
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    content = compact(plain(_describe(fit)))
+    text = f'{{"format":{FORMAT},"program":"gradfit","checksum":"{checksum(content)}",\n"fit":{content}}}\n'
+    with replacing(_path(path)) as draft:
+        draft.write_text(text, encoding="ascii")
+
+
+def load(path: str | os.PathLike[str], cls: type[Loaded]) -> Loaded:
+    source = _path(path)
+    name = printable(str(source))
+    try:
+        with source.open("rb") as file:
+            raw = file.read(4096)
+            # Anything else is refused by its first bytes, however large it is.
+            if raw.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+                while len(raw) <= MOST_BYTES and (more := file.read(max(len(raw), 1 << 22))):
+                    raw += more
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
+    if len(raw) > MOST_BYTES:
+        raise InputError(f"{name} is not a saved fit: it is larger than 1 GiB.")
+    try:
+        document = json.loads(raw)
+    except (ValueError, RecursionError):
+        raise InputError(f"{name} is damaged or is not a saved fit: it is not valid JSON.") from None
+    if not isinstance(document, dict) or document.get("program") != "gradfit":
+        raise InputError(f"{name} is not a saved fit. Write one with result.save(...) or --save.")
+    if type(version := document.get("format")) is int and version > FORMAT:
+        raise InputError(
+            f"{name} has format version {str(version):.20}, which is newer than the {FORMAT} that this gradfit "
+            "reads. Upgrade gradfit."
+        )
+    try:
+        top = Field(document)
+        top["format"].whole(1, FORMAT)
+        if top["checksum"].text() != checksum(compact(top["fit"].value)):
+            raise InputError("its content does not match its checksum.")
+        return _read(Field(top["fit"].value), cls)
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise InputError(f"{name} is damaged: {printable(str(error)):.400} Save the fit again.") from None
+
+
+def _path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"The path is a {type(path).__name__}. Give a file name, such as 'fit.json'.")
+    return Path(path)
+
+
+def _describe(fit: Fit) -> dict[str, Any]:
+    solution = fit.solution
+    return {
+        "model": describe_model(solution),
+        "loss": {"name": solution.problem.loss.name, "scale": solution.problem.scale, "cost": solution.cost},
+        "solver": {"name": solution.solver, "failure": solution.failure, "steps": solution.trace},
+        "data": _describe_data(fit),
+        "errors": _describe_errors(fit.uncertainty),
+        "relative_sigma": bool(fit.relative_sigma),
+        "statistics": {name: getattr(fit, name) for name in ("n_train", "n_test", "rss", "rmse", "test_rmse")}
+        | fit.quality._asdict(),
+        "notes": fit.notes,
+        "warnings": fit.warnings,
+        "ranking": [{"model": rival.model, "behind": rival.behind} for rival in fit.ranking],
+    }
+
+
+def _read(field: Field, cls: type[Loaded]) -> Loaded:
+    curve, theta, bounds = read_model(field["model"])
+    data, is_test = _read_data(field["data"], curve.model.variables)
+    train = data.points if is_test is None else data.points.take(~is_test)
+    loss, solver, numbers = loss_named(field["loss"]["name"].text()), field["solver"], field["statistics"]
+    scale = field["loss"]["scale"].number(least=0 if loss is SQUARES else 5e-324)
+    solution = Solution(
+        Problem(curve, train, bounds, loss, scale),
+        theta,
+        field["loss"]["cost"].number(),
+        solver["steps"].array(None, theta.size + 1),
+        solver["failure"].text() if solver["failure"] else None,
+        solver["name"].text(),
+    )
+    ranking = [Rival(rival["model"].text(), rival["behind"].number()) for rival in field["ranking"].items()]
+    fit = cls(solution, data, is_test, ranking=ranking, relative_sigma=field["relative_sigma"].flag())
+    test_rmse, chi2 = (
+        numbers[key].number(least=0) if numbers[key] else None for key in ("test_rmse", "reduced_chi2")
+    )
+    # These take the place of what the fit would otherwise compute when it is read.
+    vars(fit.uncertainty).update(_read_errors(field["errors"], theta.size))
+    vars(fit).update(
+        {key: numbers[key].number(least=0) for key in ("rss", "rmse")},
+        n_train=numbers["n_train"].whole(len(train)),
+        n_test=numbers["n_test"].whole(len(data.points) - len(train)),
+        test_rmse=test_rmse,
+        quality=Quality(
+            numbers["r_squared"].number(), numbers["aic"].number(), numbers["bic"].number(), chi2
+        ),
+        notes=field["notes"].texts(),
+        warnings=list(field["warnings"].texts()),
+    )
+    if (is_test is None) != (test_rmse is None) or (is_test is None) != (fit.n_test == 0):
+        raise numbers.wrong("for the same held-out points as the data")
+    return fit
+
+
+def _describe_data(fit: Fit) -> dict[str, Any]:
+    data, points, is_test = fit.data, fit.data.points, fit.is_test
+    if len(points) > MOST_POINTS:
+        order = np.argsort(points.x[0], kind="stable")
+        parts = [order] if is_test is None else [order[~is_test[order]], order[is_test[order]]]
+        counts = (max(2, SAMPLED_POINTS * part.size // order.size) for part in parts)
+        samples = (part[np.linspace(0, part.size - 1, next(counts)).astype(int)] for part in parts)
+        rows = np.unique(np.concatenate(list(samples)))
+        points, is_test = points.take(rows), None if is_test is None else is_test[rows]
+    return {
+        "x": points.x,
+        "y": points.y,
+        "weights": points.weights,
+        "held_out": None if is_test is None else np.flatnonzero(is_test),
+        "x_label": data.x_label,
+        "y_label": data.y_label,
+        "clocks": {name: {"unit": clock.unit, "origin": clock.origin} for name, clock in data.clocks.items()},
+        "dropped": data.dropped,
+    }
+
+
+def _read_data(field: Field, variables: tuple[str, ...]) -> tuple[Dataset, np.ndarray | None]:
+    y, is_test = field["y"].array(None, finite=True), None
+    if not y.size:
+        raise field["y"].wrong("at least one number")
+    weights = field["weights"].array(y.size, finite=True, least=5e-324) if field["weights"] else None
+    points = Points(field["x"].array(len(variables), y.size, finite=True), y, weights)
+    if field["held_out"]:
+        is_test = np.zeros(y.size, bool)
+        is_test[[row.whole(0, y.size - 1) for row in field["held_out"].items()]] = True
+        if is_test.all() or not is_test.any():
+            raise field["held_out"].wrong("some of the rows")
+    clocks = {name: _clock(own) for name, own in field["clocks"].named([*variables, "y", "sigma"]).items()}
+    labels = field["x_label"].text(), field["y_label"].text()
+    return Dataset(points, variables, *labels, clocks, field["dropped"].whole()), is_test
+
+
+def _clock(field: Field) -> Clock:
+    clock = Clock(field["unit"].text(), field["origin"].text() if field["origin"] else None)
+    if clock.unit not in ("days", "hours", "seconds") or np.isnat(
+        np.datetime64("1970" if clock.origin is None else clock.origin)
+    ):
+        raise field.wrong("days, hours or seconds since a date")
+    return clock
+
+
+def _describe_errors(uncertainty: Uncertainty) -> dict[str, Any]:
+    spread, noise = uncertainty.spread, uncertainty.noise
+    return {
+        "stderr": uncertainty.stderr,
+        "variance": uncertainty.variance,
+        "freedom": uncertainty.freedom,
+        "root": spread.root,
+        "blind": spread.blind,
+        "lengths": spread.lengths,
+        "vague": np.flatnonzero(uncertainty.vague),
+        "jumps": uncertainty.steps,
+        "scatter": uncertainty.scatter,
+        "noise": noise
+        and noise.findings._asdict()
+        | {"covariance": noise.covariance, "variants": noise.variants, "freedom": noise.freedom},
+    }
+
+
+def _read_errors(field: Field, p: int) -> dict[str, Any]:
+    root, scatter = field["root"].array(p, None), field["scatter"].array(2, None)
+    rank, own, noise = root.shape[1], field["noise"], None
+    if rank > p or not scatter.size:
+        raise field.wrong("of the model's size")
+    if own:
+        noise = Noise(
+            Findings(
+                own["rho"].number(),
+                own["uneven"].flag(),
+                own["excess"].number(least=1),
+                own["structure"].flag(),
+            ),
+            own["covariance"].array(rank, rank),
+            own["variants"].array(None, rank, rank),
+            own["freedom"].number(finite=True, least=1),
+        )
+    return {
+        "stderr": field["stderr"].array(p, least=0).tolist(),
+        "variance": field["variance"].number(least=0),
+        "freedom": field["freedom"].whole(-p),
+        "spread": Spread(root, field["blind"].array(p, p - rank), field["lengths"].array(p, least=0)),
+        "vague": np.isin(range(p), [k.whole(0, p - 1) for k in field["vague"].items()]),
+        "steps": [k.whole(0, p - 1) for k in field["jumps"].items()],
+        "scatter": scatter,
+        "noise": noise,
+    }

@@ -1,0 +1,175 @@
+"""From a solution to the error of anything that depends on its parameters."""
+
+import math
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from gradfit.inference import diagnostics
+from gradfit.inference.covariance import Influence, Spread
+from gradfit.inference.noise import Noise, Pattern, find_pattern
+from gradfit.inference.series import Series
+from gradfit.models.losses import POISSON
+from gradfit.search.breaks import breaks_of
+from gradfit.solvers.solution import Solution
+
+NORMAL_95 = 1.959963984540054
+MOST_KNOTS = 1024
+MOST_PROBES = 4096
+
+
+def student_95(freedom: np.ndarray | float) -> np.ndarray:
+    """The half-width of a 95 % interval, in standard errors."""
+    from scipy.special import stdtrit
+
+    return stdtrit(np.clip(freedom, 1, 1e12), 0.975)
+
+
+_student_95 = lru_cache(maxsize=256)(lambda freedom: float(student_95(freedom)))
+
+
+class Uncertainty:
+    def __init__(self, solution: Solution, relative_sigma: bool = False) -> None:
+        self.solution, problem = solution, solution.problem
+        weighted = problem.points.weights is not None
+        # Whether the size of the noise is known beforehand, and not taken from the residuals.
+        self.absolute = problem.loss is POISSON or (
+            weighted and not relative_sigma and not problem.loss.tuning
+        )
+
+    @cached_property
+    def values(self) -> dict[str, float]:
+        return self.solution.problem.curve.named(self.solution.theta)
+
+    @cached_property
+    def spread(self) -> Spread:
+        return Spread.of(self.solution)
+
+    @cached_property
+    def steps(self) -> list[int]:
+        """The parameters that place a jump. They have no slope, but were fitted all the same."""
+        if self.solution.variances is not None:
+            return []
+        moved = self.spread.root.any(axis=1)
+        return [index for index, _ in breaks_of(self.solution.problem.curve.layout) if not moved[index]]
+
+    def _freedom(self) -> int:
+        solution = self.solution
+        used = solution.theta.size if solution.variances is not None else self.spread.rank + len(self.steps)
+        return solution.problem.points.y.size - used
+
+    freedom = cached_property(_freedom)
+
+    def _variance(self) -> float:
+        """The factor on (JᵀJ)⁻¹."""
+        if self.absolute:
+            return 1.0
+        cost, freedom = self.solution.cost, self._freedom()
+        if self.solution.problem.loss.tuning and math.isfinite(cost):
+            residuals, weight, _ = Influence.of(self.solution)
+            cost = weight * (residuals @ residuals)
+        return float(cost / freedom) if freedom > 0 and cost < math.inf else math.inf
+
+    variance = cached_property(_variance)
+
+    @cached_property
+    def directions(self) -> np.ndarray:
+        """The gradient in `theta` of each of the user's free parameters, a row each."""
+        return self.solution.problem.curve.to_user(np.eye(self.solution.theta.size)).T
+
+    def _propagated(self, gradients: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            lengths = np.linalg.norm(gradients @ self.spread.root, axis=1)
+            errors = np.where(lengths == 0, 0.0, lengths * math.sqrt(self.variance))
+        return np.where(self.spread.is_blind(gradients) | np.isnan(errors), np.inf, errors)
+
+    def _plain_stderr(self) -> list[float] | None:
+        """The free parameters' errors where the solver has left all that they need, in a few microseconds."""
+        solution = self.solution
+        if solution.variances is None or solution.problem.curve.layout.polynomial:
+            return None
+        variance, errors = self._variance(), []
+        linear = solution.problem.curve.layout.linear.tolist()
+        for value, own, is_linear in zip(
+            solution.theta.tolist(), solution.variances.tolist(), linear, strict=True
+        ):
+            errors.append(math.sqrt(own * variance))
+            if not (is_linear or errors[-1] <= diagnostics.VAGUE * abs(value)) or not own > 0:
+                return None
+        return errors
+
+    @cached_property
+    def stderr(self) -> list[float]:
+        """Of each free parameter."""
+        return (
+            self._plain_stderr() or np.where(self.vague, np.inf, self._propagated(self.directions)).tolist()
+        )
+
+    @cached_property
+    def vague(self) -> np.ndarray:
+        """Which free parameters are determined in arithmetic only."""
+        problem, theta = self.solution.problem, self.solution.theta
+        errors = self._propagated(self.directions)
+        if not diagnostics.suspects(theta, errors, problem.curve.layout).any():
+            return np.zeros(theta.size, bool)
+        stride = len(problem.points) // MOST_PROBES + 1
+        probed = problem.on(problem.points.take(slice(None, None, stride)))
+        found = diagnostics.vague(
+            theta[None], errors[None], problem.curve.layout, lambda _, thetas: probed.predict(thetas[0])[None]
+        )[0]
+        # A linear parameter that only makes up for a vague one is no better known.
+        with np.errstate(all="ignore"):
+            unit = self.directions @ self.spread.root
+            unit /= np.linalg.norm(unit, axis=1, keepdims=True)
+            follows = (np.abs(unit @ unit[found].T) > 0.99).any(axis=1)
+        return found | (follows & (errors > diagnostics.VAGUE * np.abs(problem.curve.to_user(theta))))
+
+    def stderr_of(self, slopes: np.ndarray) -> np.ndarray:
+        """For quantities with these slopes in the user's free parameters, a row each."""
+        rests_on_vague = (slopes[:, self.vague] != 0).any(axis=1)
+        return np.where(rests_on_vague, np.inf, self._propagated(slopes @ self.directions))
+
+    def examine(self) -> tuple[Series, Pattern]:
+        """The residuals along x and what they show. These are as long as the data, so they are not kept."""
+        with np.errstate(all="ignore"):
+            series = Series.of(self.solution, self.spread)
+            return series, find_pattern(series, self.absolute, self.solution.problem.loss is POISSON)
+
+    @cached_property
+    def _examined(self) -> tuple[Noise | None, np.ndarray]:
+        series, pattern = self.examine()
+        with np.errstate(all="ignore"):
+            usual = self.variance / series.gain if pattern.deviations is None else pattern.deviations**2
+            if self.solution.problem.loss is POISSON:  # Relative to the expected count.
+                variances = np.broadcast_to(usual, len(series))
+            else:
+                variances = usual * series.sizes / series.points.weigh(np.ones(len(series))) ** 2
+            # With several variables there is no line along which to follow the noise.
+            stride = -(-len(series) // MOST_KNOTS) if len(series.points.x) == 1 else len(series)
+            firsts = np.arange(0, len(series), stride)
+            knots = np.add.reduceat([series.points.x[0], variances], firsts, axis=1)
+            return pattern.noise(series), knots / np.diff(firsts, append=len(series))
+
+    @cached_property
+    def noise(self) -> Noise | None:
+        """None where the residuals look like white noise of the stated size."""
+        return self._examined[0]
+
+    @cached_property
+    def scatter(self) -> np.ndarray:
+        """A row of x, and a row of the variance of one measurement there."""
+        return self._examined[1]
+
+    @property
+    def student(self) -> float:
+        """The half-width of the conventional interval, in standard errors."""
+        return NORMAL_95 if self.absolute else _student_95(self.freedom)
+
+    def half_widths(self, gradients: np.ndarray) -> np.ndarray:
+        """Of the 95 % intervals of quantities with these gradients in `theta`, a row each."""
+        errors = self._propagated(gradients)
+        if self.noise is None:
+            return self.student * errors
+        with np.errstate(all="ignore"):
+            variances, freedom = self.noise.variances(gradients @ self.spread.root)
+            return np.where(errors < np.inf, student_95(freedom) * np.sqrt(variances), np.inf)
