@@ -22,6 +22,10 @@ class Loss:
     # efficiency of least squares where the noise is Gaussian (Holland and Welsch, 1977).
     tuning: float | None = None
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # Losses are told apart by identity, which a copy must keep.
+        return loss_named, (self.name,)
+
     def graphs(self, weighted: bool) -> tuple[Node, Node | None, Node | None]:
         """The weighted residual, its weight and the cost. None stands for 1 and for the residual squared."""
         residual = (MEASURED - MODELLED) * WEIGHT if weighted else MEASURED - MODELLED
