@@ -55,7 +55,7 @@ def _redrawn(
 def _adopt(fitter: Fitter, block: Block, fitted: Fitted, rows: np.ndarray, theta: np.ndarray) -> None:
     if rows.size:
         status = fitted.outcomes.status[rows]
-        fitted[rows] = fitter.run(block.take(rows), theta, fitted.scale[rows], fitter.settings(False))
+        fitted[rows] = fitter.descend(block.take(rows), theta, fitted.scale[rows])
         fitted.outcomes.status[rows[status == CONVERGED]] = CONVERGED
 
 

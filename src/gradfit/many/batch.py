@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numba import config
 
-from gradfit.engine.evaluate import CHUNK
 from gradfit.engine.threads import in_order, spans
 from gradfit.many.alike import make_alike
 from gradfit.many.block import Block, evenly
@@ -18,7 +18,7 @@ from gradfit.many.templates import Templates
 
 SAMPLE = 256
 # In points. A wave's doubtful curves are held together; a piece is one thread's turn.
-WAVE, LARGEST_PIECE, SMALLEST_PIECE, LARGEST_SAMPLE = 1 << 23, 1 << 19, 1 << 15, 1 << 20
+WAVE, LARGEST_PIECE, SMALLEST_PIECE, LARGEST_SAMPLE = 1 << 23, 1 << 21, 1 << 16, 1 << 20
 
 Entry = Callable[[Block, Fitted], None]
 
@@ -27,12 +27,12 @@ def sample_of(curves: Curves, needed: int) -> Block:
     """Curves from all over the batch that have enough points, however few of them there are."""
     wanted = max(8, min(SAMPLE, LARGEST_SAMPLE // curves.n))
     rows = evenly(curves.size, wanted)
-    found = rows[np.broadcast_to(curves.block(rows).counts >= needed, rows.size)]
+    found = rows[curves.block(rows).has(needed)]
     if 2 * found.size < rows.size < curves.size:
         blocks = (
             curves.block(slice(*span)) for span in spans(curves.size, max(1, LARGEST_PIECE // curves.n))
         )
-        found = np.concatenate([b.rows[np.broadcast_to(b.counts >= needed, len(b))] for b in blocks])
+        found = np.concatenate([block.rows[block.has(needed)] for block in blocks])
         found = found[evenly(found.size, wanted)]
     return curves.block(found if found.size else rows[:1]).take(slice(found.size))
 
@@ -47,6 +47,7 @@ class Batch:
     workers: int | None
     report: Callable[[float], None]
     hasty: bool = False  # Whether fits whose cost is plausible go unexamined.
+    searching: bool = True  # Whether a doubtful fit may get the full search.
     templates: Templates | None = None
     done: int = 0
 
@@ -60,8 +61,8 @@ class Batch:
 
     @property
     def threads(self) -> int | None:
-        """Python gains nothing from threads, and the sums of a long curve use the threads themselves."""
-        return self.workers if self.fitter.is_compiled and self.curves.n <= 64 * CHUNK else 1
+        """Python gains nothing from threads."""
+        return self.workers if self.fitter.is_compiled else 1
 
     def tick(self) -> None:
         self.report(self.done)
@@ -70,9 +71,15 @@ class Batch:
         """They shrink towards the end, so that the threads finish together."""
         weight = self.curves.n * max(1, len(self.fitter.layout.free) ** 2 // 16)
         if not self.hasty:
-            weight *= 4 if self.fitter.is_compiled else 256
+            weight *= 8 if self.fitter.is_compiled else 1024
         while begin < end:
-            size = max(1, min(max((end - begin) // 6, SMALLEST_PIECE // weight), LARGEST_PIECE // weight))
+            size = max(
+                1,
+                min(
+                    max((end - begin) // (config.NUMBA_NUM_THREADS + 1), SMALLEST_PIECE // weight),
+                    LARGEST_PIECE // weight,
+                ),
+            )
             yield slice(begin, min(begin + size, end))
             begin += size
 
@@ -80,9 +87,9 @@ class Batch:
         """Make templates from a sample. Where that is the whole batch, enter it and return True."""
         whole = enter is not None and self.curves.size <= SAMPLE and self.curves.y.size <= LARGEST_SAMPLE
         if whole:
-            block = self.ledger.admit(self.curves.block(slice(0, self.curves.size)))
+            block = self.ledger.admit(self.fitter, self.curves.block(slice(0, self.curves.size)))
         else:
-            block = sample_of(self.curves, max(1, self.fitter.moving.sum()))
+            block = sample_of(self.curves, self.fitter.fewest_points)
         if len(block):
             learnt = learn(self.fitter, block, self.started, self.tick)
             self.templates = learnt.templates
@@ -110,7 +117,7 @@ class Batch:
     @np.errstate(all="ignore")
     def _first_fit(self, rows: slice, enter: Entry) -> tuple[np.ndarray, Fitted, Usual] | None:
         """Enters every fit, and returns those that are doubtful."""
-        fitter, block = self.fitter, self.ledger.admit(self.curves.block(rows))
+        fitter, block = self.fitter, self.ledger.admit(self.fitter, self.curves.block(rows))
         if not len(block):
             return None
         starts, given = fitter.given(block), {*fitter.known.start, *block.start, *fitter.shared}
@@ -142,7 +149,9 @@ class Batch:
             self.fitter, block, joined(fitted), usual, self.alarm, self.templates, self.threads, self.tick
         )
         before = rescue.fitted.outcomes.table[:, :2].copy()
-        rescue.run(np.arange(len(block)))
+        rescue.retry_doubtful(np.arange(len(block)))
+        if self.searching:
+            rescue.search_doubtful(np.arange(len(block)))
         self.templates = rescue.templates
         changed = np.flatnonzero((rescue.fitted.outcomes.table[:, :2] != before).any(axis=1))
         if changed.size:
@@ -150,7 +159,7 @@ class Batch:
 
 
 def templates_from_starts(fitter: Fitter, curves: Curves) -> Templates | None:
-    block = sample_of(curves, max(1, fitter.moving.sum()))
+    block = sample_of(curves, fitter.fewest_points)
     block = block.take(evenly(len(block), SAMPLE if fitter.is_compiled else 16))
     fitted = fitter.solve(block, fitter.given(block))
     verdict = judge(fitter, block, fitted, Usual.of(fitter, block, fitted))

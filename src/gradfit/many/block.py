@@ -48,6 +48,10 @@ class Block:
     def present(self) -> np.ndarray:
         return np.arange(self.y.shape[1]) < self.counts[:, None]
 
+    def has(self, count: int) -> np.ndarray:
+        """Which curves have so many points."""
+        return np.broadcast_to(self.counts >= count, len(self))
+
     def points(self, row: int) -> Points:
         count = own(self.counts, row)
         weights = None if self.weights is None else own(self.weights, row)[:count].copy()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradfit.inference.fit import Estimate
+from gradfit.inference.estimate import Estimate
 from gradfit.solvers import marquardt as lm
 
 if TYPE_CHECKING:

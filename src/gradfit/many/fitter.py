@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +18,13 @@ from gradfit.search.breaks import breaks_of, finish_at_breaks
 from gradfit.search.choose import search
 from gradfit.solvers import marquardt as lm
 from gradfit.solvers.curve import Curve, Layout, layout_of
-from gradfit.solvers.local import FAILURES, MAD_OF_NORMAL, solve
+from gradfit.solvers.local import FAILURES, MAD_OF_NORMAL, THOROUGH, solve
 from gradfit.solvers.minimise import Outcomes, minimise, solve_table
 from gradfit.solvers.problem import VANISHING_COUNT, Problem
 
 _STATUS_OF = {None: lm.CONVERGED} | {text: status for status, text in FAILURES.items()}
+# Few fits need more at first, and a low limit lets one call into the kernel take many curves.
+FIRST_EVALUATIONS = 50
 _ONCE = lm.Settings(tolerance=0, evaluations=1)
 
 
@@ -87,6 +90,10 @@ class Fitter:
         return self.bounds[0] < self.bounds[1]
 
     @cached_property
+    def fewest_points(self) -> int:
+        return max(1, int(self.moving.sum()))
+
+    @cached_property
     def needs_starts(self) -> bool:
         return bool((self.moving & (self.layout.linear == 0)).any())
 
@@ -109,7 +116,7 @@ class Fitter:
     def settings(self, project: bool) -> lm.Settings:
         if not self.needs_starts and self.loss is SQUARES:
             return lm.Settings(min(self.tolerance, 1e-20), 100, damping=0.0)
-        return lm.Settings(self.tolerance, 500, project=project)
+        return lm.Settings(self.tolerance, FIRST_EVALUATIONS, project=project)
 
     def constants(self, block: Block) -> list[np.ndarray | float]:
         """The layout's values after the free ones."""
@@ -134,6 +141,15 @@ class Fitter:
             times_u = (np.roll(columns[-1], 1, axis=1) - middle * columns[-1]) / half
             columns.append(times_u if len(columns) == 1 else 2 * times_u - columns[-2])
         return np.stack(columns, axis=2) / multipliers[:, None]
+
+    def named(self, block: Block, theta: np.ndarray) -> dict[str, Any]:
+        """`Curve.named` for every curve, less the tied parameters."""
+        layout = self.layout
+        values = dict(zip(layout.values, [*theta.T, *self.constants(block)], strict=True))
+        if layout.polynomial:
+            converted = np.einsum("...ij,...j->i...", self.conversion(block), theta[:, layout.coefficients])
+            values.update(zip(layout.polynomial.names, converted, strict=True))
+        return values
 
     def from_user(self, block: Block, values: np.ndarray) -> np.ndarray:
         if self.layout.polynomial:
@@ -208,9 +224,16 @@ class Fitter:
             return Fitted(Outcomes(table, starts.shape[1]), scale)
         program = self.layout.program(self.loss, block.weights is not None)
         values = self._values(block, starts, *([] if self.loss is SQUARES else [scale]))
-        return Fitted(
-            solve_table(program, block.data, values, bounds, self.layout.linear, settings, grams), scale
-        )
+        outcomes = solve_table(program, block.data, values, bounds, self.layout.linear, settings, grams)
+        return Fitted(outcomes, scale)
+
+    def descend(self, block: Block, starts: np.ndarray, scale: np.ndarray, project: bool = False) -> Fitted:
+        """`run`, to the end."""
+        fitted = self.run(block, starts, scale, self.settings(project))
+        if (slow := np.flatnonzero(fitted.outcomes.status == lm.EXHAUSTED)).size:
+            patient = THOROUGH._replace(tolerance=self.tolerance)
+            fitted[slow] = self.run(block.take(slow), fitted.theta[slow], scale[slow], patient)
+        return fitted
 
     def measure(self, block: Block, theta: np.ndarray, scale: np.ndarray) -> Fitted:
         """The cost and the gram at these values."""
@@ -218,9 +241,11 @@ class Fitter:
 
     def solve(self, block: Block, starts: np.ndarray, project: bool = True) -> Fitted:
         """With `project`, the linear parameters are solved for first, so their starts do not matter."""
+        if self.held is not None:
+            starts = np.where(self.moving, starts, self.bounds[0])
         if not self.is_compiled:
             return joined([self._solve_one(block.take(slice(k, k + 1)), s) for k, s in enumerate(starts)])
-        fitted = self.run(block, starts, self.scale(block, starts), self.settings(project))
+        fitted = self.descend(block, starts, self.scale(block, starts), project)
         rows = np.arange(len(block) if self.loss.tuning else 0)
         for _ in range(50 if rows.size else 0):  # Fit and estimate the scale in turns, until the two agree.
             scale = self.scale(block, fitted.theta[rows])
@@ -228,12 +253,14 @@ class Fitter:
             if not changed.any():
                 break
             rows, block = rows[changed], block.take(changed)
-            fitted[rows] = self.run(block, fitted.theta[rows], scale[changed], self.settings(False))
+            fitted[rows] = self.descend(block, fitted.theta[rows], scale[changed])
         return fitted
 
     def _solve_one(self, block: Block, start: np.ndarray) -> Fitted:
         scale = self.scale(block, start[None]) if self.loss is POISSON else np.zeros(1)
-        found = solve(self.problem(block, 0, scale[0]), start, self.settings(True))
+        found = solve(
+            self.problem(block, 0, scale[0]), start, THOROUGH._replace(tolerance=self.tolerance, project=1)
+        )
         found = finish_at_breaks(found) if np.isfinite(found.cost) else found
         fitted = self.run(block, found.theta[None], np.array([found.problem.scale]), _ONCE)
         fitted.outcomes.status[:] = _STATUS_OF.get(found.failure, lm.STALLED)

@@ -1,19 +1,22 @@
 """One fit of all the curves, in which some parameters have a single value."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from gradfit.data.points import Points
 from gradfit.engine.threads import in_order
 from gradfit.errors import InputError
-from gradfit.inference.fit import Estimate
+from gradfit.inference.estimate import Estimate
+from gradfit.inference.uncertainty import student_95
 from gradfit.many.alike import make_alike
 from gradfit.many.batch import Batch, sample_of
 from gradfit.many.block import Block, evenly
+from gradfit.many.errors import Pooled, noise_squares
 from gradfit.many.fitter import Fitted, Fitter
-from gradfit.many.ledger import noise_sums, usable
 from gradfit.many.rescue import learn
+from gradfit.many.templates import Templates
 from gradfit.search.choose import search
 from gradfit.solvers import marquardt as lm
 from gradfit.solvers.minimise import iterate
@@ -39,37 +42,46 @@ def _pooled_start(fitter: Fitter, block: Block) -> np.ndarray:
     return np.array([values[name] for name in fitter.layout.free])
 
 
-def _first_values(batch: Batch, needed: int) -> np.ndarray:
-    """Of the user's start and what the curves say one by one, the values that suit a sample best."""
-    free, block = batch.fitter, sample_of(batch.curves, needed)
+def _first_values(batch: Batch) -> np.ndarray:
+    """Of the user's start and what the curves say one by one, the shared values that suit a sample best."""
+    free, places = batch.fitter, batch.fitter.shared_places
+    block = sample_of(batch.curves, max(1, len(free.layout.free) - places.size))
     if not len(block):
         raise InputError("No curve has enough points for its own parameters. Fix or share more of them.")
-    block, places = block.take(evenly(len(block), JUDGES)), free.shared_places
-    given = free.given(block)
-    candidates, alone = (
-        [np.median(given[:, places], axis=0)],
-        usable(free, block) & (block.counts > given.shape[1]),
-    )
-    starts = [given]
-    if 2 * alone.sum() >= len(block):
-        block, starts = block.take(alone), [given[alone]]
+    alone = block.has(free.fewest_points + 1)  # The curves that can be fitted with nothing shared.
+    one_by_one = 2 * alone.sum() >= len(block)
+    block = block.take(alone) if one_by_one else block
+    block = block.take(evenly(len(block), JUDGES))
+    starts = [free.given(block)]
+    candidates = [np.median(starts[0][:, places], axis=0)]
+    if one_by_one:
         fitted = learn(free, block, batch.started, batch.tick).fitted
         make_alike(free, block, fitted)
-        surest = np.argsort((fitted.cost / block.spread * fitted.outcomes.inflation**0.5), kind="stable")
+        surest = np.argsort(fitted.cost / block.spread * fitted.outcomes.inflation**0.5, kind="stable")
         theta = fitted.theta[surest[: len(block) // 2 + 1]]
-        candidates += [np.nanmedian(theta[:, places], axis=0), *theta[:CANDIDATES, places]]
+        candidates += [np.median(theta[:, places], axis=0), *theta[:CANDIDATES, places]]
         starts += [fitted.theta, np.tile(theta[0], (len(block), 1))]
-    if len(starts) == 1 or not free.model.opaque:
-        pooled = _pooled_start(free, block) if len(starts) == 1 or not batch.started else given[0]
+    if not (one_by_one and batch.started):
+        pooled = _pooled_start(free, block)
         candidates.append(pooled[places])
         starts.append(np.tile(pooled, (len(block), 1)))
-    candidates = [values for values in candidates if np.isfinite(values).all()]
-    if not candidates:
+    held = [
+        replace(free, held=v.clip(*free.bounds[:, places]), tolerance=1e-6)
+        for v in candidates
+        if np.isfinite(v).all()
+    ]
+    if not held:
         raise InputError(f"{free.model.text} is not finite on these curves. Give starts where it is defined.")
-    held = (replace(free, held=values, tolerance=1e-6) for values in candidates)
-    costs = np.array([np.min([fitter.solve(block, s).cost for s in starts], axis=0) for fitter in held])
+    tried = [[fitter.solve(block, s) for s in starts] for fitter in held]
+    costs = np.array([[fitted.cost for fitted in each] for each in tried])
     # Logarithms, so that one loud curve does not decide.
-    return candidates[np.log(costs.clip(1e-300, 1e300)).sum(axis=1).argmin()]
+    best = np.log(costs.min(axis=1).clip(1e-300, 1e300)).sum(axis=1).argmin()
+    theta = np.array([fitted.theta for fitted in tried[best]])[
+        costs[best].argmin(axis=0), np.arange(len(block))
+    ]
+    if (finite := np.isfinite(costs[best].min(axis=0))).any():
+        batch.templates = Templates.of(free, block.take(finite), theta[finite])
+    return held[best].bounds[0, places]
 
 
 @dataclass(eq=False)
@@ -82,8 +94,8 @@ class Joint:
     scale: np.ndarray
     costs: np.ndarray  # Infinite for a curve that takes no part.
 
-    def offer(self, block: Block, fitted: Fitted) -> int:
-        """Keep the fits that are clearly better than those so far, and count them."""
+    def offer(self, block: Block, fitted: Fitted) -> None:
+        """Keep the fits that are clearly better than those so far."""
         better = fitted.cost < self.costs[block.rows] * (
             1 - (0.05 if self.batch.fitter.loss.tuning else 1e-6)
         )
@@ -91,12 +103,11 @@ class Joint:
         rows = block.rows[better]
         self.theta[rows], self.scale[rows] = fitted.theta[better], fitted.scale[better]
         self.costs[rows] = fitted.cost[better]
-        return rows.size
 
     def refit(self, fitter: Fitter, rows: slice) -> tuple[Block, Fitted]:
         block = self.batch.curves.block(rows).take(np.isfinite(self.costs[rows]))
-        start, scale = self.theta[block.rows], self.scale[block.rows]
-        return block, fitter.run(block, start, scale, fitter.settings(True))
+        start, scale = self.theta[block.rows].clip(*fitter.bounds), self.scale[block.rows]
+        return block, fitter.descend(block, start, scale, project=True)
 
     @property
     def pieces(self) -> list[slice]:
@@ -141,25 +152,24 @@ class Joint:
 
 def fit_jointly(batch: Batch) -> dict[str, Estimate]:
     """Enters every curve in the ledger, and returns the shared values."""
-    free, ledger, size = batch.fitter, batch.ledger, batch.curves.size
-    values = _first_values(batch, max(1, len(free.layout.free) - len(free.shared)))
+    free, size, values = batch.fitter, batch.curves.size, _first_values(batch)
     joint = Joint(batch, np.zeros((size, len(free.layout.free))), np.zeros(size), np.full(size, np.inf))
-    status = lm.EXHAUSTED
     for turn in range(3):  # At the new shared values, a curve may find a better minimum of its own.
-        ledger.fitter, gains = replace(free, held=values), []
-        replace(batch, fitter=ledger.fitter).run(lambda b, f, gains=gains: gains.append(joint.offer(b, f)))  # type: ignore[misc]
+        fitter, before = replace(free, held=values), joint.costs.copy()
+        if turn and not fitter.needs_starts:
+            break
+        replace(batch, fitter=fitter, searching=turn > 0).run(joint.offer)
         if not joint.pieces:
             raise InputError(
                 f"{free.model.text} is not finite on any curve. Give starts where it is defined."
             )
-        if turn and not any(gains):
+        if (joint.costs == before).all():
             break
         for _ in range(MOST_ROUNDS):
             values, status = joint.descend(free, values)
-            if not joint.rescale(ledger.fitter):
+            if not joint.rescale(fitter):
                 break
-    ledger.fitter = replace(free, held=values)
-    return _enter(joint, ledger.fitter, status)
+    return _enter(joint, replace(free, held=values), status)
 
 
 def _enter(joint: Joint, fitter: Fitter, status: int) -> dict[str, Estimate]:
@@ -170,39 +180,37 @@ def _enter(joint: Joint, fitter: Fitter, status: int) -> dict[str, Estimate]:
         block, fitted = joint.refit(fitter, rows)
         swept = Swept.of(fitted.outcomes.gram, fitter.moving)
         freedom = (block.counts - swept.eliminated.sum(axis=0)).sum()
-        return swept.reduced(places), noise_sums(fitter, block, fitted)[1].sum(), freedom
-
-    gram, squares, freedom = map(sum, zip(*in_order(sums, joint.pieces, batch.threads), strict=True))
-    swept = Swept.of(gram[None], np.ones(places.size, bool))
-    freedom -= swept.eliminated.sum()
-    known = ledger.knows_noise(batch.curves.block(slice(0, 1)))
-    noise = 1.0 if known else squares / freedom if freedom > 0 else np.inf
+        return swept.reduced(places), noise_squares(fitter, block, fitted).sum(), freedom
 
     @np.errstate(all="ignore")
     def enter(rows: slice) -> None:
         block, fitted = joint.refit(fitter, rows)
         fitted.outcomes.status[fitted.converged] = status
-        ledger.enter(block, fitted, swept, noise)
+        ledger.enter(block, fitted)
 
+    parts = zip(*in_order(sums, joint.pieces, batch.threads), strict=True)
+    gram, squares, freedom = (np.sum(part, axis=0) for part in parts)
+    swept, absolute = Swept.of(gram[None], np.ones(places.size, bool)), ledger.errors.absolute
+    freedom = np.inf if absolute else freedom - swept.eliminated.sum()
+    noise = 1.0 if absolute else squares / freedom if freedom > 0 else np.inf
+    ledger.errors = replace(ledger.errors, fitter=fitter, pooled=Pooled(swept, noise))
+    list(in_order(enter, joint.pieces, batch.threads))
     for rows in batch.pieces(0, batch.curves.size):
-        if not np.isfinite(joint.costs[rows]).all():
-            block = ledger.admit(batch.curves.block(rows))
+        if (left_out := ~np.isfinite(joint.costs[rows])).any():
+            block = ledger.admit(fitter, batch.curves.block(rows).take(left_out))
             ledger.counts[block.rows] = block.counts
             ledger.blank(block.rows, lm.UNDEFINED)
-    list(in_order(enter, joint.pieces, batch.threads))
     first, names = np.isfinite(joint.costs).argmax(), list(ledger.nodes)
-    rows_of = {name: names.index(name) for name in fitter.shared}
-    dof = np.inf if known else freedom
+    found = {
+        name: (ledger.values[names.index(name), first], ledger.stderr[names.index(name), first])
+        for name in fitter.shared
+    }
     return {
-        name: _estimate(ledger.values[k, first], ledger.stderr[k, first], dof) for name, k in rows_of.items()
+        name: Estimate(float(v), float(e), partial(_interval, v, e, freedom))
+        for name, (v, e) in found.items()
     }
 
 
-def _estimate(value: float, stderr: float, freedom: float) -> Estimate:
-    def interval() -> tuple[float, float]:
-        from scipy.special import stdtrit
-
-        reach = stderr * stdtrit(max(freedom, 1), 0.975)
-        return float(value - reach), float(value + reach)
-
-    return Estimate(float(value), float(stderr), interval)
+def _interval(value: float, stderr: float, freedom: float) -> tuple[float, float]:
+    reach = stderr * student_95(freedom)
+    return float(value - reach), float(value + reach)

@@ -28,7 +28,8 @@ class Usual(NamedTuple):
 
     @classmethod
     def of(cls, fitter: Fitter, block: Block, fitted: Fitted) -> "Usual":
-        logs = np.sort(np.log(fitted.cost / freedom(fitter, block))[:: len(block) // 256 + 1])
+        some = slice(None, None, len(block) // 256 + 1)
+        logs = np.sort(np.log(fitted.cost[some] / freedom(fitter, block)[some]))
         logs = logs[np.isfinite(logs)]
         if not logs.size:
             return cls(np.inf, 1.0)

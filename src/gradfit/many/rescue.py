@@ -15,7 +15,7 @@ from gradfit.many.templates import Templates
 RETRIES = 6  # The templates that a doubtful curve starts from.
 RETRIED_AT_ONCE, SEARCHED_AT_ONCE = 256, 8
 # Searching stops after this many rounds in a row that find nothing, unless few curves are left.
-PATIENCE, FEW = 4, 64
+PATIENCE, FEW = 2, 32
 FIRST_SEARCHES, ALL_SEARCHED = 4, 16
 HINT = 2.5  # The misfit from which a retry is worth its small price.
 
@@ -67,7 +67,7 @@ class Rescue:
             block = self.block.take(part)
             return any(
                 [self.offer(part, block, s).any() for s in templates.starts(self.fitter, block, count)]
-            )  # noqa: C419
+            )
 
         size = max(1, 8192 // self.block.y.shape[1])
         gained = any(list(in_order(attempt, spans(rows.size, size), self.workers)))
@@ -97,10 +97,12 @@ class Rescue:
         self.templates = new if self.templates is None else self.templates + new
         return new
 
-    def run(self, rows: np.ndarray) -> None:
+    def retry_doubtful(self, rows: np.ndarray) -> None:
         if self.templates is not None:
             for queue in self._queues(rows, HINT):
                 self._retry_while_it_pays(queue, self.templates, RETRIES)
+
+    def search_doubtful(self, rows: np.ndarray) -> None:
         for queue in self._queues(rows, self.alarm):
             idle, patience = 0, PATIENCE if queue.size > FEW else FEW
             while queue.size and idle < patience:
@@ -131,7 +133,8 @@ def learn(fitter: Fitter, block: Block, started: bool, tick: Callable[[], None])
     _remember_the_good(rescue, everyone)
     if not started and rescue.templates is not None and fitter.is_compiled:
         rescue.retry(everyone, rescue.templates, 3)
-    rescue.run(np.setdiff1d(everyone, searched))
+    rescue.retry_doubtful(everyone)
+    rescue.search_doubtful(np.setdiff1d(everyone, searched))
     rescue.usual = Usual.of(fitter, block, fitted)
     _remember_the_good(rescue, everyone)
     return rescue

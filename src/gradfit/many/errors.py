@@ -1,0 +1,123 @@
+"""The standard errors of a block's fits, by the rules that `inference` applies to a single fit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradfit.engine.derivatives import gradient
+from gradfit.inference import diagnostics
+from gradfit.many.block import Block
+from gradfit.many.fitter import Fitted, Fitter
+from gradfit.models.functions import compute
+from gradfit.models.graph import Node
+from gradfit.models.losses import POISSON
+from gradfit.models.parser import parse_formula
+from gradfit.solvers.shared import Swept
+
+TRUSTED_INFLATION = 1e11  # Beyond it, the kernel's variances may be rounding of what should be infinite.
+
+
+class Pooled(NamedTuple):
+    """What all the curves together say, where they share parameters."""
+
+    swept: Swept  # The reduced gram.
+    noise: float
+
+
+def is_absolute(fitter: Fitter, weighted: bool, relative_sigma: bool) -> bool:
+    return fitter.loss is POISSON or (weighted and not relative_sigma and not fitter.loss.tuning)
+
+
+def noise_squares(fitter: Fitter, block: Block, fitted: Fitted) -> np.ndarray:
+    """The sum of squares from which each curve's noise is estimated. For a robust loss, see `Influence`."""
+    if not fitter.loss.tuning:
+        return fitted.cost
+    residuals, scale = fitter.residuals(block, fitted.theta), fitted.scale[:, None]
+    importance, present = parse_formula(fitter.loss.importance, ()), block.present
+    below, at, above = (residuals + step * scale for step in (-1e-4, 0, 1e-4))
+    low, own, high = (compute(importance, {"r": r, "scale": scale}) for r in (below, at, above))
+    slopes = (above * high - below * low) / (2e-4 * scale)
+    slope = np.maximum(slopes.mean(axis=1, where=present), 0.05)
+    few_points = 1 + fitter.moving.sum() / block.counts * slopes.var(axis=1, where=present) / slope**2
+    return own.mean(axis=1, where=present) * ((residuals * own) ** 2).sum(axis=1) * (few_points / slope) ** 2
+
+
+@dataclass(eq=False)
+class Errors:
+    fitter: Fitter
+    nodes: Mapping[str, Node]  # What is reported, as formulas of the parameters that are not tied.
+    absolute: bool
+    pooled: Pooled | None = None
+
+    @cached_property
+    def _slopes(self) -> list[dict[str, tuple[Node, Node]]]:
+        return [gradient(node, self.fitter.layout.free) for node in self.nodes.values()]
+
+    @cached_property
+    def _free(self) -> list[int]:
+        return [list(self.nodes).index(name) for name in self.fitter.layout.free]
+
+    def write(self, block: Block, fitted: Fitted, errors: np.ndarray) -> None:
+        """Fill a row for each of the nodes, with a column for each curve."""
+        fitter, outcomes = self.fitter, fitted.outcomes
+        rank: Any = outcomes.p
+        if fitter.keeps_grams:
+            errors[:], rank = self._variances(block, fitted.theta, outcomes.gram)
+        else:
+            errors[[k for k in range(len(errors)) if k not in self._free]] = 0
+            errors[self._free] = outcomes.variances.T
+            if (shaky := np.flatnonzero(outcomes.inflation > TRUSTED_INFLATION)).size:
+                part, theta, rank = block.take(shaky), fitted.theta[shaky], np.full(len(block), rank)
+                grams = fitter.measure(part, theta, fitted.scale[shaky]).outcomes.gram
+                errors[:, shaky], rank[shaky] = self._variances(part, theta, grams)
+        noise: Any = 1.0 if self.pooled is None else self.pooled.noise
+        if self.pooled is None and not self.absolute:
+            freedom = block.counts - rank
+            noise = np.where(freedom > 0, noise_squares(fitter, block, fitted) / freedom, np.inf)
+        if not (np.min(noise) > 0 and np.max(noise) < np.inf):  # Of 0 × ∞, the parameter's own factor counts.
+            noise = np.where((errors == 0) | (errors == np.inf), 1.0, noise)
+        np.sqrt(np.multiply(errors, noise, out=errors), out=errors)
+        self._mark_vague(block, fitted, errors)
+
+    def _variances(self, block: Block, theta: np.ndarray, grams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For unit noise; and how many parameters each curve determines."""
+        fitter, layout, values = self.fitter, self.fitter.layout, self.fitter.named(block, theta)
+        swept, variances = Swept.of(grams, fitter.moving), np.zeros((len(self.nodes), len(block)))
+        conversion = fitter.conversion(block) if layout.polynomial else None
+        for k, by_name in enumerate(self._slopes):
+            slopes = np.zeros((len(layout.free), len(block)))
+            for name, (scale, part) in by_name.items():
+                slopes[layout.free.index(name)] = compute(scale * part, values)
+            if conversion is not None and slopes[layout.coefficients].any():
+                slopes[layout.coefficients] = np.einsum(
+                    "i...,...ij->j...", slopes[layout.coefficients], conversion
+                )
+            variances[k] = swept.variance(slopes, fitter.shared_places, self.pooled and self.pooled.swept)
+        return np.where(np.isnan(variances), np.inf, variances), swept.eliminated.sum(axis=0)
+
+    def _mark_vague(self, block: Block, fitted: Fitted, errors: np.ndarray) -> None:
+        """Make infinite the errors that are finite in arithmetic only, and those of all that rests on them."""
+        fitter, layout, large = self.fitter, self.fitter.layout, np.zeros(len(block), bool)
+        for k in np.flatnonzero(fitter.moving & (layout.linear == 0)):
+            large |= errors[self._free[k]] > diagnostics.VAGUE * np.abs(fitted.theta[:, k])
+        if not (rows := np.flatnonzero(large)).size:
+            return
+        block, theta, own = (
+            block.take(rows),
+            fitted.theta[rows],
+            errors[:, rows][self._free].T * fitter.moving,
+        )
+        vague = diagnostics.vague(theta, own, layout, lambda some, at: fitter.predict(block.take(some), at))
+
+        grams = fitter.measure(block, theta, fitted.scale[rows]).outcomes.gram
+        covariance = -Swept.of(grams, fitter.moving).matrices[:-1, :-1].T
+        variances = np.einsum("nii->ni", covariance)
+        alike = covariance**2 > 0.99**2 * variances[:, :, None] * variances[:, None]
+        values = fitter.named(block, theta)
+        sizes = np.abs([values[name] for name in layout.free]).T
+        vague |= (alike & vague[:, None]).any(axis=2) & (own > diagnostics.VAGUE * sizes)
+        for k, slopes in enumerate(self._slopes):
+            errors[k, rows[vague[:, [name in slopes for name in layout.free]].any(axis=1)]] = np.inf
