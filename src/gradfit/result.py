@@ -95,7 +95,7 @@ class Result(Fit):
         log_y: bool = False,
         title: str | None = None,
     ) -> None:
-        """Write one HTML page that needs no network, with a zoomable plot. The options are those of `plot`."""
+        """Write one offline HTML page with a zoomable plot. The options are those of `plot`."""
         from gradfit.report.html import write_page
         from gradfit.report.view import View
 

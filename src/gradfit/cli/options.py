@@ -22,7 +22,7 @@ MODEL, DATA, READING, OUTPUT = "Model", "Columns and rows", "Ambiguous files", "
 
 
 def option(flags: str, value: str | None, panel: str, text: str, **checks: Any) -> Any:
-    return typer.Option(*flags.split(), metavar=value, help=text, rich_help_panel=panel, **checks)
+    return typer.Option(*flags.split(), metavar=value or "", help=text, rich_help_panel=panel, **checks)
 
 
 Texts = list[str] | None

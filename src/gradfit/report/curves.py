@@ -44,6 +44,13 @@ class Curves:
     bands: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     @property
+    def bulk(self) -> np.ndarray:
+        """The values between which the curve stays for most of its way, whatever it does at a pole."""
+        known = np.isfinite(self.x) & np.isfinite(self.y)
+        x, y = self.x[known], self.y[known]
+        return np.quantile(np.interp(np.linspace(x[0], x[-1], 200), x, y), [0.05, 0.95]) if x.size else y
+
+    @property
     def extremes(self) -> list[np.ndarray]:
         """The values that the vertical axis should take in."""
         background = [part.base for part in self.parts if part.is_peak]
@@ -67,6 +74,8 @@ def curves_of(fit: Fit, across: Axis, up: Axis, bands: tuple[str, ...], landmark
         return Curves(diagonal, diagonal, "perfect agreement")
     x, y = _curve(fit, across, up, landmarks)
     curves = Curves(across.place(x), y, bands={kind: fit.band(x, kind) for kind in bands})
+    if across.floor and x[0] == x[1] == 0:
+        curves.x[:2] = min(across.limits), np.sqrt(across.floor) * np.sqrt(across.gap[0])
     _add_components(fit, curves, x, across, up)
     return curves
 
@@ -82,7 +91,9 @@ def _curve(fit: Fit, across: Axis, up: Axis, landmarks: np.ndarray) -> tuple[np.
         _predictor(fit), across, up, np.concatenate([landmarks, list(values.values()), *around_peaks])
     )
     if across.floor and across.floor_label == "0":
-        return np.append([0, np.nan], x), np.append([fit.predict(np.zeros(1))[0], np.nan], y)
+        # Twice, since the value at zero is drawn as a short level.
+        zeros = np.array([0, 0, np.nan])
+        return np.append(zeros, x), np.append(zeros + _predictor(fit)(np.zeros(1)), y)
     return x, y
 
 

@@ -51,6 +51,7 @@ def figure_of(scene: Scene) -> Json:
         "responsive": True,
         "displaylogo": False,
         "showSendToCloud": False,
+        "typesetMath": False,
         "modeBarButtonsToRemove": ["select2d", "lasso2d", "autoScale2d"],
         "doubleClick": "reset",
     }
@@ -73,6 +74,7 @@ def _axis(axis: Axis) -> Json:
         "type": "log" if axis.log else "linear",
         "range": [math.log10(end) if axis.log else end for end in axis.limits],
         "exponentformat": "power",
+        "minexponent": 5,
         "hoverformat": ".8~g",
         "automargin": True,
         "ticks": "outside",
@@ -104,7 +106,7 @@ def _line(name: str, x: np.ndarray, y: np.ndarray, **look: Any) -> Json:
 
 
 def _area(name: str, x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str, opacity: float) -> Json:
-    keep = np.isfinite(x + low + high)
+    keep = np.isfinite([x, low, high]).all(axis=0)
     outline = np.append(x[keep], x[keep][::-1]), np.append(high[keep], low[keep][::-1])
     look = {"fill": "toself", "fillcolor": f"{colour}{round(255 * opacity):02x}", "hoverinfo": "skip"}
     return _line(name, *outline, width=0) | look

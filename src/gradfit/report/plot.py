@@ -126,8 +126,9 @@ def _dots(axes: Axes, dots: Dots, count: int) -> Artist:
 
 
 def _curves(axes: Axes, curves: Curves) -> Legend:
+    width = 1.3 if len(curves.parts) <= MOST_NUMBERED_PEAKS else 0.5
     legend: Legend = {
-        curves.name: axes.plot(curves.x, curves.y, color=style.CURVE, linewidth=1.3, zorder=4)[0]
+        curves.name: axes.plot(curves.x, curves.y, color=style.CURVE, linewidth=width, zorder=4)[0]
     }
     for kind, (low, high) in curves.bands.items():
         look: dict[str, Any] = {"color": style.CURVE, "alpha": style.BAND_OPACITY[kind], "linewidth": 0}

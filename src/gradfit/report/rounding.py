@@ -4,13 +4,14 @@ import math
 from decimal import Decimal
 
 # More digits than these show the rounding of the arithmetic, not the data.
-MOST_DIGITS = 14
+MOST_DIGITS = 15
+EXACT_DIGITS = 12  # Where the error is smaller still.
 PLAIN_DIGITS = 6  # Where there is no error to go by.
 
 
-def _exponent(value: float, digits: int = 2) -> int:
-    """The power of ten of the first digit, after rounding."""
-    return int(f"{value:.{digits - 1}e}".partition("e")[2])
+def _exponent(value: float) -> int:
+    """The power of ten of the first digit, after rounding to two digits."""
+    return int(f"{value:.1e}".partition("e")[2])
 
 
 def significant(value: float, digits: int = 4) -> str:
@@ -23,11 +24,12 @@ def significant(value: float, digits: int = 4) -> str:
 def rounded(value: float, error: float) -> str:
     """The value, down to the place of the error's second digit."""
     if not (math.isfinite(value) and 0 < error < math.inf):
-        return significant(value, MOST_DIGITS if error == 0 else PLAIN_DIGITS)
-    last, first = _exponent(error) - 1, _exponent(max(abs(value), error), MOST_DIGITS)
-    if first - last >= MOST_DIGITS:
-        return significant(value, MOST_DIGITS)
+        return significant(value, EXACT_DIGITS if error == 0 else PLAIN_DIGITS)
+    last = _exponent(error) - 1
     kept = Decimal(round(Decimal(value).scaleb(-last)))
+    first = last + max(kept.adjusted(), 1)
+    if first - last >= MOST_DIGITS:
+        return significant(value, EXACT_DIGITS)
     if first < -4 or (last > 0 and first > 5):
         return f"{kept.scaleb(last - first):f}e{first}"
     return f"{kept.scaleb(last):f}"
@@ -44,12 +46,13 @@ def span(interval: tuple[float, float], error: float) -> str:
     return f"{rounded(low, error)} to {rounded(high, error)}"
 
 
-def with_margin(value: float, interval: tuple[float, float], error: float) -> str:
+def with_margin(value: float, interval: tuple[float, float]) -> str:
     """As "1.234 ± 0.021", or with two margins where the interval is lopsided."""
     below, above = value - interval[0], interval[1] - value
+    error = min((side for side in (below, above) if side > 0), default=0.0)
     if not math.isfinite(below + above):
         return f"{rounded(value, error)} ({span(interval, error)})"
-    if below == above == 0:
+    if rounded(interval[0], error) == rounded(interval[1], error):
         return rounded(value, error)
     if abs(above - below) <= 0.1 * (above + below):
         return f"{rounded(value, error)} ± {rounded((above + below) / 2, error)}"

@@ -71,8 +71,12 @@ def scene_of(fit: Fit, view: View, detail: Detail) -> Scene:
     curves = curves_of(fit, across, up, view.bands, np.concatenate([[], *landmarks]))
     barred = count <= MOST_ERROR_BARS and fit.train.weights is not None and not fit.relative_sigma
     bars = [g.y + side / g.weights for g in groups if barred and g.weights is not None for side in (-1, 1)]
-    up = _widened(up, [*curves.extremes, *bars], reach=1 if view.range == (None, None) else 1e3)
+    up = _widened(up, [curves.bulk], reach=np.inf)
+    up = _widened(up, [*curves.extremes, *bars], reach=1)
     below = Axis.around(_residual_label(fit), [np.zeros(1), *(group.residuals for group in groups)], False)
+    below.margins = (0.1, 0.1)
+    signs = {part.apex.sign for part in curves.parts if part.apex}  # Peaks' numbers need room.
+    up.margins = (0.09 if -1 in signs else 0.04, 0.09 if 1 in signs else 0.04)
 
     def dots(group: _Group, y: np.ndarray, axis: Axis, barred: bool) -> Dots:
         rows = slice(None) if y.size <= detail.whole else thinned(group.x, y, across, axis, detail.cells)
@@ -134,7 +138,8 @@ def _across(fit: Fit, view: View, groups: list[_Group]) -> tuple[Axis, list[_Gro
     if log is None:
         log = single and bool(groups) and not (ends < 0).any() and _suits_log(fit, groups[0].x)
     axis = Axis.around(label, [ends, *(group.x for group in groups)], log)
-    return replace(axis, descending=descending, tight=ends.size == 2 and not axis.floor), groups
+    margins = (0.0, 0.0) if ends.size == 2 and not axis.floor else (0.03, 0.03)
+    return replace(axis, descending=descending, margins=margins), groups
 
 
 def _suits_log(fit: Fit, x: np.ndarray) -> bool:
@@ -146,7 +151,7 @@ def _widened(axis: Axis, values: list[np.ndarray], reach: float) -> Axis:
     """To take in these values, but by at most `reach` times its length: a pole must not flatten the data."""
     low, high = axis.even(np.array([axis.low, axis.high]))
     least, most = extent([np.array([low, high]), *(axis.even(part) for part in values)])
-    room = reach * (high - low) or np.inf
+    room = reach * (high - low) if high > low else np.inf
     # On a logarithmic axis a tail falls without end.
     least = low if axis.floor else max(least, low - (0.3 if axis.log else room))
     ends = np.array([least, min(most, high + room)])

@@ -8,7 +8,7 @@ PICTURE_FORMATS = ("png", "svg", "pdf")
 
 INK, GRID = "#444b54", "#eceef1"
 # Okabe and Ito's colours, which the colour-blind can tell apart.
-TRAINING, TEST, CURVE, OUTLIER, BACKGROUND = "#5b6b7c", "#0072b2", "#d55e00", "#b0005a", "#8a8f98"
+TRAINING, TEST, CURVE, OUTLIER, BACKGROUND = "#737c87", "#0072b2", "#d55e00", "#b0005a", "#444b54"
 PARTS = ("#009e73", "#e69f00", "#56b4e9", "#cc79a7", "#7b61b8", "#8c6d31")
 BAND_OPACITY = {"confidence": 0.3, "prediction": 0.13}
 
@@ -27,7 +27,7 @@ def shortened(text: str, most: int) -> str:
 
 def marker_size(count: int) -> float:
     """In points: smaller as the points get more."""
-    return min(max(11 / max(count, 1) ** 0.2, 1.5), 5.5)
+    return min(max(11 / max(count, 1) ** 0.2, 1.9), 5.5)
 
 
 def part_name(label: str, is_peak: bool, count: int) -> str:

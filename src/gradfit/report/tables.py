@@ -66,9 +66,9 @@ def _repeated(fit: Fit) -> set[str]:
 
 
 def _error(estimate: Estimate) -> float:
-    """What to round to. A parameter on a bound may have an interval but no standard error."""
+    """What to round to: the standard error, unless the interval is narrower."""
     low, high = estimate.interval
-    return estimate.stderr if 0 < estimate.stderr < math.inf else (high - low) / 4
+    return min((error for error in (estimate.stderr, (high - low) / 2) if error > 0), default=0.0)
 
 
 def _peaks(fit: Fit) -> Table:
@@ -79,7 +79,7 @@ def _peaks(fit: Fit) -> Table:
         # The number that its parameters carry, which differs from its place only if the user's names do.
         number = parts[peak.center.value].number if len(parts) == len(fit.peaks) else ""
         estimates = (getattr(peak, name) for name in PEAK_VALUES)
-        cells = (with_margin(e.value, e.interval, _error(e)) for e in estimates)
+        cells = (with_margin(e.value, e.interval) for e in estimates)
         rows.append((f"{number or place}{f' {peak.shape}' * mixed}", *cells))
     return Table("Peaks, with 95 % intervals", ("peak", *PEAK_VALUES), rows, (False, *[True] * 4))
 
@@ -118,7 +118,7 @@ def _quality(fit: Fit, extras: Extras) -> Iterator[tuple[str, str]]:
     }
     yield from ((name, significant(value)) for name, value in errors.items() if value is not None)
     if math.isfinite(fit.r_squared):
-        yield "R²", rounded(fit.r_squared, max(min(1 - fit.r_squared, 0.001), 1e-8))
+        yield "R²", rounded(fit.r_squared, max(min(1 - fit.r_squared, 0.001), -fit.r_squared / 10, 1e-7))
     yield from (
         (n, f"{value:.1f}") for n, value in [("AIC", fit.aic), ("BIC", fit.bic)] if math.isfinite(value)
     )

@@ -46,7 +46,7 @@ def table_text(table: Table) -> str:
     for index, cells in enumerate(zip(*table.rows, strict=True)):
         column = [
             *table.header[index : index + 1],
-            *(_on_the_point(cells) if table.numeric[index] else cells),
+            *(_on_the_point(cells) if table.header and table.numeric[index] else cells),
         ]
         width = max(map(len, column))
         columns.append([cell.ljust(width) for cell in column])

@@ -9,7 +9,6 @@ import numpy as np
 from gradfit.errors import InputError, unknown
 
 BANDS = {"confidence": ("confidence",), "prediction": ("prediction",), "both": ("prediction", "confidence")}
-MARGIN = 0.04
 
 
 def bands_named(name: str | bool | None) -> tuple[str, ...]:
@@ -64,7 +63,7 @@ class Axis:
     floor: float | None = None
     floor_label: str = "0"
     descending: bool = False
-    tight: bool = False  # With no margins.
+    margins: tuple[float, float] = (0.04, 0.04)  # As shares of its length.
 
     @classmethod
     def around(cls, label: str, values: list[np.ndarray], log: bool) -> "Axis":
@@ -84,8 +83,8 @@ class Axis:
     def limits(self) -> tuple[float, float]:
         """With margins, in the order of drawing."""
         low, high = self.even(np.array([self.floor or self.low, self.high]))
-        margin = 0 if self.tight else MARGIN * (high - low) or (0.5 if self.log else 0.05 * abs(high) or 1.0)
-        ends = (low - margin, high + margin)
+        length = high - low or (10.0 if self.log else abs(high) or 20.0)
+        ends = (low - self.margins[0] * length, high + self.margins[1] * length)
         first, last = (10.0**end for end in ends) if self.log else ends
         return (float(last), float(first)) if self.descending else (float(first), float(last))
 
