@@ -50,8 +50,8 @@ class Constraints:
 
     def resolve(self, model: Model) -> "Constraints":
         """The same knowledge by the model's own names. A name with no number means that of every peak."""
-        start, bounds = _spelled_out(self.start, model, "start"), _spelled_out(self.bounds, model, "bounds")
-        fixed, ties = _spelled_out(self.fixed, model, "fixed"), _spelled_out(self.ties, model, "ties")
+        start, bounds = spelled_out(self.start, model, "start"), spelled_out(self.bounds, model, "bounds")
+        fixed, ties = spelled_out(self.fixed, model, "fixed"), spelled_out(self.ties, model, "ties")
         for role in self.share:
             leader, *followers = sorted(meant(role, model, "share"), key=lambda name: name not in fixed)
             for name in followers:
@@ -132,7 +132,7 @@ def meant(name: str, model: Model, option: str) -> list[str]:
     raise InputError(f"In {option}: {unknown('parameter', name, model.parameters)}")
 
 
-def _spelled_out(option: Mapping[str, Value], model: Model, what: str) -> dict[str, Value]:
+def spelled_out(option: Mapping[str, Value], model: Model, what: str) -> dict[str, Value]:
     if not option or model.parameter_set.issuperset(option):
         return dict(option)
     general_first = sorted(option, key=lambda name: name in model.parameters)
