@@ -1,18 +1,19 @@
 """`gradfit.fit`: from arrays and a model to a result."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from gradfit.data.points import Dataset, check_points, held_out
-from gradfit.errors import InputError, unknown
+from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
 from gradfit.models.losses import POISSON, Loss, loss_named
 from gradfit.request import ModelLike, candidate_variables, understand
 from gradfit.result import Result
-from gradfit.search.choose import search
+from gradfit.search.choose import Found, search
 
 
 def fit(
@@ -73,13 +74,20 @@ def fit_dataset(
     _check_counts(data, chosen_loss)
     if not (type(seed) is int or isinstance(seed, Integral)) or seed < 0:
         raise InputError(f"seed is {seed!r}, but must be a whole number from 0.")
-    if solver != "lm":
-        raise unknown("solver", solver, ["lm"])
+    find = search if isinstance(solver, str) and solver == "lm" else _by_descent(solver)
     understood = understand(model, data, known)
     is_test = held_out(data.points, test, seed)
     train = data.points if is_test is None else data.points.take(~is_test)
-    solution, notes, ranking = search(understood, data.variables, train, known, chosen_loss, seed)
+    solution, notes, ranking = find(understood, data.variables, train, known, chosen_loss, seed)
     return Result(solution, data, is_test, notes, ranking, relative_sigma=bool(relative_sigma))
+
+
+def _by_descent(solver: Any) -> Callable[..., Found]:
+    # Imported here, so that the default solver's first fit does not wait for them.
+    from gradfit.search.restarts import search_by_descent
+    from gradfit.solvers.descent import Descent
+
+    return partial(search_by_descent, descent=Descent.of(solver))
 
 
 def _check_counts(data: Dataset, loss: Loss) -> None:

@@ -1,0 +1,122 @@
+"""Descent with no rate given: in scaled parameters, in stages, each with its step chosen afresh."""
+
+import math
+from collections.abc import Iterator
+
+from gradfit.solvers.descent import loop
+from gradfit.solvers.descent.rules import ADAM, ADAM_EPSILON, NESTEROV
+from gradfit.solvers.descent.run import Run
+from gradfit.solvers.descent.survey import ARRIVED, Scaling, level_of
+from gradfit.solvers.solution import Solution
+
+# How near to the minimum a run tries to get, in χ². Only noisy steps make the last digits expensive.
+FULL_BATCH_AIM, NOISY_AIM = 1e-8, 1e-3
+NOISY_SLACK = 2.0  # An epoch of noisy steps may end at this many times the stage's lowest loss.
+AMPLE = 4.0  # No epoch need go further than this many times the way to the minimum, summed over its steps.
+FROZEN = 0.3  # A stage whose steps sum to less than this share of the way can change little.
+STUCK = 1e-15  # The share of the step below which halving it again is hopeless.
+
+
+def stable_rate(run: Run, scaling: Scaling, sharpest: float) -> float:
+    """The longest step that neither the whole loss nor the most telling single point overshoots."""
+    if run.steps_per_epoch == 1:
+        return 0.5 / scaling.steepest / (1 - run.momentum)
+    return 1 / (scaling.steepest * (1 - run.momentum) + sharpest / run.batch)
+
+
+def set_step(run: Run, scaling: Scaling, rate: float) -> None:
+    """At a `rate` of 1, a step goes all the way to the minimum of a scaled parameter, momentum included."""
+    state, vectors, cost = run.state, run.vectors, run.state[loop.COST]
+    state[loop.LEVEL] = -1 if scaling.level is None else scaling.level
+    state[loop.SLACK] = 1.0 if _is_smooth(run) else NOISY_SLACK
+    state[loop.CEILING] = state[loop.SLACK] * cost
+    if state[loop.RULE] == ADAM:
+        # Adam divides by the gradient's size, so its rate is a distance. Both start from what the loss implies.
+        vectors[loop.SQUARE] = square = 4 * cost / len(run.problem.points) / run.batch or 1.0
+        state[loop.EPSILON], state[loop.STEPS] = ADAM_EPSILON * math.sqrt(square), math.inf
+        rate *= math.sqrt(square)
+    else:
+        rate *= 1 - run.momentum
+    vectors[loop.GAIN], vectors[loop.MEAN] = scaling.gains, scaling.means
+    vectors[loop.RATE] = rate / 2 * scaling.gains
+
+
+class Automatic:
+    """A run that can be put aside between its stages, and taken up again."""
+
+    def __init__(self, run: Run, limit: int) -> None:
+        self.run, self.limit = run, limit
+        self.stages = (_accelerate if _is_smooth(run) else _anneal)(run, limit)
+
+    def until(self, epochs: int) -> Solution:
+        """Go on to the end, or until about so many epochs are done."""
+        while self.run.epochs < epochs and next(self.stages, False):
+            pass
+        return self.run.solution(self._unfinished)
+
+    def _unfinished(self) -> str:
+        run = self.run
+        if run.epochs < self.limit:
+            return "Descent stalled: no step lowers the loss, yet this is not a minimum. Use the solver 'lm'."
+        if run.descent.epochs:
+            return f"{run.shortfall()} To reach it, allow more epochs."
+        return f"{run.shortfall()} The parameters are too alike for descent. Allow more epochs, or use 'lm'."
+
+
+def _is_smooth(run: Run) -> bool:
+    """Whether a short enough step is sure to lower the loss."""
+    return run.steps_per_epoch == 1 and run.state[loop.RULE] != ADAM
+
+
+def _goes_on(run: Run, limit: int, aim: float) -> bool:
+    """A target may lie nearer to the minimum than the run would go by itself."""
+    if run.is_over or run.epochs >= limit or not run.theta.size or run.state[loop.THROTTLE] < STUCK:
+        return False
+    survey, target = run.survey, run.descent.target
+    in_reach = target is not None and survey.cost - survey.excess < target * len(run.problem.points)
+    return not run.epochs or not survey.is_within(aim) or (in_reach and run.epochs < limit // 4)
+
+
+def _accelerate(run: Run, limit: int) -> Iterator[bool]:
+    """Full batches. Nesterov's momentum grows until the loss would rise (O'Donoghue and Candès, 2015)."""
+    if run.descent.momentum is None:
+        run.state[loop.RULE], run.state[loop.GROWING] = NESTEROV, True
+    level, scaling = level_of(run.problem, run.theta), None
+    while _goes_on(run, limit, FULL_BATCH_AIM):
+        before = run.survey
+        scaling = Scaling.of(before.factor, len(run.problem.points), level, scaling)
+        set_step(run, scaling, stable_rate(run, scaling, 0.0))
+        run.advance(min(limit - run.epochs, 4 + run.epochs // 6))
+        after = run.look()
+        if after.is_within(ARRIVED) and after.excess >= before.excess:
+            break
+        yield True
+
+
+def _anneal(run: Run, limit: int) -> Iterator[bool]:
+    """Noisy steps. The rate holds while it pays and is then halved, until the steps can change little.
+
+    If that was too soon for the flattest direction, the rate goes up again, with stages thrice as long.
+    """
+    level, scaling, steps = level_of(run.problem, run.theta), None, run.steps_per_epoch
+    length, rate, lowest = max(2, math.ceil(3 / (1 - run.momentum) / steps)), math.inf, math.inf
+    while _goes_on(run, limit, NOISY_AIM):
+        scaling = Scaling.of(run.survey.factor, len(run.problem.points), level, scaling)
+        stable = stable_rate(run, scaling, scaling.sharpest(run.problem, run.theta))
+        # Before the epochs run out, there must be time to halve the rate down to where the noise is small.
+        halvings = min((limit - run.epochs - 1) / length, 60)
+        ample = AMPLE * min(1 / scaling.flattest, 2**halvings) / steps
+        rate = min(rate, max(ample, FROZEN / steps))
+        set_step(run, scaling, min(rate, stable))
+        run.advance(min(limit - run.epochs, length))
+        excess = run.look().excess
+        if excess > 0.5 * lowest and run.descent.schedule is None:
+            rate = min(rate, stable) / 2
+        lowest = min(lowest, excess)
+        if rate * steps * length * scaling.steepest < FROZEN:
+            if run.survey.is_within(ARRIVED) and run.descent.target is None:
+                break
+            length, rate, lowest = 3 * length, math.inf, math.inf
+        elif run.descent.schedule is not None:
+            length = max(length, run.epochs // 6)
+        yield True

@@ -1,0 +1,111 @@
+"""Descent at the user's own rate, in the user's own parameters, with nothing added."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from gradfit.errors import InputError
+from gradfit.models.constraints import spelled_out
+from gradfit.solvers.curve import Curve
+from gradfit.solvers.descent import loop
+from gradfit.solvers.descent.rules import ADAM
+from gradfit.solvers.descent.run import Run
+from gradfit.solvers.descent.survey import ARRIVED, sample
+from gradfit.solvers.solution import Solution
+
+WRECKED = 1e12  # A loss this many times the start's is past saving, and soon past what a float can hold.
+PRECISE = 1e-8  # In χ². With no epochs given, a run that can get this near the minimum goes on until it does.
+TRIALS, TRIAL_EPOCHS = 40, 30
+
+
+def rates_of(rate: float | Mapping[str, float], curve: Curve) -> np.ndarray:
+    if not isinstance(rate, Mapping):
+        return np.full(len(curve.free), float(rate))
+    named = spelled_out(rate, curve.model, "rate")
+    if missing := [name for name in curve.free if name not in named]:
+        raise InputError(f"There is no rate for {', '.join(missing)}. Give one for each free parameter.")
+    return np.array([named[name] for name in curve.free], float)
+
+
+def set_rates(run: Run) -> None:
+    assert run.descent.rate is not None
+    run.vectors[loop.RATE] = rates_of(run.descent.rate, run.problem.curve)
+    run.state[loop.CEILING] = min(WRECKED * max(run.survey.cost, run.problem.points.power), 1e300)
+
+
+def descend_as_told(run: Run) -> Solution:
+    """All of the epochs asked for or, with no number, until the loss is at its minimum or stops falling."""
+    set_rates(run)
+    limit, open_ended, start = run.limit, run.descent.epochs is None, run.theta
+    lowest, record, patience = math.inf, 0, 20 + 10 / (1 - run.momentum)
+    while run.epochs < limit and not run.is_over:
+        watched = open_ended or run.problem.loss.tuning
+        run.advance(min(limit - run.epochs, run.epochs // 8 + 1) if watched else limit)
+        survey = run.look()
+        if survey.cost < lowest:
+            lowest, record = survey.cost, run.epochs
+        if open_ended and (survey.is_within(PRECISE) or run.epochs > 2 * record + patience):
+            break
+        if open_ended and run.steps_per_epoch > 1 and survey.is_within(ARRIVED / 10):
+            break
+
+    def unfinished() -> str:
+        if has_diverged(run):
+            return divergence(run, start)
+        if not open_ended:
+            return f"{run.shortfall()} To reach it, allow more epochs or leave the rate out."
+        if run.epochs < limit:
+            return (
+                f"{run.shortfall()} It hovers at this rate. Lower the rate, give a schedule or leave it out."
+            )
+        return f"{run.shortfall()} Give more epochs or a rate for each parameter, or leave the rate out."
+
+    return run.solution(unfinished)
+
+
+def has_diverged(run: Run) -> bool:
+    """Whether the loss has blown up, or has ended further above its start than noise in the steps explains."""
+    if run.status == loop.DIVERGED or not math.isfinite(run.survey.cost):
+        return True
+    first = run.problem.gram(run.rows[0][0, 1:])[-1, -1] if run.problem.loss.tuning else run.rows[0][0, 0]
+    steady = run.steps_per_epoch == 1 and not run.momentum
+    return bool(run.survey.cost > first * (1 + 1e-9 if steady else 3))
+
+
+def divergence(run: Run, start: np.ndarray) -> str:
+    rate = _working_rate(run, start)
+    advice = f"Try rate={rate!r}, or leave" if rate else "Leave"
+    return f"Descent diverged: the rate is too high. {advice} the rate out to have it chosen."
+
+
+def _working_rate(run: Run, start: np.ndarray) -> float | dict[str, float] | None:
+    """A round rate that the curvature at the start allows, lowered until a short trial bears it out."""
+    problem, given = run.problem.on(sample(run.problem)), run.descent.rate
+    rates, slopes = run.vectors[loop.RATE], problem.table(start)[:-1]
+    scaled = slopes * np.sqrt(rates)[:, None]
+    share = 0.5
+    if run.state[loop.RULE] != ADAM and np.isfinite(scaled).all():
+        steepest = np.linalg.norm(scaled, 2) ** 2 / len(problem.points)
+        sharpest = (scaled**2).sum(axis=0).max() / run.batch if run.steps_per_epoch > 1 else 0.0
+        share = min(share, 0.5 / (steepest + sharpest / (1 - run.momentum)))
+    quiet = replace(run.descent, epochs=TRIAL_EPOCHS, callback=None, target=None, schedule=None)
+    for _ in range(TRIALS):
+        if not (rates * share).all():
+            break
+        rate = {k: _round(v * share) for k, v in given.items()} if isinstance(given, Mapping) else None
+        trial = Run(problem, start, replace(quiet, rate=rate or _round(rates[0] * share)), seed=0)
+        set_rates(trial)
+        trial.advance(1 if problem.curve.model.opaque and run.steps_per_epoch > 1 else TRIAL_EPOCHS)
+        trial.look()
+        if not (has_diverged(trial) or trial.survey.idle) and trial.survey.cost <= trial.rows[0][0, 0] * 1.01:
+            return rate or _round(rates[0] * share)
+        share /= 4
+    return None
+
+
+def _round(value: float) -> float:
+    """Down to one digit."""
+    digits, exponent = f"{value:e}".split("e")
+    return float(f"{digits[0]}e{exponent}")
