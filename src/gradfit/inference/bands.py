@@ -4,7 +4,8 @@ import numpy as np
 
 from gradfit.engine.threads import spans
 from gradfit.inference.series import NUMBERS_AT_A_TIME
-from gradfit.inference.uncertainty import NORMAL_95, Uncertainty, student_95
+from gradfit.inference.student import NORMAL_95, student_95
+from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.losses import POISSON
 
 

@@ -10,7 +10,8 @@ from gradfit.engine.threads import in_order, spans
 from gradfit.inference.correlation import accumulated
 from gradfit.inference.estimate import Interval
 from gradfit.inference.refit import nearby, whole_number
-from gradfit.inference.uncertainty import NORMAL_95, Uncertainty
+from gradfit.inference.student import NORMAL_95
+from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.functions import compute
 from gradfit.models.losses import POISSON, SQUARES
 from gradfit.progress import progress
@@ -80,21 +81,17 @@ def _resampling(uncertainty: Uncertainty) -> tuple[Problem, Draw]:
     solution = uncertainty.solution
     series, pattern = uncertainty.examine()
     problem = solution.problem.on(solution.problem.points.in_order())
-    if pattern.deviations is None:
+    rho, _, share = pattern.process
+    if pattern.shape is None:
         fitted = problem.predict(solution.theta)
         if problem.loss is POISSON:
             return problem, lambda rng, count: _counts(rng, fitted.clip(0), count)
-        pool, deviations, rho = problem.residuals(solution.theta), np.ones(1), 0.0
+        pool, deviations = problem.residuals(solution.theta), np.ones(1)
         size = math.sqrt(uncertainty.variance if uncertainty.variance < math.inf else 0.0)
     else:  # On the merged points, where the loss has become a weight.
-        problem, fitted, deviations, rho = (
-            series.problem,
-            series.fitted,
-            pattern.deviations,
-            pattern.findings.rho,
-        )
-        pool, size = series.residuals / deviations, 1.0
-        pool = pool[1:] - rho * pool[:-1] if rho else pool
+        problem, fitted, deviations = series.problem, series.fitted, np.sqrt(pattern.shape)
+        pool, size = series.residuals / deviations, math.sqrt(pattern.process.variance)
+        pool = pool[1:] - rho * share * pool[:-1] if rho else pool
     if problem.loss is SQUARES:
         pool = pool - pool.mean()
         pool = pool / pool.std() if pool.size > 8 and pool.std() > 0 else np.empty(0)
@@ -103,13 +100,18 @@ def _resampling(uncertainty: Uncertainty) -> tuple[Problem, Draw]:
         pool = np.append(pool, -pool) * math.sqrt(pool.size / max(uncertainty.freedom, 1))
     deviations = deviations / problem.points.weigh(np.ones(fitted.size))
 
-    def draw(rng: np.random.Generator, count: int) -> np.ndarray:
+    def white(rng: np.random.Generator, count: int) -> np.ndarray:
         shape = (count, fitted.size)
         # Too few residuals say nothing of the noise's distribution.
-        noise = pool.take(rng.integers(pool.size, size=shape)) if pool.size else rng.normal(0, size, shape)
+        return pool.take(rng.integers(pool.size, size=shape)) if pool.size else rng.normal(0, size, shape)
+
+    def draw(rng: np.random.Generator, count: int) -> np.ndarray:
+        noise = white(rng, count)
         if rho:
             noise[:, 1:] *= math.sqrt(1 - rho**2)
             noise = accumulated(noise, rho)
+        if share < 1:
+            noise = math.sqrt(share) * noise + math.sqrt(1 - share) * white(rng, count)
         noise *= deviations
         noise += fitted
         return noise

@@ -15,11 +15,18 @@ from gradfit.inference.series import Series
 FEWEST_SPARE_POINTS = 5
 
 
+class Process(NamedTuple):
+    """Points k apart have the correlation `share * rho**k`."""
+
+    rho: float = 0.0
+    variance: float = 1.0
+    share: float = 1.0
+
+
 class Correlation(NamedTuple):
-    rho: float
-    variance: float  # Of the noise, at that `rho`.
+    process: Process
+    higher: Process  # One standard error more correlated.
     evidence: float  # Against white noise, in standard deviations.
-    higher: tuple[float, float]  # `rho` and the variance, one standard error further up.
 
 
 def neighbours_alike(residuals: np.ndarray, rank: int) -> float:
@@ -79,10 +86,9 @@ class Likelihood:
         error = min(1 / math.sqrt((self.n - self.rank) * (1 - rho**2)), 0.7)
         higher = math.tanh(grid[best] + error)
         return Correlation(
-            rho,
-            float(variances[best]),
+            Process(rho, float(variances[best])),
+            Process(higher, float(self.at(np.array([higher]))[1][0])),
             math.sqrt(max(likelihood[best] - white, 0.0)),
-            (higher, float(self.at(np.array([higher]))[1][0])),
         )
 
 
@@ -95,18 +101,18 @@ def accumulated(values: np.ndarray, rho: float) -> np.ndarray:
     return sums
 
 
-def sandwiches(series: Series, noises: Sequence[tuple[np.ndarray, float]]) -> np.ndarray:
-    """JᵀΣJ in the orthogonal basis, for each noise: its deviation at each entry, and its rho."""
+def sandwiches(series: Series, noises: Sequence[tuple[np.ndarray, Process]]) -> np.ndarray:
+    """JᵀΣJ in the orthogonal basis, for each noise: a factor on its variance at each entry, and its process."""
     sums, carries = np.zeros((len(noises), series.width, series.width)), np.zeros((len(noises), series.width))
     for rows, columns, table in series.blocks():
         own = np.ix_(columns, columns)
-        for (deviations, rho), half, carry in zip(noises, sums, carries, strict=True):
-            scaled = table * deviations[rows]
+        for (shape, (rho, variance, share)), half, carry in zip(noises, sums, carries, strict=True):
+            scaled = table * np.sqrt(variance * shape[rows])
             past = accumulated(scaled, rho)
-            half[own] += scaled @ (past - scaled / 2).T
+            half[own] += scaled @ (share * past + (0.5 - share) * scaled).T
             if rho and scaled.shape[1] < len(series):  # Earlier blocks reach into this one through one sum.
                 fading = rho ** np.arange(1, min(scaled.shape[1], 1 + int(-40 / math.log(rho))) + 1)
-                half[columns] += np.outer(scaled[:, : fading.size] @ fading, carry)
+                half[columns] += np.outer(scaled[:, : fading.size] @ fading, share * carry)
                 carry *= fading[-1] * (fading.size == scaled.shape[1])
                 carry[columns] += past[:, -1]
                 carry[np.abs(carry) < 1e-150] = 0.0

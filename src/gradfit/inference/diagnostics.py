@@ -99,7 +99,7 @@ def noise_warnings(findings: Findings, counts: bool) -> list[str]:
     found = []
     if findings.structure:
         sign = (
-            f"neighbouring points are correlated ({findings.rho:.2f})"
+            f"neighbouring points are correlated ({findings.rho:.2g})"
             if findings.rho
             else "repeated points lie closer to each other than to the curve"
         )
@@ -120,7 +120,7 @@ def noise_warnings(findings: Findings, counts: bool) -> list[str]:
 def noise_note(findings: Findings) -> str:
     """What the intervals allow for."""
     kinds = [
-        *([f"correlated noise ({findings.rho:.2f} between neighbours)"] if findings.rho else []),
+        *([f"correlated noise ({findings.rho:.2g} between neighbours)"] if findings.rho else []),
         *(["uneven noise"] if findings.uneven else []),
         *(["more scatter than was stated"] if findings.excess > 1 else []),
     ]

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.inference.correlation import Correlation, Likelihood, neighbours_alike, sandwiches
+from gradfit.inference.correlation import Correlation, Likelihood, Process, neighbours_alike, sandwiches
+from gradfit.inference.drift import find_drift
 from gradfit.inference.series import Series
 from gradfit.inference.unevenness import Unevenness, unevenness
 
@@ -44,14 +45,15 @@ class Pattern(NamedTuple):
     """The noise at each entry of a series."""
 
     findings: Findings = Findings()
-    deviations: np.ndarray | None = None  # In units of sigma. None for white noise of the usual size.
-    variants: tuple[tuple[np.ndarray, float], ...] = ()  # Other deviations, each with its rho.
+    shape: np.ndarray | None = None  # A factor on the process's variance. None for the usual white noise.
+    process: Process = Process()  # In units of sigma.
+    variants: tuple[tuple[np.ndarray, Process], ...] = ()
     freedom: float = math.inf
 
     def noise(self, series: Series) -> Noise | None:
-        if self.deviations is None:
+        if self.shape is None:
             return None
-        found = sandwiches(series, [(self.deviations, self.findings.rho), *self.variants]) * series.gain
+        found = sandwiches(series, [(self.shape, self.process), *self.variants]) * series.gain
         return Noise(self.findings, found[0], found[1:], self.freedom) if np.isfinite(found).all() else None
 
 
@@ -77,24 +79,20 @@ def find_pattern(series: Series, absolute: bool, counts: bool) -> Pattern:
             return float(((series.residuals**2 + series.scatter) / shape).sum() / spare)
         return float((residuals**2 / shape).sum() / (len(series) - rank))
 
-    rho, variance = (correlation.rho, correlation.variance) if correlation else (0.0, variance_for(shape))
+    process = correlation.process if correlation else Process(variance=variance_for(shape))
+    variants = [(shape, correlation.higher)] if correlation else []
+    if uneven and uneven.other is not None:
+        variants.append((uneven.other * (variance_for(uneven.other) / variance_for(shape)), process))
     if correlation or misfit >= SUSPECTED:
         spare = len(series) - rank
-    if absolute:  # A stated sigma is never shrunk.
-        variance = max(variance, excess if counts else 0.0, 1 / shape.mean())
-    variants = []
-    if correlation:
-        variants.append(
-            (np.sqrt(shape * variance * correlation.higher[1] / correlation.variance), correlation.higher[0])
-        )
-    if uneven and uneven.other is not None:
-        factor = variance * variance_for(uneven.other) / variance_for(shape)
-        variants.append((np.sqrt(uneven.other * factor), rho))
+    # A stated sigma is never shrunk.
+    factor = max(1.0, (excess if counts else 1.0) / (process.variance * shape.mean())) if absolute else 1.0
     structure = max(correlation.evidence if correlation else 0.0, misfit) > CERTAIN
     return Pattern(
-        Findings(rho, uneven is not None, excess, bool(structure)),
-        np.sqrt(shape * variance),
-        tuple(variants),
+        Findings(process.rho * process.share, uneven is not None, excess, bool(structure)),
+        shape * factor,
+        process,
+        tuple((other * factor, own) for other, own in variants),
         min(float(spare), uneven.window if uneven else math.inf),
     )
 
@@ -133,17 +131,17 @@ def _unevenness(series: Series, residuals: np.ndarray) -> Unevenness | None:
 def _correlation(
     series: Series, residuals: np.ndarray, deviations: np.ndarray, floor: float
 ) -> Correlation | None:
-    if neighbours_alike(residuals / deviations, series.spread.rank) < SUSPECTED - 0.5:
-        return None
-    likelihood = Likelihood(series, residuals, deviations)
+    found = None
     try:
-        # What one more step would remove is no noise: descent can stop just short of an exact fit.
-        if likelihood.at(np.zeros(1))[1][0] * len(series) <= floor:
-            return None
-        found = likelihood.best()
-    except np.linalg.LinAlgError:
-        return None
-    return found if found.evidence > SUSPECTED else None
+        if neighbours_alike(residuals / deviations, series.spread.rank) > SUSPECTED - 0.5:
+            likelihood = Likelihood(series, residuals, deviations)
+            # What one more step would remove is no noise: descent can stop just short of an exact fit.
+            if likelihood.at(np.zeros(1))[1][0] * len(series) <= floor:
+                return None
+            found = best if (best := likelihood.best()).evidence > SUSPECTED else None
+        return find_drift(series, residuals, deviations, found, floor) or found
+    except np.linalg.LinAlgError:  # Nothing is left of the residuals.
+        return found
 
 
 def _lack_of_fit(series: Series, residuals: np.ndarray, shape: np.ndarray) -> float:

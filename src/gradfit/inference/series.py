@@ -104,12 +104,39 @@ class Series:
         columns = np.flatnonzero(table.any(axis=1))
         return rows, columns, table[columns]
 
+    def unexplained(
+        self, residuals: np.ndarray, deviations: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The residuals over the deviations, after a linear step with those weights. For small data, also
+        orthonormal rows that span what such a step can do."""
+        left = residuals / deviations
+        if self._is_small:
+            basis = np.linalg.qr((self._orthogonal_table / deviations).T)[0].T
+            return left - (basis @ left) @ basis, basis
+        gram, pull = np.zeros((self.width, self.width)), np.zeros(self.width)
+        for rows, columns, table in self.blocks():
+            table = table / deviations[rows]
+            gram[np.ix_(columns, columns)] += table @ table.T
+            pull[columns] += table @ left[rows]
+        step = np.linalg.solve(self.orthogonal(gram), self.orthogonal_rows(pull))
+        step = self._root @ step if self._is_sparse else step
+        for rows, columns, table in self.blocks():
+            left[rows] -= step[columns] @ table / deviations[rows]
+        return left, None
+
+    @property
+    def _is_small(self) -> bool:
+        return len(self) * (self.theta.size + 1) <= NUMBERS_AT_A_TIME
+
+    @property
+    def _orthogonal_table(self) -> np.ndarray:
+        _, columns, table = self._only_block
+        return self._root[columns].T @ table if self._is_sparse else table
+
     @cached_property
     def freedom(self) -> np.ndarray:
         """Each entry's share of the degrees of freedom: its size less its leverage."""
-        rank = self.spread.rank
-        if len(self) * self.theta.size > NUMBERS_AT_A_TIME:  # So many points that none has much leverage.
-            return self.sizes - rank / len(self)
-        _, columns, table = self._only_block
-        table = self._root[columns].T @ table if self._is_sparse else table
+        if not self._is_small:  # Among so many points, none has much leverage.
+            return self.sizes - self.spread.rank / len(self)
+        table = self._orthogonal_table
         return np.maximum(self.sizes - np.einsum("ij,ij->j", table, table), 1e-3)

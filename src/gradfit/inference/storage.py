@@ -62,8 +62,8 @@ def load(path: str | os.PathLike[str], cls: type[Loaded]) -> Loaded:
         raise InputError(f"{name} is not a saved fit. Write one with result.save(...) or --save.")
     if type(version := document.get("format")) is int and version > FORMAT:
         raise InputError(
-            f"{name} has format version {str(version):.20}, which is newer than the {FORMAT} that this gradfit "
-            "reads. Upgrade gradfit."
+            f"{name} has format version {version!s:.20}, which is newer than the {FORMAT} that this "
+            "gradfit reads. Upgrade gradfit."
         )
     try:
         top = Field(document)

@@ -1,7 +1,7 @@
 """From a solution to the error of anything that depends on its parameters."""
 
 import math
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -9,23 +9,13 @@ from gradfit.inference import diagnostics
 from gradfit.inference.covariance import Influence, Spread
 from gradfit.inference.noise import Noise, Pattern, find_pattern
 from gradfit.inference.series import Series
+from gradfit.inference.student import NORMAL_95, student_95, student_95_of
 from gradfit.models.losses import POISSON
 from gradfit.search.breaks import breaks_of
 from gradfit.solvers.solution import Solution
 
-NORMAL_95 = 1.959963984540054
 MOST_KNOTS = 1024
 MOST_PROBES = 4096
-
-
-def student_95(freedom: np.ndarray | float) -> np.ndarray:
-    """The half-width of a 95 % interval, in standard errors."""
-    from scipy.special import stdtrit
-
-    return stdtrit(np.clip(freedom, 1, 1e12), 0.975)
-
-
-_student_95 = lru_cache(maxsize=256)(lambda freedom: float(student_95(freedom)))
 
 
 class Uncertainty:
@@ -139,7 +129,11 @@ class Uncertainty:
     def _examined(self) -> tuple[Noise | None, np.ndarray]:
         series, pattern = self.examine()
         with np.errstate(all="ignore"):
-            usual = self.variance / series.gain if pattern.deviations is None else pattern.deviations**2
+            usual = (
+                self.variance / series.gain
+                if pattern.shape is None
+                else pattern.shape * pattern.process.variance
+            )
             if self.solution.problem.loss is POISSON:  # Relative to the expected count.
                 variances = np.broadcast_to(usual, len(series))
             else:
@@ -163,7 +157,7 @@ class Uncertainty:
     @property
     def student(self) -> float:
         """The half-width of the conventional interval, in standard errors."""
-        return NORMAL_95 if self.absolute else _student_95(self.freedom)
+        return NORMAL_95 if self.absolute else student_95_of(self.freedom)
 
     def half_widths(self, gradients: np.ndarray) -> np.ndarray:
         """Of the 95 % intervals of quantities with these gradients in `theta`, a row each."""
