@@ -62,24 +62,23 @@ class Likelihood:
 
     def at(self, rho: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Twice the log likelihood at each rho, and the variance of the noise."""
-        precisions = np.tensordot(np.stack([1 + rho**2, -rho, -(rho**2)], axis=1), self.sums, 1)
-        index = np.arange(self.rank + 1)
-        precisions[:, index, index] *= 1 + 1e-13
-        logs = 2 * np.log(np.linalg.cholesky(precisions)[:, index, index])
+        weights = np.array([1 + 1e-13 + rho**2, -rho, -(rho**2)]).T
+        precisions = (weights @ self.sums.reshape(3, -1)).reshape(-1, *self.sums.shape[1:])
+        logs = 2 * np.log(np.linalg.cholesky(precisions).diagonal(axis1=1, axis2=2))
         spare = self.n - self.rank
         likelihood = np.log1p(-(rho**2)) - logs[:, :-1].sum(axis=1) - spare * logs[:, -1]
         return likelihood, np.exp(logs[:, -1]) / spare / (1 - rho**2)
 
     def best(self) -> Correlation:
         # Noise that stays alike over more than the whole range could not be told from the model.
-        top, count = math.atanh(1 - 1 / self.n), 24 if self.rank < 64 else 6
+        top, count = math.atanh(1 - 1 / self.n), 64 if self.rank < 16 else 12 if self.rank < 64 else 6
         low, high, white = 0.0, top, None
         while True:
             grid = np.linspace(low, high, count)
             likelihood, variances = self.at(np.tanh(grid))
             best, white = int(np.argmax(likelihood)), likelihood[0] if white is None else white
             low, high = grid[max(best - 1, 0)], grid[min(best + 1, count - 1)]
-            if high - low < max(0.03, 1 / math.sqrt(self.n)) or not math.isfinite(white):
+            if high - low < max(0.03, 2 / math.sqrt(self.n)) or not math.isfinite(white):
                 break
         rho = math.tanh(grid[best])
         # On this scale the standard error is 1/√(n·(1 - ρ²)).
@@ -102,7 +101,7 @@ def accumulated(values: np.ndarray, rho: float) -> np.ndarray:
 
 
 def sandwiches(series: Series, noises: Sequence[tuple[np.ndarray, Process]]) -> np.ndarray:
-    """JᵀΣJ in the orthogonal basis, for each noise: a factor on its variance at each entry, and its process."""
+    """JᵀΣJ in the orthogonal basis, for each noise: a factor on its variance at each entry, and its kind."""
     sums, carries = np.zeros((len(noises), series.width, series.width)), np.zeros((len(noises), series.width))
     for rows, columns, table in series.blocks():
         own = np.ix_(columns, columns)

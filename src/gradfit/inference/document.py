@@ -97,7 +97,7 @@ class Field:
         if not found.size and found.ndim < len(shape):  # An empty list does not show its further lengths.
             found = found.reshape(found.shape + tuple(size or 0 for size in shape[found.ndim :]))
         if found.ndim != len(shape) or any(
-            size not in (None, own) for size, own in zip(shape, found.shape, strict=True)
+            size not in (None, found.shape[k]) for k, size in enumerate(shape)
         ):
             raise self.wrong(f"of shape {shape}".replace("None", "any") if shape else "a number")
         if finite and not np.isfinite(found).all():

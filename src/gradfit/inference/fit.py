@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
@@ -15,6 +15,7 @@ from gradfit.inference import diagnostics
 from gradfit.inference.bands import band
 from gradfit.inference.bootstrap import bootstrap
 from gradfit.inference.estimate import Estimate, Interval, Peak
+from gradfit.inference.lazy import lazy
 from gradfit.inference.profile import profile
 from gradfit.inference.propagation import covariance, estimate, interval_of_free, written
 from gradfit.inference.quality import Quality, rmse
@@ -57,15 +58,15 @@ class Fit:
     def train(self) -> Points:
         return self.solution.problem.points
 
-    @cached_property
+    @lazy
     def test(self) -> Points | None:
         return None if self.is_test is None else self.data.points.take(self.is_test)
 
-    @cached_property
+    @lazy
     def n_train(self) -> int:
         return len(self.train)
 
-    @cached_property
+    @lazy
     def n_test(self) -> int:
         return len(self.data.points) - self.n_train
 
@@ -84,7 +85,7 @@ class Fit:
         steps = self.curve.to_user(self.solution.trace[1:, 1:].copy())
         return dict(zip(self.curve.free, steps.T, strict=True))
 
-    @cached_property
+    @lazy
     def rss(self) -> float:
         """The sum of the squared residuals, each divided by its sigma where there is one."""
         if self.solution.problem.loss is SQUARES:
@@ -92,17 +93,17 @@ class Fit:
         residuals = self.solution.problem.residuals(self.solution.theta)
         return float(np.einsum("i,i", residuals, residuals))
 
-    @cached_property
+    @lazy
     def rmse(self) -> float:
         if self.train.weights is None:
             return math.sqrt(self.rss / self.n_train)
         return rmse(self.solution, self.train)
 
-    @cached_property
+    @lazy
     def test_rmse(self) -> float | None:
         return None if self.test is None else rmse(self.solution, self.test)
 
-    @cached_property
+    @lazy
     def quality(self) -> Quality:
         return Quality.of(self.uncertainty, self.rss)
 
@@ -131,11 +132,11 @@ class Fit:
             return None
         return np.abs(problem.residuals(self.solution.theta)) > OUTLYING * problem.scale / problem.loss.tuning
 
-    @cached_property
+    @lazy
     def uncertainty(self) -> Uncertainty:
         return Uncertainty(self.solution, self.relative_sigma)
 
-    @cached_property
+    @lazy
     def notes(self) -> tuple[str, ...]:
         """How the data was read, how the fit was found, and what its errors assume."""
         found, loss = [*self.data.notes, *self.search_notes], self.solution.problem.loss
@@ -151,7 +152,7 @@ class Fit:
             found.append(diagnostics.noise_note(noise.findings))
         return tuple(found)
 
-    @cached_property
+    @lazy
     def warnings(self) -> list[str]:
         """Reasons to doubt the fit or its errors, in plain words."""
         solution, uncertainty, free = self.solution, self.uncertainty, self.curve.free
@@ -170,7 +171,7 @@ class Fit:
             found += diagnostics.noise_warnings(noise.findings, solution.problem.loss is POISSON)
         return found
 
-    @cached_property
+    @lazy
     def params(self) -> Mapping[str, Estimate]:
         uncertainty, curve = self.uncertainty, self.solution.problem.curve
         values, errors = curve.to_user(self.solution.theta).tolist(), uncertainty.stderr
@@ -182,19 +183,19 @@ class Fit:
             found = {name: found.get(name) or estimate(uncertainty, parameter(name)) for name in names}
         return MappingProxyType(found)
 
-    @cached_property
+    @lazy
     def derived(self) -> Mapping[str, Estimate]:
         """The values that the model's shapes define, such as areas and half-lives."""
         nodes = self.curve.model.derived
         return MappingProxyType({name: estimate(self.uncertainty, node) for name, node in nodes.items()})
 
-    @cached_property
+    @lazy
     def peaks(self) -> tuple[Peak, ...]:
         found = (
             Peak(
                 peak.kind,
-                *(self.params[peak.names[role]] for role in ("center", "height", "fwhm")),
-                estimate(self.uncertainty, peak.derived["area"]),
+                area=estimate(self.uncertainty, peak.derived["area"]),
+                **{role: self.params[peak.names[role]] for role in ("center", "height", "fwhm")},
             )
             for peak in self.curve.model.peaks
         )

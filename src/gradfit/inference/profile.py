@@ -96,6 +96,7 @@ class _Sides:
         follow = root[self.held] @ root.T
         follow *= (self.sign / follow[np.arange(self.held.size), self.held])[:, None]
         self.slopes = np.where(known[:, None], np.nan_to_num(follow), 0.0)
+        self.curvature = np.zeros(self.held.size)
         self.points = np.tile(theta, (self.held.size, 1))
         self.inside, self.outside = np.zeros((2, self.held.size)), np.full((2, self.held.size), np.inf)
 
@@ -148,5 +149,9 @@ class _Sides:
         between = np.where((high < 4) & (count < 6 or count % 2 == 0), between, (near + far) / 2)
         following = np.minimum(np.where(far < np.inf, between, ahead), self.room[rows])
         endless = (far == np.inf) & (tried > FARTHEST * self.first[rows])
-        done = (np.abs(heights - 1) < PRECISION) | (far - near < PRECISION * near) | (near >= self.room[rows])
+        # The secant leaves about the product of this miss and the first, which measures the curvature.
+        miss = np.abs(heights - 1)
+        self.curvature[rows] = np.maximum(self.curvature[rows], np.minimum(miss, 1))
+        done = (miss * self.curvature[rows] < PRECISION / 3) & (np.abs(following - tried) <= 2 * miss * tried)
+        done |= (far - near < PRECISION * near) | (near >= self.room[rows])
         return np.where(endless, np.inf, following), done | endless

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from gradfit.data.points import Points
 from gradfit.engine.threads import spans
 from gradfit.inference.covariance import Influence, Spread
+from gradfit.inference.lazy import lazy
 from gradfit.models.losses import POISSON, SQUARES
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
@@ -61,13 +61,13 @@ class Series:
     def points(self) -> Points:
         return self.problem.points
 
-    @cached_property
+    @lazy
     def _is_sparse(self) -> bool:
         """Whether to sum J's own columns, most of which may be zero, and make them orthogonal afterwards."""
         root, _, lengths = self.spread
         return len(root) > FEW_PARAMETERS and np.abs(root * lengths[:, None]).max(initial=0.0) < 1e5
 
-    @cached_property
+    @lazy
     def _root(self) -> np.ndarray:
         return self.spread.root * np.sqrt(self.gain)
 
@@ -93,7 +93,7 @@ class Series:
             rows = slice(*span)
             yield self._block(rows, self.problem.on(self.points.take(rows)))
 
-    @cached_property
+    @lazy
     def _only_block(self) -> Block:
         return self._block(slice(0, len(self)), self.problem)
 
@@ -133,7 +133,7 @@ class Series:
         _, columns, table = self._only_block
         return self._root[columns].T @ table if self._is_sparse else table
 
-    @cached_property
+    @lazy
     def freedom(self) -> np.ndarray:
         """Each entry's share of the degrees of freedom: its size less its leverage."""
         if not self._is_small:  # Among so many points, none has much leverage.

@@ -59,7 +59,7 @@ def read_model(field: Field) -> tuple[Curve, np.ndarray, np.ndarray]:
     ties = tuple((name, text.text()) for name, text in field["ties"].named(set(names) - set(fixed)).items())
     _check_size(substitute(total(c.node for c in model.components), tie_graphs(ties, model)), field)
     chebyshev = field["chebyshev"].named(names)
-    layout = layout_of(model, tuple(fixed), ties, model.parameter_set - chebyshev.keys())
+    layout = layout_of(model, tuple(fixed), ties, model.parameter_set.difference(chebyshev))
     if chebyshev.keys() != {layout.free[k] for k in layout.coefficients}:
         raise field["chebyshev"].wrong("the coefficients of the model's polynomial")
     span = field["span"].array(2, finite=True).tolist() if layout.spans else []

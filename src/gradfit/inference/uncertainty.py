@@ -1,12 +1,12 @@
 """From a solution to the error of anything that depends on its parameters."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
-from gradfit.inference import diagnostics
+from gradfit.inference.diagnostics import VAGUE, suspects, vague
 from gradfit.inference.covariance import Influence, Spread
+from gradfit.inference.lazy import lazy
 from gradfit.inference.noise import Noise, Pattern, find_pattern
 from gradfit.inference.series import Series
 from gradfit.inference.student import NORMAL_95, student_95, student_95_of
@@ -27,42 +27,40 @@ class Uncertainty:
             weighted and not relative_sigma and not problem.loss.tuning
         )
 
-    @cached_property
+    @lazy
     def values(self) -> dict[str, float]:
         return self.solution.problem.curve.named(self.solution.theta)
 
-    @cached_property
+    @lazy
     def spread(self) -> Spread:
         return Spread.of(self.solution)
 
-    @cached_property
+    @lazy
     def steps(self) -> list[int]:
         """The parameters that place a jump. They have no slope, but were fitted all the same."""
         if self.solution.variances is not None:
             return []
-        moved = self.spread.root.any(axis=1)
+        moved = np.count_nonzero(self.spread.root, axis=1)
         return [index for index, _ in breaks_of(self.solution.problem.curve.layout) if not moved[index]]
 
-    def _freedom(self) -> int:
+    @lazy
+    def freedom(self) -> int:
         solution = self.solution
         used = solution.theta.size if solution.variances is not None else self.spread.rank + len(self.steps)
         return solution.problem.points.y.size - used
 
-    freedom = cached_property(_freedom)
-
-    def _variance(self) -> float:
+    @lazy
+    def variance(self) -> float:
         """The factor on (JᵀJ)⁻¹."""
         if self.absolute:
             return 1.0
-        cost, freedom = self.solution.cost, self._freedom()
+        cost, freedom = self.solution.cost, self.freedom
         if self.solution.problem.loss.tuning and math.isfinite(cost):
             residuals, weight, _ = Influence.of(self.solution)
             cost = weight * (residuals @ residuals)
         return float(cost / freedom) if freedom > 0 and cost < math.inf else math.inf
 
-    variance = cached_property(_variance)
-
-    @cached_property
+    @lazy
     def directions(self) -> np.ndarray:
         """The gradient in `theta` of each of the user's free parameters, a row each."""
         return self.solution.problem.curve.to_user(np.eye(self.solution.theta.size)).T
@@ -75,36 +73,33 @@ class Uncertainty:
 
     def _plain_stderr(self) -> list[float] | None:
         """The free parameters' errors where the solver has left all that they need, in a few microseconds."""
-        solution = self.solution
-        if solution.variances is None or solution.problem.curve.layout.polynomial:
+        solution, layout = self.solution, self.solution.problem.curve.layout
+        if solution.variances is None or layout.polynomial:
             return None
-        variance, errors = self._variance(), []
-        linear = solution.problem.curve.layout.linear.tolist()
-        for value, own, is_linear in zip(
-            solution.theta.tolist(), solution.variances.tolist(), linear, strict=True
-        ):
-            errors.append(math.sqrt(own * variance))
-            if not (is_linear or errors[-1] <= diagnostics.VAGUE * abs(value)) or not own > 0:
+        variance = self.variance
+        errors = [math.sqrt(own * variance) for own in solution.variances.tolist()]
+        for k, value in enumerate(solution.theta.tolist()):
+            if not 0 < errors[k] <= VAGUE * abs(value) and not (errors[k] > 0 and layout.linear[k]):
                 return None
         return errors
 
-    @cached_property
+    @lazy
     def stderr(self) -> list[float]:
         """Of each free parameter."""
         return (
             self._plain_stderr() or np.where(self.vague, np.inf, self._propagated(self.directions)).tolist()
         )
 
-    @cached_property
+    @lazy
     def vague(self) -> np.ndarray:
         """Which free parameters are determined in arithmetic only."""
         problem, theta = self.solution.problem, self.solution.theta
         errors = self._propagated(self.directions)
-        if not diagnostics.suspects(theta, errors, problem.curve.layout).any():
+        if not suspects(theta, errors, problem.curve.layout).any():
             return np.zeros(theta.size, bool)
         stride = len(problem.points) // MOST_PROBES + 1
         probed = problem.on(problem.points.take(slice(None, None, stride)))
-        found = diagnostics.vague(
+        found = vague(
             theta[None], errors[None], problem.curve.layout, lambda _, thetas: probed.predict(thetas[0])[None]
         )[0]
         # A linear parameter that only makes up for a vague one is no better known.
@@ -112,7 +107,7 @@ class Uncertainty:
             unit = self.directions @ self.spread.root
             unit /= np.linalg.norm(unit, axis=1, keepdims=True)
             follows = (np.abs(unit @ unit[found].T) > 0.99).any(axis=1)
-        return found | (follows & (errors > diagnostics.VAGUE * np.abs(problem.curve.to_user(theta))))
+        return found | (follows & (errors > VAGUE * np.abs(problem.curve.to_user(theta))))
 
     def stderr_of(self, slopes: np.ndarray) -> np.ndarray:
         """For quantities with these slopes in the user's free parameters, a row each."""
@@ -125,7 +120,7 @@ class Uncertainty:
             series = Series.of(self.solution, self.spread)
             return series, find_pattern(series, self.absolute, self.solution.problem.loss is POISSON)
 
-    @cached_property
+    @lazy
     def _examined(self) -> tuple[Noise | None, np.ndarray]:
         series, pattern = self.examine()
         with np.errstate(all="ignore"):
@@ -144,12 +139,12 @@ class Uncertainty:
             knots = np.add.reduceat([series.points.x[0], variances], firsts, axis=1)
             return pattern.noise(series), knots / np.diff(firsts, append=len(series))
 
-    @cached_property
+    @lazy
     def noise(self) -> Noise | None:
         """None where the residuals look like white noise of the stated size."""
         return self._examined[0]
 
-    @cached_property
+    @lazy
     def scatter(self) -> np.ndarray:
         """A row of x, and a row of the variance of one measurement there."""
         return self._examined[1]
