@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from gradfit.cli.batch import batch
 from gradfit.cli.fit import fit
 from gradfit.cli.models import models
 from gradfit.cli.outputs import emit, tell
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, predict, models):
+for command in (fit, batch, predict, models):
     app.command()(command)
 
 

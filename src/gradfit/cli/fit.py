@@ -7,7 +7,7 @@ import typer
 
 from gradfit.cli import descent, options
 from gradfit.cli.options import DATA, OUTPUT, Texts, option
-from gradfit.cli.outputs import check_outputs, emit
+from gradfit.cli.outputs import check_outputs, emit, tell
 from gradfit.errors import InputError
 from gradfit.report.style import picture_format
 
@@ -95,6 +95,7 @@ def fit(
     view: dict[str, Any] = {"range": ends, "band": band, "log_x": log_x, "log_y": log_y}
     if not (plot or report) and (any(view.values()) or title):
         raise InputError("The options for a plot need a file to draw in. Add --plot FILE or --report FILE.")
+    _check_formulas(derive)
     known = options.constraints(start, bound, fix, tie, share)
     steps = {"epochs": epochs, "batch_size": batch_size, "momentum": momentum, "schedule": schedule}
     method = descent.solver_of(solver, rate, no_shuffle, log_every, target=target, **steps)
@@ -130,4 +131,15 @@ def fit(
         result.plot_history(loss_plot)
     if animate:
         result.animate(animate)
-    raise typer.Exit(0 if result.converged else 1)
+    if not result.converged:
+        tell("gradfit: The fit did not converge. Its warnings say why.")
+        raise typer.Exit(1)
+
+
+def _check_formulas(derive: Texts) -> None:
+    """A slip of the pen should not be found only after a long search."""
+    from gradfit.models.parser import parse_formula
+    from gradfit.report.extras import named_formulas
+
+    for formula in named_formulas(derive or ()).values():
+        parse_formula(formula, ())

@@ -133,6 +133,7 @@ def dataset(
     from gradfit.data.files import select
 
     variables = variables_in(model)
+    x = [key for text in x or () for key in ([text] if table.named(text) else text.split(","))]
     return dataset_of(
         select(table, x=x or None, y=y, sigma=sigma, variables=variables, window=window, where=where or ())
     )

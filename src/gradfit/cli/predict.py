@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json as json_module
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -44,7 +45,7 @@ def predict(
     table: options.TableNumber = None,
 ) -> None:
     """Apply a saved fit to new x, and print the predictions as CSV."""
-    if (file is None) == (not at):
+    if (file is None) == (not options.names(at)):
         raise InputError("Say where to predict, with either a FILE or --at 1.5,2,10.")
     check_outputs({"--out": out}, [saved, *filter(None, [file])])
 
@@ -81,7 +82,7 @@ def _typed(result: Result, at: Texts) -> dict[str, np.ndarray]:
         )
     texts = options.names(at)
     try:
-        if name in result.data.clocks and result.data.clocks[name].origin and "-" in "".join(texts)[1:]:
+        if all(re.match(r"\d{4}-\d", text) for text in texts):
             return {name: np.array(texts, "datetime64[us]")}
     except ValueError:
         raise InputError("In --at: write dates as 2024-01-31 or 2024-01-31T12:30.") from None

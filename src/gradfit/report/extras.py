@@ -1,11 +1,17 @@
 """What a report holds only on request."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from gradfit.errors import InputError
-from gradfit.inference.fit import Estimate, Fit
+
+if TYPE_CHECKING:
+    from gradfit.inference.estimate import Estimate
+    from gradfit.inference.fit import Fit
 
 Intervals = Mapping[str, tuple[float, float]]
 
@@ -34,7 +40,7 @@ class Extras:
     @classmethod
     def of(
         cls, fit: Fit, derive: str | Iterable[str], profile: bool, bootstrap: int, folds: int, seed: int
-    ) -> "Extras":
+    ) -> Extras:
         derived = {name: fit.derive(formula) for name, formula in named_formulas(derive).items()}
         intervals: dict[str, Intervals] = {}
         if profile:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from gradfit.errors import InputError, unknown
-from gradfit.inference.fit import Estimate, Fit
+from gradfit.inference.estimate import Estimate
+from gradfit.inference.fit import Fit
 from gradfit.report.extras import Extras
 
 PEAK_VALUES = ("center", "height", "fwhm", "area")

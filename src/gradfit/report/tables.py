@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.inference.fit import Estimate, Fit
+from gradfit.inference.estimate import Estimate
+from gradfit.inference.fit import Fit
 from gradfit.report.extras import Extras, Intervals
 from gradfit.report.record import PEAK_VALUES
 from gradfit.report.rounding import rounded, significant, span, with_margin
