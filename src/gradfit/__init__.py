@@ -27,6 +27,8 @@ __all__ = ["Descent", "Fits", "InputError", "Result", "fit", "fit_many", "load",
 
 
 def __getattr__(name: str) -> Any:
+    if name == "sklearn":  # An extra, and so not among the names that are always there.
+        return import_module("gradfit.sklearn")
     if name not in _HOMES:
         raise AttributeError(f"module 'gradfit' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"gradfit.{_HOMES[name]}"), name)
