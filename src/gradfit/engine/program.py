@@ -53,7 +53,7 @@ class _Assembler:
         self.constants: list[float] = []
         self.tables: dict[tuple[float, ...], int] = {}
         self.size = LANES * len(values)
-        for node in uniform:
+        for node in walk(*roots):
             if node.op == "constant":
                 self.place[node] = self._preset([node.value])
             elif node.op == "series" and node.value not in self.tables:
