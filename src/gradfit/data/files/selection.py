@@ -48,7 +48,7 @@ def select(
 
     # Beside a column of uncertainties, "sigma" in a formula is still the width of a peak.
     names = [name for name in variables if name.casefold() != "sigma"]
-    xs = _given_variables(table, x, names, y_column, need_y)
+    xs = given_variables(table, x, names, y_column, need_y)
     if not xs and need_y and y_column is None:
         xs["x"], y_column = default_axes(table, taken)
     elif not xs:
@@ -59,7 +59,7 @@ def select(
         sigma_column = sigma_column or headed(table, "sigma", [*taken, y_column])
 
     roles = [*xs.items(), *((role, n) for role, n in [("y", y_column), ("sigma", sigma_column)] if n)]
-    values = {number: _values(table, role, number, is_variable=role in xs) for role, number in roles}
+    values = {number: role_values(table, role, number, is_variable=role in xs) for role, number in roles}
     notes = [_summary(table, roles), *table.notes]
     if need_y and y is None and not headed(table, "y", ()):
         notes += _passed_over(table, [*taken, y_column, sigma_column])
@@ -89,7 +89,7 @@ def select(
     )
 
 
-def _given_variables(
+def given_variables(
     table: Table, x: ColumnKey | Sequence[ColumnKey] | None, names: list[str], y: int | None, need_y: bool
 ) -> Variables:
     """The variables that the user chose, by option or by using headers in the formula."""
@@ -138,7 +138,7 @@ def _headers_in(table: Table, names: list[str], excluded: list[int | None], exac
     return dict(sorted(found.items(), key=lambda item: item[1] or 0))
 
 
-def _values(table: Table, role: str, number: int | None, is_variable: bool) -> np.ndarray:
+def role_values(table: Table, role: str, number: int | None, is_variable: bool) -> np.ndarray:
     if number is None:
         return np.arange(len(table), dtype=float)
     values = table[number]
