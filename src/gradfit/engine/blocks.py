@@ -6,9 +6,8 @@ import numpy as np
 from numba import types
 
 from gradfit.engine.interpreter import BLOCK, REGISTER, execute, set_uniform
-from gradfit.engine.jit import INT, inline, kernel, pointer, reads, writes
+from gradfit.engine.jit import INT, inline, inline_sum, kernel, pointer, reads, writes
 from gradfit.engine.lanes import LANES
-from gradfit.engine.reductions import COLUMN, add_products, extent
 from gradfit.engine.program import (
     ABSENT,
     BEGIN,
@@ -21,6 +20,7 @@ from gradfit.engine.program import (
     PROGRAM,
     Program,
 )
+from gradfit.engine.reductions import COLUMN, add_products, extent
 
 _ALIGNMENT = 8  # Numbers to a cache line.
 WEIGHTS, MODEL, VARIABLES = REGISTER, 2 * REGISTER, 3 * REGISTER  # Places, counted from `Program.inputs`.
@@ -111,7 +111,7 @@ def run_block(program: Program, memory: Any, active: Any, count: int) -> int:
     return filled // COLUMN + 1
 
 
-@inline
+@inline_sum
 def block_cost(program: Program, memory: Any, count: int) -> float:
     """The cost of the block just run, for a loss that is not the sum of squared residuals."""
     total = 0.0

@@ -19,11 +19,17 @@ FLOATS, INDEXES = types.CPointer(types.float64), types.CPointer(types.int32)
 
 # Kernels allocate nothing, so they need no reference counts; a division by zero gives infinity.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "fastmath": {"contract"}}
+_INLINED = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """A function for kernels to call, which becomes part of their code."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_INLINED)(function)
+
+
+def inline_sum(function: Callable[..., Any]) -> Any:
+    """Likewise, for a sum that may be taken in any order, and so in SIMD lanes."""
+    return numba.njit(**_INLINED | {"fastmath": {"contract", "reassoc"}})(function)
 
 
 def reads(dimensions: int, dtype: Any = FLOAT) -> Any:

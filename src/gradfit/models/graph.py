@@ -27,9 +27,11 @@ class Node:
         self.op = op
         self.args = args
         self.value = value  # A leaf's number or name; the coefficients of a series.
-        self.varies: bool = op == "variable" or any(arg.varies for arg in args)
-        own = [value] if op == "parameter" else []
-        self.parameters: frozenset[str] = frozenset(own).union(*(arg.parameters for arg in args))
+        self.varies: bool = op == "variable"
+        self.parameters: frozenset[str] = frozenset([value] if op == "parameter" else ())
+        for arg in args:
+            self.varies |= arg.varies
+            self.parameters = self.parameters | arg.parameters if self.parameters else arg.parameters
 
     def __add__(self, other: Node | float) -> Node:
         return apply("add", self, other)
@@ -113,10 +115,10 @@ def walk(*roots: Node) -> list[Node]:
     ordered: dict[Node, None] = {}
     pending = list(reversed(roots))
     while pending:
-        node = pending[-1]
-        waiting = [arg for arg in reversed(node.args) if arg not in ordered]
-        if waiting:
-            pending += waiting
+        for arg in pending[-1].args:
+            if arg not in ordered:
+                pending.append(arg)
+                break
         else:
             ordered[pending.pop()] = None
     return list(ordered)

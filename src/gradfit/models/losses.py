@@ -1,6 +1,7 @@
 """Losses, each as two formulas of the data `y`, the model `f` and one number, `scale`."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from gradfit.errors import unknown
 from gradfit.models.graph import Node, apply, parameter, substitute, variable
@@ -26,6 +27,7 @@ class Loss:
         # Losses are told apart by identity, which a copy must keep.
         return loss_named, (self.name,)
 
+    @cache  # noqa: B019  (The few losses live as long as the module.)
     def graphs(self, weighted: bool) -> tuple[Node, Node | None, Node | None]:
         """The weighted residual, its weight and the cost. None stands for 1 and for the residual squared."""
         residual = (MEASURED - MODELLED) * WEIGHT if weighted else MEASURED - MODELLED

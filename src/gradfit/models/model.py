@@ -1,5 +1,6 @@
 """A model with every choice made: its components, parameters and derived values."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,9 @@ MOST_PARAMETERS = 2000
 MIDDLE, HALF_SPAN = parameter("<middle>"), parameter("<half span>")
 
 
+EVERYWHERE = (graph.constant(-math.inf), graph.constant(math.inf))
+
+
 @dataclass(frozen=True)
 class Piece:
     """A summand. Where it has a support, it is zero for x outside those two ends."""
@@ -28,7 +32,7 @@ class Piece:
     support: tuple[Node, Node] | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Component:
     """One peak, one decay, one background: what a plot draws as a curve of its own."""
 
@@ -121,9 +125,8 @@ def _template(kind: str, x: Node) -> Component:
     if kind in SHAPES:
         shape = SHAPES[kind]
         (node, derived), roles = shape.graphs, shape.parameters
-        if shape.reach:
-            reach = shape.reach * apply("abs", parameter("fwhm"))
-            support = (parameter("center") - reach, parameter("center") + reach)
+        reach = shape.reach * apply("abs", parameter("fwhm")) if shape.reach else None
+        support = (parameter("center") - reach, parameter("center") + reach) if reach else EVERYWHERE
     else:
         node = parse_formula(NAMED[kind].formula, ())
         derived = {name: parse_formula(text, ()) for name, text in NAMED[kind].derived.items()}
@@ -131,6 +134,7 @@ def _template(kind: str, x: Node) -> Component:
     return Component(kind, (Piece(substitute(node, {"x": x}), support),), {r: r for r in roles}, derived)
 
 
+@lru_cache(maxsize=32)
 def _spline(term: Term, x: Node) -> Component:
     """Cubic B-splines on even knots across the data. Beyond the data the curve stays level."""
     assert term.number is not None
@@ -162,6 +166,7 @@ def _numbered(components: list[Component]) -> list[Component]:
     return numbered
 
 
+@lru_cache(maxsize=4096)
 def _with_number(component: Component, number: str) -> Component:
     leaves = {role: parameter(role + number) for role in component.names}
     return Component(

@@ -22,6 +22,7 @@ class Extra(NamedTuple):
     starts: tuple[float, ...]
     low: float
     high: float
+    searched: tuple[float, float] | None = None  # Beyond this, a peak can pass for a step in the background.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,7 @@ class Shape:
     integral: str
     extra: Extra | None = None
     spread: str | None = None
+    is_lopsided: bool = False
     signed: bool = False  # A negative extra parameter mirrors the profile.
     reach: float | None = None  # In widths from the apex; further out the profile is below 1e-22.
     derived: Mapping[str, str] = field(default_factory=dict)  # `unit` is the length of u = 1 in x.
@@ -84,8 +86,7 @@ class Shape:
                 "series", (position,), tuple(chebyshev.chebfit(nodes, values, SERIES_TERMS - 1).tolist())
             )
 
-        symmetric = np.abs(apex).max() < 1e-8
-        return ZERO if symmetric else side * series(apex), apply("exp", series(np.log(width)))
+        return side * series(apex) if self.is_lopsided else ZERO, apply("exp", series(np.log(width)))
 
 
 def _crossing(
@@ -127,14 +128,15 @@ SHAPES = {
         "from Lorentzian (exponent 1) to Gaussian (large exponent)",
         "exp(-exponent*log1p(4*expm1(log(2)/exponent)*u^2))",
         "sqrt(pi/(4*expm1(log(2)/exponent)))*exp(gammaln(exponent - 0.5) - gammaln(exponent))",
-        Extra("exponent", (2.0,), 0.51, 1e4),
+        Extra("exponent", (2.0,), 0.51, 1e4, (1.0, 1e3)),
     ),
     "skew_normal": Shape(
         "Gaussian leaning to either side",
         "exp(-0.5*u^2)*erfc(-skew/sqrt(2)*u)",
         "sqrt(2*pi)",
-        Extra("skew", (1.5, -1.5), -100.0, 100.0),
+        Extra("skew", (1.5, -1.5), -100.0, 100.0, (-8.0, 8.0)),
         spread="arcsinh(skew)",
+        is_lopsided=True,
         signed=True,
         reach=8.6,
     ),
@@ -144,8 +146,9 @@ SHAPES = {
         "where(u <= 1/tail, exp(-0.5*u^2)*erfcx(max(1/tail - u, u - 1/tail)/sqrt(2)),"
         " 2*exp((0.5/tail - u)/tail) - exp(-0.5*u^2)*erfcx(max(1/tail - u, u - 1/tail)/sqrt(2)))",
         "2*tail",
-        Extra("tail", (1.0,), 1e-3, 1e3),
+        Extra("tail", (1.0,), 1e-3, 1e3, (0.02, 12.0)),
         spread="log(0.3 + tail)",
+        is_lopsided=True,
         derived={"sigma": "unit", "tau": "unit*tail"},
     ),
 }

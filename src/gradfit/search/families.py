@@ -16,7 +16,7 @@ from gradfit.models.model import build_model
 from gradfit.search import features
 from gradfit.search.peaks.noise import with_noise_weights
 from gradfit.search.peaks.search import fit_peaks, is_peak
-from gradfit.search.peaks.whole import clear_sites
+from gradfit.search.peaks.sites import clear_sites
 from gradfit.search.ranking import Found, Rival, scores
 from gradfit.search.single import best_fit, for_search
 from gradfit.search.trials import MOST_ROUNDS, find_start

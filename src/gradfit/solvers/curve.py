@@ -17,7 +17,7 @@ from gradfit.models.constraints import Constraints, tie_graphs
 from gradfit.models.functions import compute
 from gradfit.models.graph import ONE, ZERO, Node, parameter, total, variable
 from gradfit.models.losses import SCALE, SQUARES, Loss
-from gradfit.models.model import HALF_SPAN, MIDDLE, Model, Piece, substituted
+from gradfit.models.model import EVERYWHERE, HALF_SPAN, MIDDLE, Model, Piece, substituted
 from gradfit.models.structure import find_polynomial, linear_parameters, without
 from gradfit.solvers.differences import Differences
 
@@ -28,6 +28,7 @@ class Layout:
     def __init__(
         self, model: Model, fixed: tuple[str, ...], ties: tuple[tuple[str, str], ...], raw: frozenset[str]
     ) -> None:
+        self._arguments = model, fixed, ties, raw
         self.model, self.fixed, self.ties = model, fixed, dict(ties)
         self.tied = tie_graphs(ties, model)
         self.free = tuple(name for name in model.parameters if name not in fixed and name not in self.tied)
@@ -47,6 +48,10 @@ class Layout:
         self.spans = any(MIDDLE.value in piece.node.parameters for piece in self.pieces)
         self.values = (*self.free, *fixed, *((MIDDLE.value, HALF_SPAN.value) if self.spans else ()))
         self._programs: dict[tuple[Loss | None, bool], Program] = {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Programs are not pickled: they are quickly made again, and kernels refuse read-only ones."""
+        return Layout, self._arguments
 
     @cached_property
     def linear(self) -> np.ndarray:
@@ -70,7 +75,8 @@ class Layout:
     @cached_property
     def predictor(self) -> Program:
         # Up to a few peaks, even the farthest tails are worth their time.
-        pieces = self.pieces if len(self.pieces) > 16 else [Piece(piece.node) for piece in self.pieces]
+        few = len(self.pieces) <= 16
+        pieces = [Piece(piece.node, piece.support and EVERYWHERE) if few else piece for piece in self.pieces]
         return compile_program(pieces, self.values, 0, self.model.variables, None)
 
 

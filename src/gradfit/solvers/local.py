@@ -1,6 +1,6 @@
 """The finished local fit: to full precision, with a robust loss's scale found on the way."""
 
-from collections.abc import Callable
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +13,10 @@ from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
 THOROUGH = lm.Settings(tolerance=1e-21, evaluations=1000, linear_damping=0.01)
+# With many parameters steps are dear. Such a fit either ends within a few, or creeps along a valley where
+# digits far below the errors would take hundreds.
+MANY_PARAMETERS = 40
+BRIEF, SPARING = lm.Settings(tolerance=1e-15, evaluations=15), lm.Settings(tolerance=1e-7, evaluations=600)
 DIRECT = lm.Settings(tolerance=1e-21, evaluations=100, damping=0.0)
 WELL_CONDITIONED = 1e7  # Up to this variance inflation, the normal equations give errors to 8 digits.
 MAD_OF_NORMAL = 0.6744897501960817
@@ -26,19 +30,22 @@ FAILURES = {
 
 def solve(problem: Problem, start: np.ndarray, settings: lm.Settings | None = None) -> Solution:
     direct = problem.loss is SQUARES and problem.curve.layout.is_linear
-    chosen = settings or (DIRECT if direct else THOROUGH)
+    chosen = settings or (DIRECT if direct else THOROUGH if start.size <= MANY_PARAMETERS else BRIEF)
     if problem.loss.tuning:
-        return with_robust_scale(problem, start, lambda problem, start: _solve(problem, start, chosen))
+        return _with_robust_scale(problem, start, chosen)
     return _solve(problem, start, chosen)
 
 
 def _solve(problem: Problem, start: np.ndarray, settings: lm.Settings) -> Solution:
     outcome, trace = minimise(problem, start, settings)
+    if settings is BRIEF and outcome.status in (lm.EXHAUSTED, lm.STALLED):
+        outcome, further = minimise(problem, outcome.theta, SPARING)
+        trace = np.vstack([trace, further[1:]])
     cost, status, _, inflation = outcome.table[:4].tolist()
     solution = Solution(problem, outcome.theta, cost, trace, FAILURES.get(int(status)))
     if inflation <= WELL_CONDITIONED:
         solution.gram, solution.variances = outcome.gram, outcome.variances
-    elif status != lm.UNDEFINED and outcome.gram.diagonal()[:-1].any():
+    elif settings is not BRIEF and status != lm.UNDEFINED and outcome.gram.diagonal()[:-1].any():
         with np.errstate(all="ignore"):
             rows, arrived = polish(problem, solution.theta)
         if rows:
@@ -59,22 +66,32 @@ def robust_scale(problem: Problem, theta: np.ndarray) -> float:
     assert problem.loss.tuning
     sizes = np.abs(problem.residuals(theta))
     # A fit can pass through as many points as it has parameters, and those say nothing of the noise.
-    telling = np.sort(sizes)[min(theta.size - 1, sizes.size - 1) :] if theta.size else sizes
-    least = 1e-12 * np.median(np.abs(problem.points.weigh(problem.points.y)))
-    return problem.loss.tuning * float(
-        max(np.median(telling) / MAD_OF_NORMAL, least) or 1e-12 * sizes.max() or 1.0
-    )
+    skipped = max(0, min(theta.size, sizes.size) - 1)
+    middle = [(skipped + sizes.size - 1) // 2, (skipped + sizes.size) // 2]
+    sizes.partition(middle)
+    deviation = float(sizes[middle[0]] + sizes[middle[1]]) / 2 / MAD_OF_NORMAL
+    if not deviation > 1e-12 * math.sqrt(problem.points.power):  # Most points may lie right on the curve.
+        deviation = max(deviation, 1e-12 * float(np.median(np.abs(problem.points.weigh(problem.points.y)))))
+    return problem.loss.tuning * (deviation or 1e-12 * float(sizes.max()) or 1.0)
 
 
-def with_robust_scale(
-    problem: Problem, start: np.ndarray, solver: Callable[[Problem, np.ndarray], Solution]
-) -> Solution:
-    """Fit and estimate the scale in turns, until the two agree."""
+def _with_robust_scale(problem: Problem, start: np.ndarray, settings: lm.Settings) -> Solution:
+    """Fit and estimate the scale in turns, until the two agree. No fit is more exact than its scale."""
     scale, traces = robust_scale(problem, start), []
-    for _ in range(50):
-        solution = solver(replace(problem, scale=scale), start)
-        traces.append(solution.trace[bool(traces) :])
-        start, previous, scale = solution.theta, scale, robust_scale(problem, solution.theta)
-        if not abs(scale - previous) > 1e-7 * scale:
+    change, earlier = 1.0, None
+    for _ in range(100):
+        tolerance = max(settings.tolerance, (1e-3 * min(abs(change), 1)) ** 2 / len(problem.points))
+        outcome, trace = minimise(replace(problem, scale=scale), start, settings._replace(tolerance=tolerance))
+        traces.append(trace[bool(traces) :])
+        start = outcome.theta
+        if not 0 < (ratio := robust_scale(problem, start) / scale) < math.inf:
             break
-    return replace(solution, trace=np.vstack(traces))
+        step = change = math.log(ratio)
+        # Once they are close, the secant rule takes a fraction of the turns, and ends any see-saw.
+        if earlier and abs(earlier[1]) < 0.2 and (slope := (earlier[1] - change) / earlier[0]) > 0.2:
+            step /= slope
+        scale, earlier = scale * math.exp(step), (step, change)
+        if abs(change) < 1e-6:
+            break
+    solution = _solve(replace(problem, scale=scale), start, settings)
+    return replace(solution, trace=np.vstack([*traces, solution.trace[1:]]))

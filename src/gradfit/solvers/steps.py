@@ -6,7 +6,7 @@ A `gram` is [J r]ᵀ[J r] for p parameters, a square of p + 1 rows with the cost
 import math
 from typing import Any
 
-from gradfit.engine.jit import inline, pointer
+from gradfit.engine.jit import inline, inline_sum, pointer
 
 LEAST_DAMPING = 4e-16  # Relative to the diagonal: just enough to factor a singular matrix.
 SMALL = 8  # Up to this many parameters, looking for zeros costs more than it saves.
@@ -15,6 +15,14 @@ SMALL = 8  # Up to this many parameters, looking for zeros costs more than it sa
 @inline
 def _first(row: Any, p: int) -> int:
     return int(row[p]) if p > SMALL else 0
+
+
+@inline_sum
+def _dot(a: Any, b: Any, begin: int, end: int) -> float:
+    total = 0.0
+    for k in range(begin, end):
+        total += a[k] * b[k]
+    return total
 
 
 @inline
@@ -35,9 +43,8 @@ def factorise(gram: Any, p: int, added: Any, held: Any, factor: Any) -> None:
         row[p] = first
         pivot = source[i] + added[i]
         for j in range(first, i):
-            above, entry = pointer(factor, j * size), source[j]
-            for k in range(max(first, _first(above, p)), j):
-                entry -= scaled[k] * above[k]
+            above = pointer(factor, j * size)
+            entry = source[j] - _dot(scaled, above, max(first, _first(above, p)), j)
             scaled[j] = entry
             row[j] = 0.0 if held[i] else entry * above[j]
             pivot -= entry * row[j]
@@ -121,9 +128,8 @@ def invert_diagonal(gram: Any, p: int, factor: Any, column: Any, variances: Any)
         variance = factor[j * size + j]
         column[j] = 1.0
         for i in range(j + 1, p):
-            row, entry = pointer(factor, i * size), 0.0
-            for k in range(max(j, _first(row, p)), i):
-                entry -= row[k] * column[k]
+            row = pointer(factor, i * size)
+            entry = -_dot(row, column, max(j, _first(row, p)), i)
             column[i] = entry
             variance += entry * entry * row[i]
         variances[j] = variance

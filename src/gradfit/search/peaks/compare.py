@@ -10,9 +10,11 @@ from gradfit.data.points import Points
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Terms, text_of
 from gradfit.search.peaks import whole
-from gradfit.search.peaks.noise import Judge
+from gradfit.search.peaks.noise import Judge, peak_price
 from gradfit.search.peaks.refine import Outcome, Refiner
-from gradfit.search.peaks.spectrum import CENTER, FWHM, GLANCE, Scene, Spectrum
+from gradfit.search.peaks.sites import Site
+from gradfit.search.peaks.spectrum import CENTER, EXTRA, FWHM, GLANCE, Scene, Spectrum
+from gradfit.search.peaks.windows import likeliest_shape, refit_long
 from gradfit.search.ranking import Rival
 
 # The other shapes lie close to one of these, and are reached by converting its peaks.
@@ -32,6 +34,23 @@ class Candidate(NamedTuple):
     @property
     def terms(self) -> Terms:
         return self.spectrum.terms(len(self.scene))
+
+    def price(self, exact: bool) -> float:
+        """Of its parameters, in χ². Where no shape is exact, allowing for that has made their gains small."""
+        spectrum, peaks, each = self.spectrum, self.scene.peaks, math.log(len(self.spectrum.points))
+        # A peak that runs into the search's limits is really a part of the background.
+        stretched = peaks[:, FWHM] >= 0.999 * min(spectrum.widest, np.ptp(spectrum.x))
+        stretched |= np.isin(peaks[:, CENTER], spectrum.x[[0, -1]])
+        count = len(peaks) + 2 * stretched.sum() + 2 * spectrum.faults(self.scene)
+        # Under a few peaks, a spline could as easily swallow a broad one.
+        supple = len(peaks) <= whole.MOST_AT_ONCE and any(
+            term.kind == "spline" for term in spectrum.background
+        )
+        return (
+            peak_price(len(spectrum.points)) * count
+            + (each if exact else 2) * peaks[:, EXTRA:].size
+            + each * (1 + supple) * self.scene.base.size
+        )
 
 
 class Contest:
@@ -56,35 +75,20 @@ class Contest:
         self.candidates.append(Candidate(spectrum, sign, outcome))
 
     def scores(self) -> np.ndarray:
-        """χ² plus a price for each parameter, with one idea of the noise for all."""
-        usable = [c for c in self.candidates if np.isfinite(c.scene.cost)] or self.candidates
-        closest = min(
-            [c for c in usable if c.outcome.exact and c.refined] or usable, key=lambda c: c.scene.cost
-        )
-        closest = (
-            closest
-            if closest.scene.cost < 2 * min(c.scene.cost for c in usable)
-            else min(usable, key=lambda c: c.scene.cost)
-        )
+        """χ² plus a price for each parameter, with one idea of the noise for all: the closest fit's."""
+        by_cost = sorted(self.candidates, key=lambda c: np.nan_to_num(c.scene.cost, nan=np.inf))
+        exact = [
+            c for c in by_cost if c.outcome.exact and c.refined and c.scene.cost < 2 * by_cost[0].scene.cost
+        ]
+        closest = (exact or by_cost)[0]
         judge = Judge.of(closest.spectrum)
         variances = np.full(len(self.points), judge.variance(closest.scene))
         if not closest.outcome.exact:
             variances += judge.shape_errors(closest.scene.peaks) + judge.background_errors(closest.scene)
-        per_parameter, scores = math.log(len(self.points)), []
-        for spectrum, _, (scene, *_), _ in self.candidates:
-            # A peak that runs into the search's limits is really a part of the background.
-            stretched = (scene.peaks[:, FWHM] >= 0.999 * min(spectrum.widest, np.ptp(spectrum.x))) | np.isin(
-                scene.peaks[:, CENTER], spectrum.x[[0, -1]]
-            )
-            supple = sum(term.number or 0 for term in spectrum.background if term.kind == "spline")
-            price = (2 * per_parameter + 10.5) * (
-                len(scene) + 2 * stretched.sum() + 2 * spectrum.faults(scene)
-            )
-            price += per_parameter * (
-                scene.peaks[:, 3:].size + scene.base.size + supple * (len(scene) <= whole.MOST_AT_ONCE)
-            )
-            scores.append(price + (self.points.weigh(scene.residuals) ** 2 / variances).sum())
-        return np.nan_to_num(scores, nan=np.inf)
+        misfits = [(self.points.weigh(c.scene.residuals) ** 2 / variances).sum() for c in self.candidates]
+        return np.nan_to_num(
+            np.add(misfits, [c.price(closest.outcome.exact) for c in self.candidates]), nan=np.inf
+        )
 
     def best(self) -> Candidate:
         return self.candidates[int(np.argmin(self.scores())) if len(self.candidates) > 1 else 0]
@@ -98,10 +102,17 @@ class Contest:
             return
         base = scene.base
         if background != source.spectrum.background:
-            base = whole.baseline(spectrum, source.sign, self.points.y - source.spectrum.drawn(scene.peaks))
+            drawn = source.spectrum.drawn(scene.peaks)
+            base = whole.baseline(spectrum, source.sign, self.points.y - drawn)
+            left = self.points.weigh(whole.bare(spectrum, base).residuals - drawn)
+            if (
+                len(scene) > whole.MOST_AT_ONCE
+                and not left @ left < 3 * scene.cost + Judge.of(spectrum).floor * left.size
+            ):
+                return
         sets = scene.peaks[None] if shape == source.spectrum.shape else spectrum.converted(scene.peaks)
         if len(scene) > whole.MOST_AT_ONCE + 3:
-            scene = whole.refit_long(spectrum, sets[0], base)
+            scene = refit_long(spectrum, sets[0], base)
         else:
             scene = spectrum.fit(sets, base, GLANCE._replace(evaluations=40, tolerance=1e-5))[0]
             if self.count is None and np.isfinite(scene.cost):
@@ -131,26 +142,39 @@ class Contest:
             self.candidates = [c for c in self.candidates if c is not leader]
             self.finish(leader.spectrum, leader.scene, leader.sign)
 
-    def run(self, shapes: Sequence[str], backgrounds: Sequence[Terms], signs: Sequence[int]) -> Candidate:
-        """The first of the backgrounds is the one to begin with."""
+    def run(
+        self, shapes: Sequence[str], backgrounds: Sequence[Terms], sites: dict[int, list[Site]]
+    ) -> Candidate:
+        """`sites` has the clear bumps for each sign to try. The first background is the one to begin with."""
         spectrum = self.spectrum(shapes[0], backgrounds[0])
-        starts = [(sign, whole.first_scene(spectrum, sign)) for sign in signs]
-        if any(len(scene) for _, scene in starts):  # Long: one refinement is dear, so choose before it.
-            self.candidates = [
-                Candidate(spectrum, sign, Outcome(scene, False, 0.0), False) for sign, scene in starts
-            ]
-            self.improve(shapes, backgrounds, 1)
-            self.candidates = [c for c in self.candidates if c.refined]
-            self.improve(shapes, backgrounds, 1)
-            return self.best()
-        for sign, scene in starts:
+        starts = {sign: whole.first_scene(spectrum, sign, found) for sign, found in sites.items()}
+        if any(len(scene) for scene in starts.values()):
+            return self._run_long(spectrum, shapes, backgrounds, starts)
+        for sign, scene in starts.items():
             self.finish(spectrum, scene, sign)
         first = self.best()
         for shape in (shape for shape in shapes[1:] if shape in SEARCHED_AFRESH):
             if len(first.scene) > 1 and not Judge.of(spectrum).is_perfect(first.scene):
-                other = self.spectrum(shape, backgrounds[0])
-                self.finish(other, whole.first_scene(other, first.sign), first.sign)
+                other = spectrum.shaped(shape)
+                self.finish(other, whole.first_scene(other, first.sign, []), first.sign)
         self.improve(shapes, backgrounds, 3)
+        return self.best()
+
+    def _run_long(
+        self,
+        spectrum: Spectrum,
+        shapes: Sequence[str],
+        backgrounds: Sequence[Terms],
+        starts: dict[int, Scene],
+    ) -> Candidate:
+        """One refinement is dear, so the sign and the shape are chosen before it."""
+        sign, scene = min(starts.items(), key=lambda item: item[1].cost)
+        if len(shapes) > 1 and len(scene):
+            spectrum = spectrum.shaped(likeliest_shape(spectrum, scene.peaks, scene.residuals, shapes))
+            scene = refit_long(spectrum, spectrum.converted(scene.peaks)[0], scene.base)
+        self.finish(spectrum, scene, sign)
+        few = len(self.best().scene) <= whole.MOST_CHECKED_WHOLE
+        self.improve(shapes if few else [], backgrounds, 1)
         return self.best()
 
     def ranking(self, best: Candidate) -> list[Rival]:
@@ -164,7 +188,7 @@ class Contest:
                     (step[kind] for step in refiner.richer(best.scene, False)), default=0.0
                 )
                 entries.append((best.spectrum.terms(count + 1), max(judge.penalty - gain, 0.0)))
-            for step in refiner.poorer(best.scene, every=True)[:1] if count else ():
+            for step in refiner.poorer(best.scene, sure_too=True)[:1] if count else ():
                 entries.append((best.spectrum.terms(count - 1), max(step[kind] - judge.penalty, 0.0)))
         entries.sort(key=lambda entry: (entry[0] != best.terms, entry[1]))
         behind: dict[str, float] = {}

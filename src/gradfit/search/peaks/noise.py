@@ -22,7 +22,7 @@ def _bends(values: np.ndarray, lag: int = 1) -> np.ndarray:
     return values[2 * lag :] - 2 * values[lag:-lag] + values[: -2 * lag]
 
 
-def _robust_power(values: np.ndarray) -> float:
+def robust_power(values: np.ndarray) -> float:
     """The variance of the bulk: the mean of the lower 80 % of the squares, scaled to fit a Gaussian."""
     squares, kept = values * values, max(1, round(0.8 * values.size))
     return float(np.partition(squares, kept - 1)[:kept].mean()) / 0.4377 if values.size else 0.0
@@ -37,7 +37,7 @@ def with_noise_weights(points: Points, residuals: np.ndarray) -> Points:
     sizes, top = np.abs(_bends(residuals)), level.max()
     high = np.flatnonzero(level[2:-2] >= np.quantile(level[2:-2], 0.8))
     # Where the bends grow with their lag, they are the signal's own, and say nothing of noise.
-    if not (top > 0 and sizes.any()) or _robust_power(_bends(residuals, 2)[high]) > 6 * _robust_power(
+    if not (top > 0 and sizes.any()) or robust_power(_bends(residuals, 2)[high]) > 6 * robust_power(
         sizes[high + 1]
     ):
         return points
@@ -50,7 +50,7 @@ def with_noise_weights(points: Points, residuals: np.ndarray) -> Points:
         """By a heavy-tailed likelihood, as sharp peaks that are not yet fitted look like outliers."""
         spread = (seen + floor) ** power
         scaled = sizes / spread
-        usual = math.sqrt(_robust_power(scaled)) or scaled.mean()
+        usual = math.sqrt(robust_power(scaled)) or scaled.mean()
         return float(np.log(spread * usual).sum() + 2.5 * np.log1p((scaled / usual) ** 2 / 4).sum())
 
     power, floor = min(laws, key=lambda law: surprise(*law))
@@ -66,21 +66,30 @@ def without_lone_spikes(points: Points) -> Points:
         return points
     jump = np.abs(y[2:-2] - (y[1:-3] + y[3:-1]) / 2)
     around = np.ptp([y[:-4], y[1:-3], y[3:-1], y[4:]], axis=0)
-    lone = (jump > 6 * around) & (jump > 3 * math.sqrt(_robust_power(_bends(y)) or np.inf))
+    lone = (jump > 6 * around) & (jump > 3 * math.sqrt(robust_power(_bends(y)) or np.inf))
     return points.take(~np.pad(lone, 2)) if lone.any() else points
 
 
-def slow_variance(residuals: np.ndarray) -> float:
-    """The noise's variance as a wide feature feels it, read from point to point, so that peaks that are
-    still missing do not count as noise."""
-    first, second = (_robust_power(_bends(residuals, lag)) for lag in (1, 2))
+def white_variance(residuals: np.ndarray) -> float:
+    """The noise's variance from point to point. Peaks that are still missing hardly add to it."""
+    bends = _bends(residuals)
     # Data that mostly repeats one value, as low counts do, has no bulk to measure.
-    first = first or float(np.mean(_bends(residuals) ** 2)) if residuals.size > 2 else 0.0
-    if residuals.size < 30 or second <= first * (1 + 5 / math.sqrt(residuals.size)):
-        return first / 6
+    return (robust_power(bends) or float(bends @ bends) / max(bends.size, 1)) / 6
+
+
+def slow_variance(residuals: np.ndarray) -> float:
+    """The noise's variance as a wide feature feels it, taking any correlation to be AR(1)."""
+    white, wider = white_variance(residuals), robust_power(_bends(residuals, 2)) / 6
+    if residuals.size < 30 or wider <= white * (1.1 + 4 / math.sqrt(residuals.size)):
+        return white
     correlation = min(max(correlation_of(residuals), 0.0), MOST_CORRELATION)
-    innovation = first * (1 + correlation) / (2 * (3 - correlation))
+    innovation = 3 * white * (1 + correlation) / (3 - correlation)
     return innovation / (1 - correlation) ** 2
+
+
+def peak_price(n: int) -> float:
+    """The χ² that a peak must gain. Among n points, noise alone gains as much less than once in 100."""
+    return 2 * math.log(n) + 10.5
 
 
 class Judge(NamedTuple):
@@ -93,11 +102,9 @@ class Judge(NamedTuple):
     outside: np.ndarray | float = 0.0  # The shape errors of peaks that are not in the scenes.
 
     @classmethod
-    def of(cls, spectrum: Spectrum, n: int | None = None) -> "Judge":
-        """The penalty grows with the n places where noise could pass for a peak."""
+    def of(cls, spectrum: Spectrum) -> "Judge":
         points = spectrum.points
-        n = n or len(points)
-        penalty = 2 * math.log(n) + 10.5 + (len(spectrum.roles) - 3 - len(spectrum.known.share)) * 2.5
+        penalty = peak_price(len(points)) + (len(spectrum.roles) - 3 - len(spectrum.known.share)) * 2.5
         return cls(spectrum, 1e-24 * points.power / len(points) + 1e-300, penalty)
 
     def is_plain(self, scene: Scene) -> bool:
@@ -131,7 +138,7 @@ class Judge(NamedTuple):
         if not len(scene) or self.is_plain(scene):
             return 0.0
         points, residuals = self.spectrum.points, self.spectrum.points.weigh(scene.residuals)
-        seen = max(0.0, _robust_power(residuals) - _robust_power(_bends(residuals)) / 6)
+        seen = max(0.0, robust_power(residuals) - white_variance(residuals))
         most = (
             points.weigh(np.full(len(points), BACKGROUND_TOLERANCE * np.abs(scene.peaks[:, HEIGHT]).max()))
             ** 2

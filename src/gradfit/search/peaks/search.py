@@ -9,23 +9,24 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
-from gradfit.models.language import Term, Terms, parse_model
-from gradfit.models.losses import Loss
-from gradfit.models.model import Model, build_model
+from gradfit.models.language import COUNTS, Term, Terms, parse_model
+from gradfit.models.losses import SQUARES, Loss
+from gradfit.models.model import build_model
 from gradfit.models.shapes import SHAPES
 from gradfit.search.features import looks_like_noise
 from gradfit.search.peaks import whole
 from gradfit.search.peaks.assign import known_centres, peaks_are_alike, start_from
 from gradfit.search.peaks.compare import Candidate, Contest
+from gradfit.search.peaks.fences import at_fence, fenced, is_sound, unfenced
 from gradfit.search.peaks.noise import with_noise_weights, without_lone_spikes
-from gradfit.search.peaks.spectrum import CENTER, FWHM, Scene
+from gradfit.search.peaks.sites import Site, clear_sites
+from gradfit.search.peaks.spectrum import CENTER, FWHM, Spectrum
 from gradfit.search.ranking import Found
 from gradfit.search.single import best_fit, for_search
 from gradfit.search.tidy import in_order
 from gradfit.search.trials import find_start
 from gradfit.solvers.local import solve
 from gradfit.solvers.problem import Problem
-from gradfit.solvers.solution import Solution
 
 BACKGROUNDS = ("line", "", "constant", "poly(2)", "poly(3)", "exponential + constant")
 OPEN_NUMBERS = {
@@ -34,6 +35,7 @@ OPEN_NUMBERS = {
     "exponential": (1, 2, 3),
     "sine": (1, 2, 3),
 }
+KNOT_SPACING = 5  # In widths of the wider peaks.
 ROLES = {role for shape in SHAPES.values() for role in shape.parameters}
 
 
@@ -41,7 +43,7 @@ def is_peak(term: Term) -> bool:
     return term.kind in SHAPES or term.kind == "peaks"
 
 
-def _backgrounds(terms: Terms, points: Points, sign: int) -> list[Terms]:
+def _backgrounds(terms: Terms, points: Points, sites: list[Site]) -> list[Terms]:
     """The backgrounds to choose from, the one to begin with first."""
     if [term.kind for term in terms] != ["peaks"]:
         options = [
@@ -51,9 +53,13 @@ def _backgrounds(terms: Terms, points: Points, sign: int) -> list[Terms]:
         ]
         return list(product(*options))[:12]
     plain = [parse_model(text) if text else () for text in BACKGROUNDS]
-    if len(whole.clear_sites(points, points.y, sign)) <= whole.MOST_AT_ONCE:
-        return [*plain, *((Term("spline", n),) for n in (6, 9))]
-    return [*((Term("spline", n),) for n in (12, 8, 18, 27, 40) if 8 * n < len(points)), *plain[:3], plain[4]]
+    # A background is what changes slowly beside the peaks.
+    slow = KNOT_SPACING * np.quantile([site.fwhm for site in sites] or [np.ptp(points.x)], 0.8)
+    knots = int(min(np.ptp(points.x) / slow + 3, len(points) / 8, COUNTS["spline"][1]))
+    splines = [
+        (Term("spline", n),) for n in dict.fromkeys((knots, knots // 2, 6)) if 6 <= n <= len(points) / 8
+    ]
+    return splines[:1] + plain if len(sites) > whole.MOST_AT_ONCE else plain + splines
 
 
 def _general(known: Constraints, terms: Terms, variable: str) -> Constraints:
@@ -92,7 +98,8 @@ def _contest(
         points = with_noise_weights(points, points.y)
     points = whole.binned(points, signs[0])
     contest = Contest(points, _general(known, terms, variable), variable, count, seed)
-    return contest, contest.run(shapes, _backgrounds(terms, points, signs[0]), signs)
+    sites = {sign: clear_sites(points, points.y, sign) for sign in signs}
+    return contest, contest.run(shapes, _backgrounds(terms, points, sites[signs[0]]), sites)
 
 
 def _stated(terms: Terms, best: Candidate) -> Terms:
@@ -147,45 +154,6 @@ def _start(
     return find_start(problem, known.start, seed, rounds=3, incumbent=local.theta)
 
 
-def _peak_table(model: Model, values: dict[str, float]) -> np.ndarray:
-    return np.array(
-        [[values[name] for name in list(peak.names.values())[:3]] for peak in model.peaks]
-    ).reshape(-1, 3)
-
-
-def _kept_in_shape(solution: Solution, start: np.ndarray, best: Candidate, is_open: bool) -> Solution:
-    """Set free, peaks can run off into a cancelling pair or a background. Then the search's limits stay on."""
-    problem, spectrum = solution.problem, best.spectrum
-    curve, table = problem.curve, _peak_table(problem.curve.model, problem.curve.named(solution.theta))
-    table[:, FWHM] = np.abs(table[:, FWHM])
-    low, high = problem.points.extent
-    astray = (
-        is_open
-        and (
-            (table[:, FWHM] > 1.3 * spectrum.widest)
-            | (np.abs(table[:, CENTER].clip(low, high) - table[:, CENTER]) > table[:, FWHM])
-        ).any()
-    )
-    found = Scene(table, best.scene.base, best.scene.residuals, solution.cost, np.empty(0))
-    if (
-        solution.converged
-        and not astray
-        and (len(table) < 2 and not is_open or spectrum.faults(found) <= spectrum.faults(best.scene))
-    ):
-        return solution
-    bounds, before = problem.bounds.copy(), _peak_table(curve.model, curve.named(start))
-    padded = np.pad(
-        np.column_stack([before[:, :FWHM], np.abs(before[:, FWHM])]), ((0, 0), (0, len(spectrum.roles) - 3))
-    )
-    for peak, *ends in zip(curve.model.peaks, *spectrum.limits(padded), strict=True):
-        for column, name in enumerate(list(peak.names.values())[:3]):
-            if name in curve.free:
-                index = curve.free.index(name)
-                bounds[:, index] = np.clip([ends[0][column], ends[1][column]], *bounds[:, index])
-    held = solve(replace(problem, bounds=bounds), start)
-    return in_order(held, {}) if held.converged or not solution.converged or astray else solution
-
-
 def fit_peaks(
     terms: Terms, variables: tuple[str, ...], points: Points, known: Constraints, loss: Loss, seed: int
 ) -> Found:
@@ -214,16 +182,31 @@ def fit_peaks(
     if not model.peaks:
         solution, notes = best_fit(problem, resolved.start, seed)
         return Found(solution, (*notes, "No peak stands out of the noise."), ranking)
-    searched: list[tuple[np.ndarray | None, Candidate]] = []
+    if best:
+        # A count that was chosen belongs to these peaks, so they may not wander off and become others.
+        start = _start(replace(problem, points=easier, loss=SQUARES), resolved, best, seed, False)
+        assert start is not None
+        solution = solve(fenced(problem, start, best.spectrum), start)
+        if (
+            best.outcome.exact
+            and len(model.peaks) <= whole.MOST_CHECKED_WHOLE
+            and at_fence(solution, problem)
+        ):
+            free = solve(problem, solution.theta)
+            solution = free if is_sound(free, best.spectrum, may_leave=False) else solution
+        return Found(in_order(unfenced(solution, problem), resolved.start), (), ranking)
+
+    searched: list[tuple[np.ndarray | None, Spectrum]] = []
 
     def finder(easier: Problem, incumbent: np.ndarray | None) -> np.ndarray | None:
-        if incumbent is not None and (best or len(model.peaks) > 3):
+        if incumbent is not None and len(model.peaks) > 3:
             return None
-        found = best or _contest(terms, easier.points, known, variables[0], count, seed)[1]
-        searched.append((_start(easier, resolved, found, seed, best is None), found))
+        found = _contest(terms, easier.points, known, variables[0], count, seed)[1]
+        searched.append((_start(easier, resolved, found, seed, True), found.spectrum))
         return searched[-1][0]
 
     solution, notes = best_fit(problem, resolved.start, seed, finder)
-    if searched and searched[0][0] is not None:
-        solution = _kept_in_shape(solution, searched[0][0], searched[0][1], count is None)
+    if searched and (start := searched[0][0]) is not None and not is_sound(solution, searched[0][1]):
+        held = solve(fenced(problem, start, searched[0][1]), start)
+        solution = in_order(unfenced(held, problem), resolved.start) if held.converged else solution
     return Found(solution, notes, ranking)

@@ -1,59 +1,98 @@
 """Where in the residuals a peak may be hiding, and how wide it is."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+
+from gradfit.data.points import Points
+from gradfit.search.peaks.noise import robust_power, slow_variance, white_variance
+
+MOST_CANDIDATES = 5000
 
 
 class Site(NamedTuple):
     height: float
     center: float
     fwhm: float
-    strength: float  # In standard deviations.
     rows: int  # Its width in points.
 
 
-@lru_cache(maxsize=16)
-def _boxes(n: int) -> np.ndarray:
-    """Boxes of every size and place, as five rows: the far edges of two flanks, the box's own, its middle."""
+class _Boxes(NamedTuple):
+    """Boxes of every size and place, smallest first, each with a flank of its own width on either side."""
+
+    radius: np.ndarray
+    middle: np.ndarray
+    edges: np.ndarray  # Four rows, from the left flank's start to the right flank's end.
+
+
+@lru_cache(maxsize=8)
+def _boxes(n: int) -> _Boxes:
     radii = np.unique(np.geomspace(1, max(1, n / 3), max(2, int(2.5 * np.log(n)))).round().astype(int))
     middles = [np.arange(0, n, max(1, radius // 3)) for radius in radii]
     middle, radius = np.concatenate(middles), np.repeat(radii, [len(m) for m in middles])
-    return np.array(
-        [middle - 3 * radius - 1, middle + 3 * radius + 2, middle - radius, middle + radius + 1, middle]
-    ).clip(0, n)
+    reaches = np.array([-3 * radius - 1, -radius, radius + 1, 3 * radius + 2])
+    return _Boxes(radius, middle, (middle + reaches).clip(0, n))
 
 
-def find_sites(
-    x: np.ndarray,
-    residuals: np.ndarray,
-    variances: np.ndarray,
-    sign: int,
-    count: int,
-    least: float = 0.0,
-    flanks: bool = True,
-) -> list[Site]:
-    """The strongest bumps of this sign that do not overlap. With `flanks`, a bump is measured against its
+def _levels(residuals: np.ndarray, variances: np.ndarray, flanks: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each box's mean, and the same in standard deviations. With `flanks`, it is measured against its
     surroundings, so that a wrong background does not matter."""
-    outer_low, outer_high, low, high, middle = _boxes(x.size)
-    weights = 1 / variances
+    edges, weights = _boxes(residuals.size).edges, variances.min() / variances
     sums, masses = (
-        np.concatenate([[0.0], np.cumsum(values)]) for values in (sign * residuals * weights, weights)
+        np.diff(np.concatenate([[0.0], np.cumsum(v)])[edges], axis=0) for v in (residuals * weights, weights)
     )
     with np.errstate(all="ignore"):
-        spread = 1 / (masses[high] - masses[low])
-        level = (sums[high] - sums[low]) * spread
+        (left, level, right), spreads = sums / masses, variances.min() / masses
         if flanks:
-            left, right = 1 / (masses[low] - masses[outer_low]), 1 / (masses[outer_high] - masses[high])
-            level -= ((sums[low] - sums[outer_low]) * left + (sums[outer_high] - sums[high]) * right) / 2
-            spread += (left + right) / 4
-        strength = level / np.sqrt(spread)
-    open_boxes, sites = np.flatnonzero((strength > least) & (strength < np.inf)), []
-    while open_boxes.size and len(sites) < count:
-        best = open_boxes[np.argmax(strength[open_boxes])]
-        rows = int(high[best] - low[best])
-        width = (x[high[best] - 1] - x[low[best]]) * rows / max(rows - 1, 1)
-        sites.append(Site(sign * 1.3 * level[best], x[middle[best]], 0.85 * width, strength[best], rows))
-        open_boxes = open_boxes[(low[open_boxes] >= high[best]) | (high[open_boxes] <= low[best])]
+            level, spread = level - (left + right) / 2, spreads[1] + (spreads[0] + spreads[2]) / 4
+        return level, np.nan_to_num(level / np.sqrt(spread if flanks else spreads[1]), posinf=0, neginf=0)
+
+
+def _site(x: np.ndarray, box: int, level: float) -> Site:
+    boxes = _boxes(x.size)
+    low, high = boxes.edges[1:3, box].tolist()
+    width = (x[high - 1] - x[low]) * (high - low) / max(high - low - 1, 1)
+    return Site(1.3 * level, x[boxes.middle[box]], 0.85 * width, high - low)
+
+
+def strongest_sites(
+    x: np.ndarray, residuals: np.ndarray, variances: np.ndarray, sign: int, count: int, flanks: bool
+) -> list[Site]:
+    """The strongest bumps of this sign that do not overlap, however weak."""
+    (level, strength), (_, low, high, _) = _levels(residuals, variances, flanks), _boxes(x.size).edges
+    left, sites = np.flatnonzero(sign * strength > 0), []
+    while left.size and len(sites) < count:
+        best = int(left[np.argmax(sign * strength[left])])
+        sites.append(_site(x, best, level[best]))
+        left = left[(low[left] >= high[best]) | (high[left] <= low[best])]
     return sites
+
+
+def clear_sites(
+    points: Points, residuals: np.ndarray, sign: int, errors: np.ndarray | float = 0.0
+) -> list[Site]:
+    """Every bump that stands well out of the noise, the strongest first. `errors` add to its variance."""
+    n, weighted = len(points), points.weigh(residuals)
+    white = max(white_variance(weighted), 1e-8 * points.power / n, 1e-300)
+    units = np.ones(n) if points.weights is None else points.weights**-2
+    radius, middle, _ = _boxes(n)
+    level, strength = _levels(residuals, (white + errors) * units, True)
+    # Correlated noise is stronger in wide boxes. Most boxes of each size show by how much.
+    most = max(1.0, slow_variance(weighted) / white)
+    for own in np.split(strength, np.flatnonzero(np.diff(radius)) + 1) if most > 1 else ():
+        own /= math.sqrt(min(max(robust_power(own), 1.0), most))
+    strength *= sign
+
+    crests = 1 + np.flatnonzero((strength[1:-1] > strength[:-2]) & (strength[1:-1] >= strength[2:]))
+    crests = crests[strength[crests] > math.sqrt(2 * math.log(n) + 12)]
+    crests = crests[np.argsort(-strength[crests], kind="stable")[:MOST_CANDIDATES]]
+    # A bump shows in boxes of many sizes, and counts in the size where it is strongest.
+    size, place = (values[crests].astype(np.float32) for values in (radius, middle))
+    within = np.abs(place - place[:, None]) <= np.maximum(size, size[:, None])
+    alike = (size < 2.4 * size[:, None]) & (size[:, None] < 2.4 * size)
+    best = ~np.tril(within & alike, -1).any(axis=1)
+    # A wide bump with narrow ones in it may be no more than their sum.
+    best &= ~(within & best & (size < size[:, None])).any(axis=1)
+    return [_site(points.x[0], box, level[box]) for box in crests[best].tolist()]

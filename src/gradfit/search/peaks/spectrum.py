@@ -1,6 +1,6 @@
 """Points, a peak shape and a background, on which any set of peaks can be fitted."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from gradfit.solvers.problem import Problem
 
 HEIGHT, CENTER, FWHM, EXTRA = range(4)
 GLANCE = Settings(tolerance=1e-3, evaluations=7, damping=3e-3)
-SETTLE = Settings(tolerance=1e-6, evaluations=60)
+SETTLE = Settings(tolerance=1e-5, evaluations=40)
 NARROWEST = 1.2  # In spacings of x. Anything narrower touches one point only.
 WIDEST = 0.75  # As a share of the range of x. Anything wider cannot be told from a background.
 
@@ -57,7 +57,9 @@ class Spectrum:
         cls, points: Points, shape: str, background: Terms, known: Constraints, variable: str
     ) -> "Spectrum":
         low, high = points.extent
-        return cls(points, shape, background, known, variable, (WIDEST if background else 4) * (high - low))
+        knots = max((term.number or 0 for term in background if term.kind == "spline"), default=0)
+        share = min(WIDEST, 0.75 / (knots - 3)) if knots else WIDEST if background else 4
+        return cls(points, shape, background, known, variable, share * (high - low))
 
     def terms(self, count: int) -> Terms:
         return (Term(self.shape, count),) * bool(count) + self.background
@@ -100,9 +102,18 @@ class Spectrum:
     def base_problem(self) -> Problem:
         """The background alone."""
         curve = self._plan(0).curve
-        return Problem(
-            curve, self.points, np.array([self.known.bounds.get(n, UNBOUNDED) for n in curve.free]).T.copy()
-        )
+        ends = [self.known.bounds.get(name) or self.spline_fences.get(name, UNBOUNDED) for name in curve.free]
+        return Problem(curve, self.points, np.array(ends).T.copy())
+
+    @cached_property
+    def spline_fences(self) -> dict[str, tuple[float, float]]:
+        """A spline that left the data's range would only be cancelling peaks. Its end values lie beyond x's
+        range, and need more room."""
+        if [term.kind for term in self.background] != ["spline"]:
+            return {}
+        low, lower, upper, high = np.quantile(self.points.y, (0, 0.1, 0.9, 1))
+        margin, knots = 0.1 * (upper - lower), self.background[0].number or 0
+        return {f"s{k}": (low - margin, high + margin) for k in range(1, knots - 1)}
 
     def limits(self, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For peaks along the last two axes. Each keeps its sign and stays a peak within the data."""
@@ -113,7 +124,7 @@ class Spectrum:
         lower[..., FWHM] = NARROWEST * np.interp(peaks[..., CENTER], self.x, self.spacing)
         upper[..., FWHM] = np.maximum(self.widest, lower[..., FWHM])
         if extra := SHAPES[self.shape].extra:
-            lower[..., EXTRA], upper[..., EXTRA] = extra.low, extra.high
+            lower[..., EXTRA], upper[..., EXTRA] = extra.searched or (extra.low, extra.high)
         for column, role in enumerate(self.roles):
             if role in self.known.bounds:
                 for ends in (lower, upper):
@@ -166,28 +177,34 @@ class Spectrum:
         )
         return curve.predict(peaks.ravel(), self.points.x)
 
-    def new_peaks(self, height: float, center: float, fwhm: float) -> list[list[float]]:
-        """One peak for each usual start of the shape's own parameter."""
+    @cached_property
+    def usual_extras(self) -> np.ndarray:
+        """A row for each usual start of the shape's own parameter, or one empty row."""
         extra = SHAPES[self.shape].extra
-        return (
-            [[height, center, fwhm, value] for value in extra.starts] if extra else [[height, center, fwhm]]
-        )
+        return np.array(extra.starts)[:, None] if extra else np.empty((1, 0))
 
-    def faults(self, scene: Scene) -> int:
-        """How many peaks have vanished, touch one point only, or cancel against another."""
-        height, center, fwhm = scene.peaks[:, :EXTRA].T
-        spike = (fwhm <= 1.001 * NARROWEST * np.interp(center, self.x, self.spacing)) & (
-            "fwhm" not in self.known.bounds
-        )
-        faulty = (height == 0) | spike
-        if height.min(initial=0) < 0 < height.max(initial=0):
-            close = np.abs(center - center[:, None]) < 0.75 * (fwhm + fwhm[:, None])
-            faulty |= (close & (height * height[:, None] < 0)).any(axis=1)
-        return int(faulty.sum())
+    def new_peaks(self, height: float, center: float, fwhm: float) -> list[list[float]]:
+        return [[height, center, fwhm, *extra] for extra in self.usual_extras.tolist()]
 
     def converted(self, peaks: np.ndarray) -> np.ndarray:
         """Peaks of another shape as sets of this one, a set for each usual start."""
-        usual = np.array(self.new_peaks(0.0, 0.0, 0.0))
-        sets = np.repeat(usual[:, None], len(peaks), axis=1)
-        sets[..., :EXTRA] = peaks[:, :EXTRA]
-        return sets
+        return np.array(
+            [np.hstack([peaks[:, :EXTRA], np.tile(e, (len(peaks), 1))]) for e in self.usual_extras]
+        )
+
+    def shaped(self, shape: str) -> "Spectrum":
+        return replace(self, shape=shape)
+
+    def faulty(self, peaks: np.ndarray) -> np.ndarray:
+        """Which peaks have vanished, touch one point only, or cancel against another."""
+        height, center, fwhm = peaks[:, :EXTRA].T
+        faulty = height == 0
+        if "fwhm" not in self.known.bounds:
+            faulty |= fwhm <= 1.001 * NARROWEST * np.interp(center, self.x, self.spacing)
+        if height.min(initial=0) < 0 < height.max(initial=0):
+            close = np.abs(center - center[:, None]) < 0.75 * (fwhm + fwhm[:, None])
+            faulty |= (close & (height * height[:, None] < 0)).any(axis=1)
+        return faulty
+
+    def faults(self, scene: Scene) -> int:
+        return int(self.faulty(scene.peaks).sum())

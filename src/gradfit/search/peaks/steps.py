@@ -1,0 +1,122 @@
+"""The best scenes with one peak more, or one fewer, and what each gains or loses."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.search.peaks import moves
+from gradfit.search.peaks.noise import Judge
+from gradfit.search.peaks.sites import Site, strongest_sites
+from gradfit.search.peaks.spectrum import CENTER, EXTRA, FWHM, GLANCE, HEIGHT, Scene, Spectrum
+
+MOST_SPLIT, MOST_DROPPED = 4, 5  # Peaks tried at a step.
+
+
+class Step(NamedTuple):
+    """The gains are always those of the richer scene over the poorer."""
+
+    scene: Scene
+    tolerant: float  # If shapes are only roughly right.
+    exact: float
+
+    def gain(self, tolerant: bool) -> float:
+        return self.tolerant if tolerant else self.exact
+
+
+@dataclass(eq=False)
+class Stepper:
+    judge: Judge
+    sign: int
+
+    @property
+    def spectrum(self) -> Spectrum:
+        return self.judge.spectrum
+
+    def _sites(self, scene: Scene, sign: int, count: int, flanks: bool = True) -> list[Site]:
+        points = self.spectrum.points
+        variances = np.full(len(points), self.judge.variance(scene))
+        if flanks:
+            variances += self.judge.shape_errors(scene.peaks)
+        if points.weights is not None:
+            variances /= points.weights**2
+        return strongest_sites(self.spectrum.x, scene.residuals, variances, sign, count, flanks)
+
+    def _settled(self, scene: Scene, sets: list[np.ndarray], keep: int) -> list[Scene]:
+        """A glance at each set of peaks, and a full fit of the most promising."""
+        glanced = self.spectrum.fit(np.array(sets), scene.base, GLANCE, keep) if sets else []
+        return [self.spectrum.refit(found.peaks, found.base) for found in glanced if np.isfinite(found.cost)]
+
+    def richer(self, scene: Scene, thorough: bool) -> list[Step]:
+        """The best first. Unless thorough, only the strongest bump in the residuals is looked into."""
+        spectrum, peaks = self.spectrum, scene.peaks
+        if peaks.size + scene.base.size + len(spectrum.roles) > len(spectrum.points):
+            return []
+        sites = self._sites(scene, self.sign, 3 if thorough else 1)
+        if thorough or not len(scene):
+            sites += self._sites(scene, self.sign, 2, flanks=False) + self._sites(scene, -self.sign, thorough)
+        sets = moves.added(spectrum, peaks, sites)
+        if thorough:
+            halves = [pair for k in self._misshapen(scene) for pair in moves.split(spectrum, peaks, k)]
+            found = self._settled(scene, sets, 2) + self._settled(scene, halves, 2)
+        else:
+            distance = np.abs(peaks[:, CENTER] - sites[0].center) / peaks[:, FWHM] if sites else peaks[:0, 0]
+            if distance.min(initial=np.inf) < 1.2:
+                sets += moves.split(spectrum, peaks, int(np.argmin(distance)), moves.SPLITS[:1])
+            found = self._settled(scene, sets, 1)
+        faults = spectrum.faults(scene)
+        steps = [Step(new, *self.judge.gains(scene, new)) for new in found if spectrum.faults(new) <= faults]
+        return sorted(steps, key=lambda step: -step.exact)
+
+    def best_richer(self, scene: Scene) -> list[Step]:
+        """Thorough only where the quick look gains little."""
+        steps = self.richer(scene, False)
+        return (
+            steps if steps and steps[0].exact > 4 * self.judge.penalty else self.richer(scene, True) or steps
+        )
+
+    def forced(self, scene: Scene) -> Scene:
+        """One more peak, even if nothing calls for it."""
+        if steps := self.best_richer(scene):
+            return steps[0].scene
+        x = self.spectrum.x
+        anywhere = [Site(0.0, x[x.size // 2], (x[-1] - x[0]) / 4, 0)]
+        sites = self._sites(scene, self.sign, 1, flanks=False) or anywhere
+        return self.spectrum.refit(moves.added(self.spectrum, scene.peaks, sites)[0], scene.base)
+
+    def _misshapen(self, scene: Scene) -> list[int]:
+        """The peaks with most to gain from a split: it can take only what is smooth in the residuals there."""
+        x, residuals, shares = self.spectrum.x, self.spectrum.points.weigh(scene.residuals), []
+        for _, center, fwhm in scene.peaks[:, :EXTRA].tolist():
+            rows = slice(*np.searchsorted(x, (center - 1.5 * fwhm, center + 1.5 * fwhm)))
+            u, near = (x[rows] - center) / fwhm * 3, residuals[rows]
+            if u.size > 8:
+                near = near @ np.linalg.qr(np.vander(u, 8) * np.exp(-u * u / 2)[:, None])[0]
+            shares.append(near @ near)
+        least = 0.3 * self.judge.penalty * self.judge.variance(scene)
+        return [k for k in np.argsort(shares)[::-1][:MOST_SPLIT].tolist() if shares[k] > least]
+
+    def poorer(self, scene: Scene, sure_too: bool = False) -> list[Step]:
+        """The least missed first. Peaks whose height is beyond doubt are left alone, unless `sure_too`."""
+        errors = np.interp(scene.peaks[:, CENTER], self.spectrum.x, self.judge.shape_errors(scene.peaks))
+        with np.errstate(all="ignore"):
+            variances = scene.height_variances * (self.judge.variance(scene) + errors)
+            certainty = np.nan_to_num(scene.peaks[:, HEIGHT] ** 2 / variances, posinf=0)
+        certainty[self.spectrum.faulty(scene.peaks)] = -1
+        doubtful = [
+            k
+            for k in np.argsort(certainty)[:MOST_DROPPED]
+            if sure_too or certainty[k] < 6 * self.judge.penalty
+        ]
+        sets = [peaks for index in doubtful for peaks in moves.dropped(scene.peaks, index)]
+        steps = [Step(new, *self.judge.gains(new, scene)) for new in self._settled(scene, sets, 2)]
+        return sorted(steps, key=lambda step: step.exact)
+
+    def swapped(self, scene: Scene, richer: list[Step]) -> Scene:
+        """Going by way of one more peak can lead to a better place for the same number."""
+        faults = self.spectrum.faults(scene)
+        for step in richer[:2]:
+            for back in self.poorer(step.scene, not self.judge.is_plain(scene))[:1]:
+                if back.scene.cost < scene.cost * (1 - 1e-4) and self.spectrum.faults(back.scene) <= faults:
+                    return back.scene
+        return scene
