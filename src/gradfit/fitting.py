@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.data.chunks import is_out_of_memory
 from gradfit.data.points import Dataset, check_points, held_out
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
@@ -51,8 +52,15 @@ def fit(
         seed: Decides the held-out points and every other random choice.
         relative_sigma: Take `sigma` as relative weights only, and the size of the noise from the residuals.
     """
-    data = check_points(x, y, sigma, candidate_variables(model))
     known = Constraints.checked(start, bounds, fixed, ties, share)
+    if type(y) is not np.ndarray and is_out_of_memory(y) and solver == "lm" and not test:
+        from gradfit.streaming import fit_in_chunks
+
+        of_sample = partial(
+            fit_dataset, model=model, known=known, loss=loss, seed=seed, relative_sigma=relative_sigma
+        )
+        return fit_in_chunks(x, y, sigma, candidate_variables(model), of_sample)
+    data = check_points(x, y, sigma, candidate_variables(model))
     return fit_dataset(
         data, model, known, loss=loss, solver=solver, test=test, seed=seed, relative_sigma=relative_sigma
     )
@@ -70,8 +78,7 @@ def fit_dataset(
     relative_sigma: bool = False,
 ) -> Result:
     """`fit`, for data and constraints that are already checked."""
-    chosen_loss = loss_named(loss)
-    _check_counts(data, chosen_loss)
+    chosen_loss = checked_loss(loss, data)
     if not (type(seed) is int or isinstance(seed, Integral)) or seed < 0:
         raise InputError(f"seed is {seed!r}, but must be a whole number from 0.")
     find = search if isinstance(solver, str) and solver == "lm" else _by_descent(solver)
@@ -90,12 +97,14 @@ def _by_descent(solver: Any) -> Callable[..., Found]:
     return partial(search_by_descent, descent=Descent.of(solver))
 
 
-def _check_counts(data: Dataset, loss: Loss) -> None:
-    if loss is not POISSON:
-        return
+def checked_loss(name: str, data: Dataset) -> Loss:
+    if (loss := loss_named(name)) is not POISSON:
+        return loss
     if data.points.weights is not None:
         raise InputError("The Poisson loss takes each point's variance from the model. Leave sigma out.")
     if (lowest := np.min(data.points.y)) < 0:
         raise InputError(
-            f"The Poisson loss needs counts, but y goes down to {lowest:g}. Fit the raw counts, with a background term."
+            f"The Poisson loss needs counts, but y goes down to {lowest:g}. "
+            "Fit the raw counts, with a background term."
         )
+    return loss

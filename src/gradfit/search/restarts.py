@@ -1,7 +1,7 @@
 """A fit by descent: from the user's values or a rough start, and from others if that ends badly."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -19,13 +19,14 @@ from gradfit.search.rough import RoughStarts, flat_start
 from gradfit.search.tidy import in_order, symmetries
 from gradfit.solvers.descent import Descent
 from gradfit.solvers.descent.automatic import Automatic
-from gradfit.solvers.descent.run import Run
+from gradfit.solvers.descent.run import Progress, Run
 from gradfit.solvers.descent.textbook import descend_as_told
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
 MOST_RUNS, AGREEING_RUNS = 16, 5
-FIRST_SHARE = 32  # Each run first gets this fraction of its epochs. Only the best gets the rest.
+# Each run gets the first of these fractions of its epochs, and only the best gets them all.
+FIRST_SHARE, PROMISING_SHARE = 32, 4
 MOST_SORTED = 1 << 16  # For a linear model, sorting more points than these would outlast the descent.
 SAME_COST = 1e-3
 
@@ -39,12 +40,8 @@ def search_by_descent(
     seed: int,
     descent: Descent,
 ) -> Found:
-    """Like `search`. That settles what the model leaves open, but none of its values is used."""
-    chosen = None
-    if not isinstance(model, Model):
-        if any(term.is_open for term in model):
-            chosen = search(model, variables, points, known, loss, seed)
-        model = chosen.solution.problem.curve.model if chosen else build_model(model, variables)
+    """Like `search`, with descent as the solver."""
+    model, chosen = stated_model(model, variables, points, known, loss, seed)
     resolved = known.resolve(model)
     problem = Problem.of(model, resolved, points, loss, centred=descent.rate is None)
     with progress(descent.method, descent.epochs) as update:
@@ -60,7 +57,29 @@ def search_by_descent(
             f"The default search chose {model.text}, which descent then fitted from a rough start.",
             *notes,
         )
+    if descent.target is not None and solution.converged and solution.cost / len(points) > descent.target:
+        notes = (
+            *notes,
+            f"The target loss of {descent.target:g} lies below the minimum that descent reached.",
+        )
     return Found(solution, notes, chosen.ranking if chosen else ())
+
+
+def stated_model(
+    model: Model | Terms,
+    variables: tuple[str, ...],
+    points: Points,
+    known: Constraints,
+    loss: Loss,
+    seed: int,
+) -> tuple[Model, Found | None]:
+    """The default search settles what the model leaves open. None of the values that it finds is used."""
+    if isinstance(model, Model):
+        return model, None
+    if not any(term.is_open for term in model):
+        return build_model(model, variables), None
+    chosen = search(model, variables, points, known, loss, seed)
+    return chosen.solution.problem.curve.model, chosen
 
 
 def first_start(
@@ -79,8 +98,50 @@ def first_start(
     return start
 
 
+class _Race:
+    """Automatic runs from one start after another, of which the one that ends lowest is kept."""
+
+    best: Solution
+    leader: Automatic
+
+    def __init__(self, problem: Problem, descent: Descent, seed: int, update: Progress) -> None:
+        self.problem, self.descent, self.seed, self.update = problem, descent, seed, update
+        self.runs: list[Run] = []
+        self.agreeing = 0
+
+    @property
+    def spent(self) -> int:
+        return sum(run.epochs for run in self.runs)
+
+    def enter(self, start: np.ndarray, lenient: bool = False) -> bool:
+        """One more run. Returns whether the best so far is a minimum that explains the data."""
+        run = Run(self.problem, start, self.descent, self.seed + len(self.runs), self.update)
+        entrant = Automatic(run, run.limit - (self.spent if self.descent.epochs else 0))
+        self.runs.append(run)
+        # A run that crawls along the wrong valley must not use up the time that the others need.
+        solution = entrant.until(entrant.limit if self.descent.epochs else entrant.limit // FIRST_SHARE)
+        if promising := _explains(solution, lenient):
+            solution = entrant.until(entrant.limit if lenient else entrant.limit // PROMISING_SHARE)
+        cost, rival = _costs(solution, self.best) if len(self.runs) > 1 else (-math.inf, math.inf)
+        same = abs(cost - rival) <= SAME_COST * min(cost, rival) < math.inf
+        self.agreeing = self.agreeing + 1 if same else 1 if cost < rival else self.agreeing
+        if run.on_target or (solution.converged > self.best.converged if same else cost < rival):
+            self.best, self.leader = solution, entrant
+        return (same or cost < rival) and promising and solution.converged
+
+    @property
+    def is_over(self) -> bool:
+        last = self.runs[-1]
+        if last.stopped or last.on_target or self.spent >= last.limit:
+            return True
+        return len(self.runs) == MOST_RUNS or self.agreeing >= AGREEING_RUNS
+
+    def finish(self) -> Solution:
+        return self.best if self.runs[-1].stopped else self.leader.until(self.leader.limit)
+
+
 def _best_of_runs(
-    problem: Problem, given: Mapping[str, float], descent: Descent, seed: int, update: Callable[[float], None]
+    problem: Problem, given: Mapping[str, float], descent: Descent, seed: int, update: Progress
 ) -> tuple[Solution, tuple[str, ...]]:
     points, linear = problem.points, problem.curve.layout.is_linear
     # Sorted before they are shuffled, the rows' own order leaves no trace.
@@ -88,42 +149,18 @@ def _best_of_runs(
     problem = problem.on(points.in_order()) if sorting else problem
     started = all(name in given for name in problem.curve.free)
     rough = None if linear or started else RoughStarts(problem, seed)
-    runs: list[Automatic] = []
-    left, agreeing = descent.epochs or math.inf, 0
-    start, best, leader = first_start(problem, given, seed, rough), None, None
-    while start is not None:
-        run = Run(problem, start, descent, seed + len(runs), update)
-        runs.append(latest := Automatic(run, int(min(left, run.limit))))
-        # A run that crawls through the wrong valley must not use up the time that others need.
-        solution = latest.until(latest.limit if linear or descent.epochs else latest.limit // FIRST_SHARE)
-        settled = linear or _explains(solution, lenient=started and best is None)
-        cost, rival = _costs(solution, best) if best else (0.0, math.inf)
-        same = abs(cost - rival) <= SAME_COST * min(cost, rival)
-        agreeing = agreeing + 1 if same else 1 if cost < rival else agreeing
-        if best is None or (solution.converged > best.converged if same else cost < rival):
-            best, leader = solution, latest
-        left -= run.epochs
-        if (
-            settled
-            or run.stopped
-            or run.on_target
-            or not left
-            or len(runs) == MOST_RUNS
-            or agreeing == AGREEING_RUNS
-        ):
-            break
+    race = _Race(problem, descent, seed, update)
+    settled = race.enter(first_start(problem, given, seed, rough), lenient=started) or linear
+    while not (race.is_over or (settled and (rough is None or rough.count >= rough.fewest))):
         rough = rough or RoughStarts(problem, seed)
-        start = rough.next({}, best.theta if math.isfinite(best.cost) else None)
-    assert best and leader
-    if not run.stopped:
-        best = leader.until(leader.limit)
-    notes = []
-    if started and leader is not runs[0]:
+        if (start := rough.next({}, race.best.theta if math.isfinite(race.best.cost) else None)) is None:
+            break
+        settled = race.enter(start) or (settled and race.best.converged)
+    best, notes = race.finish(), []
+    if given and race.leader.run is not race.runs[0]:
         notes.append("The given start led to a poor fit, so descent began again from rough starts.")
-    if len(runs) > 1:
-        notes.append(
-            f"Descent ran from {len(runs)} starts. The history is that of the run that ended lowest."
-        )
+    if len(race.runs) > 1:
+        notes.append(f"Descent ran from {len(race.runs)} starts. The history is that of the best run.")
     return replace(best, problem=best.problem.on(points)), tuple(notes)
 
 

@@ -52,14 +52,18 @@ class RoughStarts:
         self.shares = features.interest(points.y)
         count = max(JUDGED_POINTS, 40 * len(self.index))
         self.judge = problem.on(points.take(features.sample_rows(self.shares, count, self.rng)))
-        self.count = 0
+        # Draws place several terms less surely than the eye places peaks, so each term gets a second chance.
+        terms = len(self.draws.groups)
+        self.count, self.fewest = 0, 1 if self.peaks or terms < 2 else 2 + terms
         self.tried: list[np.ndarray] = []
 
     def next(self, given: Mapping[str, float], best: np.ndarray | None) -> np.ndarray | None:
         """None if the model is nowhere finite. `best` is where the best descent so far has ended."""
         users = np.array([given.get(name, np.nan) for name in self.curve.free])
         users[self.draws.linear != 0] = np.nan
-        renewing = best is not None and self.count % 3 != 2
+        renewing = (
+            best is not None and self.count % (max(2, len(self.draws.groups) * (not self.peaks)) + 1) > 0
+        )
         if self.peaks:
             kept = np.array(list(self._moved(best) if best is not None and renewing else self._read(given)))
             kept = np.where(np.isnan(users), kept, users)

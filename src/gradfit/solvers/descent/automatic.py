@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from gradfit.solvers.descent import loop
-from gradfit.solvers.descent.rules import ADAM, ADAM_EPSILON, NESTEROV
+from gradfit.solvers.descent.rules import ADAM, ADAM_EPSILON, ADAM_MEMORY, NESTEROV
 from gradfit.solvers.descent.run import Run
 from gradfit.solvers.descent.survey import ARRIVED, Scaling, level_of
 from gradfit.solvers.solution import Solution
@@ -17,10 +17,9 @@ FROZEN = 0.3  # A stage whose steps sum to less than this share of the way can c
 STUCK = 1e-15  # The share of the step below which halving it again is hopeless.
 
 
-def stable_rate(run: Run, scaling: Scaling, sharpest: float) -> float:
+def stable_rate(run: Run, scaling: Scaling) -> float:
     """The longest step that neither the whole loss nor the most telling single point overshoots."""
-    if run.steps_per_epoch == 1:
-        return 0.5 / scaling.steepest / (1 - run.momentum)
+    sharpest = scaling.sharpest(run.problem, run.theta)
     return 1 / (scaling.steepest * (1 - run.momentum) + sharpest / run.batch)
 
 
@@ -31,9 +30,12 @@ def set_step(run: Run, scaling: Scaling, rate: float) -> None:
     state[loop.SLACK] = 1.0 if _is_smooth(run) else NOISY_SLACK
     state[loop.CEILING] = state[loop.SLACK] * cost
     if state[loop.RULE] == ADAM:
-        # Adam divides by the gradient's size, so its rate is a distance. Both start from what the loss implies.
-        vectors[loop.SQUARE] = square = 4 * cost / len(run.problem.points) / run.batch or 1.0
-        state[loop.EPSILON], state[loop.STEPS] = ADAM_EPSILON * math.sqrt(square), math.inf
+        # Adam divides by the gradient's size, so its rate is a distance. That follows the loss down, and
+        # Adam's memory of the size, which would lag by a thousand steps, is scaled along with it.
+        square, known = 4 * cost / len(run.problem.points) / run.batch or 1.0, vectors[loop.SQUARE]
+        if known.any():
+            known *= square * (1 - ADAM_MEMORY ** state[loop.STEPS]) / known.mean()
+        state[loop.EPSILON] = ADAM_EPSILON * math.sqrt(square)
         rate *= math.sqrt(square)
     else:
         rate *= 1 - run.momentum
@@ -85,7 +87,7 @@ def _accelerate(run: Run, limit: int) -> Iterator[bool]:
     while _goes_on(run, limit, FULL_BATCH_AIM):
         before = run.survey
         scaling = Scaling.of(before.factor, len(run.problem.points), level, scaling)
-        set_step(run, scaling, stable_rate(run, scaling, 0.0))
+        set_step(run, scaling, 0.5 / scaling.steepest / (1 - run.momentum))
         run.advance(min(limit - run.epochs, 4 + run.epochs // 6))
         after = run.look()
         if after.is_within(ARRIVED) and after.excess >= before.excess:
@@ -102,7 +104,7 @@ def _anneal(run: Run, limit: int) -> Iterator[bool]:
     length, rate, lowest = max(2, math.ceil(3 / (1 - run.momentum) / steps)), math.inf, math.inf
     while _goes_on(run, limit, NOISY_AIM):
         scaling = Scaling.of(run.survey.factor, len(run.problem.points), level, scaling)
-        stable = stable_rate(run, scaling, scaling.sharpest(run.problem, run.theta))
+        stable = stable_rate(run, scaling)
         # Before the epochs run out, there must be time to halve the rate down to where the noise is small.
         halvings = min((limit - run.epochs - 1) / length, 60)
         ample = AMPLE * min(1 / scaling.flattest, 2**halvings) / steps

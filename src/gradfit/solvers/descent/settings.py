@@ -20,8 +20,8 @@ SCHEDULES: dict[str, Callable[[np.ndarray, Any], np.ndarray]] = {
     "inverse_sqrt": lambda done, _: 1 / np.sqrt(1 + done),
     "exponential": lambda done, _: 0.95**done,
     "step": lambda done, _: 0.5 ** (done // 10),
-    "linear": lambda done, epochs: 1 - done / epochs,
-    "cosine": lambda done, epochs: (1 + np.cos(np.pi * done / epochs)) / 2,
+    "linear": lambda done, epochs: 1 - np.minimum(done / epochs, 1),
+    "cosine": lambda done, epochs: (1 + np.cos(np.pi * np.minimum(done / epochs, 1))) / 2,
 }
 _NEED_EPOCHS = ("linear", "cosine")
 

@@ -25,6 +25,7 @@ def sample(problem: Problem) -> Points:
     return problem.points if stride == 1 else problem.points.take(slice(None, None, stride))
 
 
+@np.errstate(all="ignore")
 def level_of(problem: Problem, theta: np.ndarray) -> int | None:
     """An unbounded parameter that raises the whole curve, as an intercept does."""
     slopes = replace(problem, points=replace(sample(problem), weights=None), loss=SQUARES).table(theta)[:-1]
@@ -64,15 +65,18 @@ class Survey:
         excess = float((found.pull[found.determined] ** 2).sum())
         return cls(problem, theta, float(gram[-1, -1]), factor, moving, excess)
 
+    @property
+    def power(self) -> float:
+        """About the sum of the weighted data's squares."""
+        few = sample(self.problem)
+        return few.power * len(self.problem.points) / len(few)
+
     def is_negligible(self, cost: float) -> bool:
         """Whether a cost is nothing beside the data's own variation, or is lost in rounding."""
-        points = self.problem.points
-        size = points.power + float(((self.factor[:, :-1] * self.theta) ** 2).sum())
-        if cost <= ROUNDING * size:
+        points, power = self.problem.points, self.power
+        if cost <= ROUNDING * (power + float(((self.factor[:, :-1] * self.theta) ** 2).sum())):
             return True
-        if cost > EXACT * points.power:
-            return False
-        return cost <= EXACT * float((points.weigh(points.y - points.y.mean()) ** 2).sum())
+        return cost <= EXACT * power and cost <= EXACT * (points.weigh(points.y - points.y.mean()) ** 2).sum()
 
     def is_within(self, chi_squared: float) -> bool:
         """Of a point where the loss is level. The noise is taken from the loss itself."""

@@ -32,7 +32,7 @@ def rates_of(rate: float | Mapping[str, float], curve: Curve) -> np.ndarray:
 def set_rates(run: Run) -> None:
     assert run.descent.rate is not None
     run.vectors[loop.RATE] = rates_of(run.descent.rate, run.problem.curve)
-    run.state[loop.CEILING] = min(WRECKED * max(run.survey.cost, run.problem.points.power), 1e300)
+    run.state[loop.CEILING] = min(WRECKED * max(run.survey.cost, run.survey.power), 1e300)
 
 
 def descend_as_told(run: Run) -> Solution:
@@ -58,7 +58,7 @@ def descend_as_told(run: Run) -> Solution:
             return f"{run.shortfall()} To reach it, allow more epochs or leave the rate out."
         if run.epochs < limit:
             return (
-                f"{run.shortfall()} It hovers at this rate. Lower the rate, give a schedule or leave it out."
+                f"{run.shortfall()} It hovers at this rate. Lower it, give a schedule or leave it out."
             )
         return f"{run.shortfall()} Give more epochs or a rate for each parameter, or leave the rate out."
 
