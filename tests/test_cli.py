@@ -133,8 +133,9 @@ def test_descent_takes_the_textbook_steps(command):
         error = y - (slope * x + intercept)
         slope, intercept = slope + 2 * 0.001 * error * x, intercept + 2 * 0.01 * error
     outcome = command(
-        "fit line.csv --model line --json --solver sgd --start slope=0.1,intercept=0.1 --no-shuffle --epochs 3"
-        " --rate slope=0.001 --rate intercept=0.01 --log-every 2 --history h.csv --loss-plot h.png --animate h.gif"
+        "fit line.csv --model line --json --solver sgd --start slope=0.1,intercept=0.1"
+        " --no-shuffle --epochs 3 --rate slope=0.001 --rate intercept=0.01"
+        " --log-every 2 --history h.csv --loss-plot h.png --animate h.gif"
     )
     found = json.loads(outcome.out)["parameters"]
     assert [found["slope"]["value"], found["intercept"]["value"]] == pytest.approx([slope, intercept], 1e-11)

@@ -91,6 +91,10 @@ def fit(
     check_outputs(pictures | others, [file])
     for path in filter(None, pictures.values()):
         picture_format(path)
+    if animate:
+        from gradfit.report.descent import check_animation_path
+
+        check_animation_path(animate)
     ends = None if plot_range is None else options.ends("--plot-range", plot_range)
     view: dict[str, Any] = {"range": ends, "band": band, "log_x": log_x, "log_y": log_y}
     if not (plot or report) and (any(view.values()) or title):

@@ -129,7 +129,9 @@ def _plain(values: np.ndarray) -> np.ndarray:
 def _as_csv(columns: dict[str, np.ndarray]) -> str:
     import polars
 
-    return polars.DataFrame({name: _plain(values) for name, values in columns.items()}).write_csv().rstrip()
+    from gradfit.many.sheet import as_text
+
+    return as_text(polars.DataFrame({name: _plain(values) for name, values in columns.items()}))
 
 
 def _as_json(model: str, columns: dict[str, np.ndarray]) -> str:

@@ -38,7 +38,7 @@ def write_page(
             title=title or f"{fit.data.y_label} against {fit.data.x_label}",
             summary=summary,
             figure=figure_of(scene),
-            count=scene.count,
+            count=scene.in_range,
             drawn=sum(dots.x.size for dots in scene.main.dots),
             plotly=get_plotlyjs(),
         )

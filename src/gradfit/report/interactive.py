@@ -27,8 +27,8 @@ def figure_of(scene: Scene) -> Json:
     data = [
         *_bands(scene.curves),
         *_parts(scene.curves),
-        *(_dots(dots, scene.count) for dots in scene.main.dots),
-        *(_dots(dots, scene.count) | below for dots in scene.residuals.dots),
+        *(_dots(dots, scene.in_range) for dots in scene.main.dots),
+        *(_dots(dots, scene.in_range) | below for dots in scene.residuals.dots),
         _line(scene.curves.name, scene.curves.x, scene.curves.y, color=style.CURVE, width=2),
     ]
     layout = {
@@ -69,7 +69,7 @@ def _array(values: np.ndarray) -> Json:
 
 
 def _axis(axis: Axis) -> Json:
-    look = {
+    look: Json = {
         "title": {"text": _text(axis.label)},
         "type": "log" if axis.log else "linear",
         "range": [math.log10(end) if axis.log else end for end in axis.limits],

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import LogFormatterSciNotation, LogLocator
 
 from gradfit.inference.fit import Fit
@@ -20,6 +21,7 @@ from gradfit.report.view import Axis, View
 DETAIL = Detail(whole=20_000, cells=(800, 400))
 MOST_AS_VECTORS = 5_000  # More markers than these go into an SVG or a PDF as one image.
 MOST_NUMBERED_PEAKS = 30
+HALO = [withStroke(linewidth=2, foreground="white")]  # Keeps a number legible among the points.
 
 Legend = dict[str, Artist]
 
@@ -37,7 +39,7 @@ def draw(fit: Fit, view: View, title: str | None, for_file: bool, axes: Axes | N
         tidy(panel)
     below.axhline(0, color=style.CURVE, linewidth=0.9, zorder=4)
     for dots in scene.residuals.dots:
-        _dots(below, dots, scene.count)
+        _dots(below, dots, scene.in_range)
     _scale(below, "y", scene.residuals.axis)
     _main_panel(main, scene, outside=True)
     _scale(below, "x", scene.across)
@@ -51,9 +53,9 @@ def draw(fit: Fit, view: View, title: str | None, for_file: bool, axes: Axes | N
 def _main_panel(axes: Axes, scene: Scene, outside: bool = False) -> None:
     _scale(axes, "x", scene.across)
     _scale(axes, "y", scene.main.axis)
-    legend = {dots.name: _dots(axes, dots, scene.count) for dots in scene.main.dots}
+    legend = {dots.name: _dots(axes, dots, scene.in_range) for dots in scene.main.dots}
     legend |= _curves(axes, scene.curves) | _parts(axes, scene.curves.parts)
-    above = {
+    above: dict[str, Any] = {
         "loc": "lower center",
         "bbox_to_anchor": (0.5, 1),
         "ncols": _columns(legend),
@@ -67,7 +69,7 @@ def _main_panel(axes: Axes, scene: Scene, outside: bool = False) -> None:
         columnspacing=1.4,
         handlelength=1.6,
         handletextpad=0.5,
-        markerscale=max(1, 4 / style.marker_size(scene.count)),
+        markerscale=max(1, 4 / style.marker_size(scene.in_range)),
         **(above if outside else {}),
     )
     for text, name in zip(box.get_texts(), legend, strict=True):
@@ -98,9 +100,10 @@ def _scale(axes: Axes, name: str, axis: Axis) -> None:
 def _break(axes: Axes, name: str, axis: Axis) -> None:
     """Two strokes across the axis, which show that zero is not to scale."""
     middle = np.sqrt(axis.gap[0]) * np.sqrt(axis.gap[1])
-    place = (middle, 0) if name == "x" else (0, middle)
+    x, y = (middle, 0) if name == "x" else (0, middle)
     axes.text(
-        *place,
+        x,
+        y,
         "//",
         transform=getattr(axes, f"get_{name}axis_transform")(),
         rotation=0 if name == "x" else 90,
@@ -158,5 +161,7 @@ def _parts(axes: Axes, parts: list[Part]) -> Legend:
                 "ha": "center",
                 "va": "center",
             }
-            axes.annotate(number, (x, y), (0, 9 * sign), textcoords="offset points", zorder=5, **look)
+            axes.annotate(
+                number, (x, y), (0, 9 * sign), textcoords="offset points", zorder=5, path_effects=HALO, **look
+            )
     return legend

@@ -41,7 +41,7 @@ class Scene(NamedTuple):
     main: Panel
     residuals: Panel
     curves: Curves
-    count: int  # Of the points in range, which may be more than are drawn.
+    in_range: int  # The number of points in range, which may be more than are drawn.
 
 
 @dataclass

@@ -13,6 +13,7 @@ from gradfit.report.record import PEAK_VALUES
 from gradfit.report.rounding import rounded, significant, span, with_margin
 
 MOST_PEAKS_IN_FULL = 10  # Of more peaks, the parameters do not repeat what the table of peaks shows.
+MOST_RIVALS = 10
 STRONG_CORRELATION, MOST_CORRELATIONS = 0.9, 5
 
 
@@ -144,5 +145,7 @@ def _ranking(fit: Fit) -> Table:
         for rival in fit.ranking
         if rival.model != fit.model
     ]
+    if len(rows) > MOST_RIVALS + 1:
+        rows[MOST_RIVALS:] = [("", f"… and {len(rows) - MOST_RIVALS} more, which the JSON lists")]
     title = "Models compared (behind by over 10 is far; any can be given as the model)"
     return Table(title, ("behind", "model"), [("chosen", fit.model), *rows] if rows else [], (True, False))
