@@ -117,10 +117,10 @@ def with_variance_of_counts(points: Points) -> Points:
     return replace(points, weights=1 / np.sqrt(np.maximum(level, floor)))
 
 
-def without_spikes(points: Points) -> Points:
-    """The points that lie near the running median (Hampel's filter)."""
+def without_spikes(points: Points, radius: int = 3) -> Points:
+    """The points that lie near the running median (Hampel's filter). Runs of up to `radius` points go."""
     if len(points) < 12 or len(points.x) > 1:
         return points
-    distance = np.abs(points.y - running_median(points.y, 3))
-    usual = np.maximum(np.quantile(distance, 0.65), running_median(distance, 5))
+    distance = np.abs(points.y - running_median(points.y, radius))
+    usual = np.maximum(np.quantile(distance, 0.65), running_median(distance, radius + 2))
     return points.take(distance <= 6 * usual)

@@ -39,6 +39,11 @@ def is_doubtful(solution: Solution) -> bool:
     ):
         return False
     residuals = solution.problem.on(points.in_order()).residuals(solution.theta)
+    if solution.problem.loss.tuning and features.looks_like_noise(residuals - residuals.mean()):
+        # Scattered outliers are left unexplained on purpose, so the points count as the loss weighs them.
+        points = solution.problem.reweighted(solution.theta)
+        residuals = solution.problem.on(points).residuals(solution.theta)
+        return bool(residuals @ residuals > 0.5 * _spread(points, 1))
     left = residuals @ residuals / (_spread(points, 1) or np.inf)
     return left > 0.9 or (left > 0.05 and not features.looks_like_noise(residuals))
 
@@ -88,14 +93,21 @@ def searched(problem: Problem, finder: Finder) -> Solution | None:
     if start is None:
         return None
     solution = finish_at_breaks(solve(problem, start))
-    if problem.loss is not SQUARES and not problem.curve.layout.is_linear and np.isfinite(solution.cost):
+    if problem.loss is SQUARES or not np.isfinite(solution.cost):
+        return solution
+
+    def tried(points: Points, incumbent: np.ndarray | None, best: Solution) -> Solution:
+        again = finder(replace(problem, points=points, loss=SQUARES), incumbent)
+        other = None if again is None else finish_at_breaks(solve(problem, again))
+        return other if other and _is_better(other, best) else best
+
+    ordered = solution.problem.on(problem.points.in_order())
+    if not problem.curve.layout.is_linear:
         # Now the loss itself says how much each point counts, and a second search can use that.
-        ordered = solution.problem.on(problem.points.in_order())
-        again = finder(
-            replace(problem, points=ordered.reweighted(solution.theta), loss=SQUARES), solution.theta
-        )
-        if again is not None and _is_better(other := finish_at_breaks(solve(problem, again)), solution):
-            return other
+        solution = tried(ordered.reweighted(solution.theta), solution.theta, solution)
+    if problem.loss.tuning and not features.looks_like_noise(np.sign(ordered.residuals(solution.theta))):
+        # A run of outliers may have passed for a part of the curve.
+        solution = tried(features.without_spikes(ordered.points, len(ordered.points) // 4), None, solution)
     return solution
 
 
