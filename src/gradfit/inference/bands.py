@@ -3,10 +3,11 @@
 import numpy as np
 
 from gradfit.engine.threads import spans
-from gradfit.inference.series import NUMBERS_AT_A_TIME
 from gradfit.inference.student import NORMAL_95, student_95
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.losses import POISSON
+
+NUMBERS_AT_A_TIME = 1 << 15
 
 
 def band(uncertainty: Uncertainty, x: np.ndarray, for_new_points: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -14,7 +15,7 @@ def band(uncertainty: Uncertainty, x: np.ndarray, for_new_points: bool) -> tuple
     n = x.shape[1]
     middle, half = problem.curve.predict(theta, x), np.empty(n)
     # A function that is called as it is may need all of x at once.
-    size = n if problem.curve.model.opaque else NUMBERS_AT_A_TIME // (theta.size + 1)
+    size = n if problem.curve.model.opaque else max(512, NUMBERS_AT_A_TIME // (theta.size + 1))
     for begin, end in spans(n, max(size, 1)):
         slopes = problem.curve.slopes(theta, np.ascontiguousarray(x[:, begin:end]))[:-1]
         half[begin:end] = uncertainty.half_widths(slopes.T)

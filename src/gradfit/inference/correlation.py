@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradfit.inference.covariance import dot
 from gradfit.inference.series import Series
 
 FEWEST_SPARE_POINTS = 5
@@ -31,10 +32,10 @@ class Correlation(NamedTuple):
 
 def neighbours_alike(residuals: np.ndarray, rank: int) -> float:
     """A quick look at the evidence, in standard deviations. It errs on the high side."""
-    n, power = residuals.size, residuals @ residuals
+    n, power = residuals.size, dot(residuals, residuals)
     if n - rank < FEWEST_SPARE_POINTS or not power > 0:
         return 0.0
-    return float(residuals[1:] @ residuals[:-1] / power + (rank + 1) / n) * n / math.sqrt(n - rank)
+    return (dot(residuals[1:], residuals[:-1]) / power + (rank + 1) / n) * n / math.sqrt(n - rank)
 
 
 class Likelihood:

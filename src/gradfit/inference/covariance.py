@@ -1,5 +1,6 @@
 """The conventional covariance of the fitted parameters: (JᵀJ)⁻¹ times the variance of the noise."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,12 @@ from gradfit.solvers.solution import Solution
 
 SINGULAR_BY_DIFFERENCES = 1e-8  # Numerical derivatives have about nine digits.
 BLIND_SHARE = 1e-6  # A gradient with more than this share in a direction of no effect is undetermined.
+_importance = cache(parse_formula)
+
+
+def dot(a: np.ndarray, b: np.ndarray) -> float:
+    """`a @ b` without BLAS, whose threads cost a long vector more than they save when the cores are busy."""
+    return float(np.einsum("i,i", a, b))
 
 
 class Spread(NamedTuple):
@@ -55,6 +62,8 @@ class Spread(NamedTuple):
 
     def is_blind(self, gradients: np.ndarray) -> np.ndarray:
         """For quantities with these gradients in `theta`, a row each: whether they move with no effect."""
+        if not self.blind.size:
+            return np.zeros(len(gradients), bool)
         with np.errstate(all="ignore"):
             size = np.abs(gradients / self.lengths).max(axis=1, initial=0.0)
             return ~(np.abs(gradients @ self.blind).max(axis=1, initial=0.0) <= BLIND_SHARE * size)
@@ -70,14 +79,13 @@ class Influence(NamedTuple):
     @classmethod
     def of(cls, solution: Solution) -> "Influence":
         problem = solution.problem
-        residuals, importance = problem.residuals(solution.theta), parse_formula(problem.loss.importance, ())
+        residuals, importance = problem.residuals(solution.theta), _importance(problem.loss.importance, ())
 
-        def weights(residuals: np.ndarray) -> np.ndarray:
-            return compute(importance, {"r": residuals, "scale": problem.scale})
-
-        above, below = residuals + 1e-4 * problem.scale, residuals - 1e-4 * problem.scale
-        slopes = (above * weights(above) - below * weights(below)) / (2e-4 * problem.scale)
-        own = weights(residuals)
+        # Each residual, and a little to either side of it.
+        near = residuals + np.array([[-1e-4], [0.0], [1e-4]]) * problem.scale
+        weights = compute(importance, {"r": near, "scale": problem.scale})
+        below, pulls, above = near * weights
+        slopes = (above - below) / (2e-4 * problem.scale)
         slope = max(float(slopes.mean()), 0.05)
         few_points = 1 + solution.theta.size / residuals.size * float(slopes.var()) / slope**2
-        return cls(residuals * own * (few_points / slope), float(own.mean()), slope)
+        return cls(pulls * (few_points / slope), float(weights[1].mean()), slope)

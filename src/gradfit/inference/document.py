@@ -1,5 +1,6 @@
 """Strict JSON, written from arrays and read back with every type and shape checked."""
 
+import base64
 import json
 import math
 import zlib
@@ -10,11 +11,17 @@ import numpy as np
 
 from gradfit.errors import InputError
 
+MOST_LISTED = 1000  # Longer arrays are packed, which halves their size and saves most of the time.
 _SPECIAL = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 
 
 def plain(value: Any) -> Any:
     """As JSON's own types. It has no infinity and no NaN, so those become "inf", "-inf" and "nan"."""
+    if isinstance(value, np.ndarray) and value.size > MOST_LISTED and value.dtype.kind == "f":
+        return {
+            "shape": list(value.shape),
+            "float64": base64.b64encode(value.astype("<f8").tobytes()).decode(),
+        }
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist() if np.isfinite(value).all() else plain(value.tolist())
     if isinstance(value, dict):
@@ -32,10 +39,13 @@ def checksum(text: str) -> str:
     return f"{zlib.crc32(text.encode()):08x}"
 
 
-def _number(value: Any) -> float:
-    if type(value) in (float, int):
-        return float(value)
-    return _SPECIAL[value]
+def _numbers(value: Any) -> np.ndarray:
+    if type(value) is dict:
+        packed = base64.b64decode(value["float64"], validate=True)
+        return np.frombuffer(packed, "<f8").reshape(tuple(value["shape"])).astype(float)
+    cells = np.array(value, object)
+    numbers = [float(cell) if type(cell) in (float, int) else _SPECIAL[cell] for cell in cells.flat]
+    return np.array(numbers).reshape(cells.shape)
 
 
 class Field:
@@ -90,8 +100,7 @@ class Field:
     def array(self, *shape: int | None, finite: bool = False, least: float = -math.inf) -> np.ndarray:
         """None in the shape is any length."""
         try:
-            cells = np.array(self.value, object)
-            found = np.array([_number(cell) for cell in cells.flat]).reshape(cells.shape)
+            found = _numbers(self.value)
         except (KeyError, TypeError, ValueError, OverflowError, RuntimeError):
             raise self.wrong("numbers" if shape else "a number") from None
         if not found.size and found.ndim < len(shape):  # An empty list does not show its further lengths.

@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from gradfit.inference.correlation import Correlation, Process
+from gradfit.inference.covariance import dot
 from gradfit.inference.series import Series
 
 FEWEST_POINTS = 48
@@ -66,7 +67,7 @@ def find_drift(
     if plain is None and not _gains((residuals / deviations)[:n], None)[0].max() > needed / 3:
         return None
     left, basis = series.unexplained(residuals, deviations)
-    if not left @ left > floor:
+    if not dot(left, left) > floor:
         return None
     gains, variances = _gains(left[:n], None if basis is None else basis[:, :n])
     best = int(np.argmax(gains))

@@ -14,6 +14,7 @@ from gradfit.errors import InputError, unknown
 from gradfit.inference import diagnostics
 from gradfit.inference.bands import band
 from gradfit.inference.bootstrap import bootstrap
+from gradfit.inference.covariance import dot
 from gradfit.inference.estimate import Estimate, Interval, Peak
 from gradfit.inference.lazy import lazy
 from gradfit.inference.profile import profile
@@ -91,7 +92,7 @@ class Fit:
         if self.solution.problem.loss is SQUARES:
             return float(self.solution.cost)
         residuals = self.solution.problem.residuals(self.solution.theta)
-        return float(np.einsum("i,i", residuals, residuals))
+        return dot(residuals, residuals)
 
     @lazy
     def rmse(self) -> float:
@@ -258,8 +259,8 @@ class Fit:
     def _refittable(self) -> Uncertainty:
         if len(self.train) < self.n_train:
             raise InputError(
-                f"This saved fit kept only {len(self.train):,} of its {self.n_train:,} points, and refitting "
-                "needs them all. Fit the data again."
+                f"This fit kept only {len(self.train):,} of its {self.n_train:,} points, and refitting "
+                "needs them all. Fit the data again, as arrays in memory."
             )
         if not math.isfinite(self.solution.cost):
             raise InputError(

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.inference.correlation import Correlation, Likelihood, Process, neighbours_alike, sandwiches
+from gradfit.inference.covariance import dot
 from gradfit.inference.drift import find_drift
 from gradfit.inference.series import Series
 from gradfit.inference.unevenness import Unevenness, unevenness
 
 # Evidence in standard deviations: enough to widen an interval, and enough to raise an alarm.
 SUSPECTED, CERTAIN = 2.2, 3.4
+SHARED = 2.5  # Enough to doubt that repeated points are independent.
 EXACT = 1e-12  # Residuals with less than this share of the curve's variance are rounding, not noise.
 LARGEST_COUNT_RESIDUAL = 5.0  # A lone count where almost none is expected must not decide a test.
 
@@ -60,7 +62,7 @@ class Pattern(NamedTuple):
 def find_pattern(series: Series, absolute: bool, counts: bool) -> Pattern:
     """`absolute` says that the residuals should have a variance of 1."""
     residuals, rank = series.residuals, series.spread.rank
-    total, spare = residuals @ residuals + series.scatter.sum(), series.sizes.sum() - rank
+    total, spare = dot(residuals, residuals) + series.scatter.sum(), series.sizes.sum() - rank
     floor = _rounding(series)
     if spare < 1 or not floor < total < math.inf:
         return Pattern()
@@ -71,11 +73,11 @@ def find_pattern(series: Series, absolute: bool, counts: bool) -> Pattern:
     shape = np.ones(len(series)) if uneven is None else uneven.shape
     correlation = _correlation(series, residuals, np.sqrt(shape), floor if uneven is None else 0.0)
     misfit = _lack_of_fit(series, residuals, shape)
-    if uneven is None and correlation is None and excess == 1 and misfit < SUSPECTED:
+    if uneven is None and correlation is None and excess == 1 and misfit < SHARED:
         return Pattern()
 
     def variance_for(shape: np.ndarray) -> float:
-        if misfit < SUSPECTED:
+        if misfit < SHARED:
             return float(((series.residuals**2 + series.scatter) / shape).sum() / spare)
         return float((residuals**2 / shape).sum() / (len(series) - rank))
 
@@ -83,7 +85,7 @@ def find_pattern(series: Series, absolute: bool, counts: bool) -> Pattern:
     variants = [(shape, correlation.higher)] if correlation else []
     if uneven and uneven.other is not None:
         variants.append((uneven.other * (variance_for(uneven.other) / variance_for(shape)), process))
-    if correlation or misfit >= SUSPECTED:
+    if correlation or misfit >= SHARED:
         spare = len(series) - rank
     # A stated sigma is never shrunk.
     factor = max(1.0, (excess if counts else 1.0) / (process.variance * shape.mean())) if absolute else 1.0
@@ -100,7 +102,7 @@ def find_pattern(series: Series, absolute: bool, counts: bool) -> Pattern:
 def _rounding(series: Series) -> float:
     level = series.points.weigh(series.fitted)
     varying = series.points.weigh(series.fitted - series.fitted.mean())
-    return float(EXACT * (varying @ varying) + 1e-27 * (level @ level))
+    return EXACT * dot(varying, varying) + 1e-27 * dot(level, level)
 
 
 def _excess(series: Series, counts: bool) -> float:
@@ -122,7 +124,7 @@ def _unevenness(series: Series, residuals: np.ndarray) -> Unevenness | None:
     """Judged on what each residual adds to the one before, lest slow swings pass for changes in size."""
     power, freedom = residuals**2, series.freedom
     if neighbours_alike(residuals, series.spread.rank) > SUSPECTED + 1:
-        rho = float(residuals[1:] @ residuals[:-1] / power.sum())
+        rho = dot(residuals[1:], residuals[:-1]) / power.sum()
         power[1:] = (residuals[1:] - rho * residuals[:-1]) ** 2 / (1 - rho**2)
         freedom = series.sizes
     return unevenness(power + series.scatter, freedom, series.fitted)
@@ -131,14 +133,15 @@ def _unevenness(series: Series, residuals: np.ndarray) -> Unevenness | None:
 def _correlation(
     series: Series, residuals: np.ndarray, deviations: np.ndarray, floor: float
 ) -> Correlation | None:
-    found = None
+    # More points can afford more proof, as in BIC.
+    found, needed = None, max(SUSPECTED, math.sqrt(math.log(len(series)) + 1))
     try:
-        if neighbours_alike(residuals / deviations, series.spread.rank) > SUSPECTED - 0.5:
+        if neighbours_alike(residuals / deviations, series.spread.rank) > needed - 0.4:
             likelihood = Likelihood(series, residuals, deviations)
             # What one more step would remove is no noise: descent can stop just short of an exact fit.
             if likelihood.at(np.zeros(1))[1][0] * len(series) <= floor:
                 return None
-            found = best if (best := likelihood.best()).evidence > SUSPECTED else None
+            found = best if (best := likelihood.best()).evidence > needed else None
         return find_drift(series, residuals, deviations, found, floor) or found
     except np.linalg.LinAlgError:  # Nothing is left of the residuals.
         return found

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.data.points import Points
+from gradfit.inference.covariance import dot
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.solvers.solution import Solution
 
@@ -14,7 +15,7 @@ def rmse(solution: Solution, points: Points) -> float:
     """In y's own units."""
     with np.errstate(all="ignore"):
         errors = points.y - solution.problem.on(points).predict(solution.theta)
-        return math.sqrt(errors @ errors / len(points))
+        return math.sqrt(dot(errors, errors) / len(points))
 
 
 class Quality(NamedTuple):
@@ -30,7 +31,7 @@ class Quality(NamedTuple):
         with np.errstate(all="ignore"):
             weights = None if points.weights is None else (points.weights / points.weights.max()) ** 2
             deviations = points.weigh(points.y - np.average(points.y, weights=weights))
-            total = float(deviations @ deviations)
+            total = dot(deviations, deviations)
             # Minus twice the log likelihood, without the terms that are the same for every model.
             misfit = cost if uncertainty.absolute else float(n * np.log(cost / n))
         # Level data has no variance to explain: a fit either reproduces it or does not.

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gradfit.inference.diagnostics import VAGUE, suspects, vague
-from gradfit.inference.covariance import Influence, Spread
+from gradfit.inference.covariance import Influence, Spread, dot
 from gradfit.inference.lazy import lazy
 from gradfit.inference.noise import Noise, Pattern, find_pattern
 from gradfit.inference.series import Series
@@ -57,7 +57,7 @@ class Uncertainty:
         cost, freedom = self.solution.cost, self.freedom
         if self.solution.problem.loss.tuning and math.isfinite(cost):
             residuals, weight, _ = Influence.of(self.solution)
-            cost = weight * (residuals @ residuals)
+            cost = weight * dot(residuals, residuals)
         return float(cost / freedom) if freedom > 0 and cost < math.inf else math.inf
 
     @lazy
@@ -67,7 +67,8 @@ class Uncertainty:
 
     def _propagated(self, gradients: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            lengths = np.linalg.norm(gradients @ self.spread.root, axis=1)
+            parts = self.spread.root.T @ gradients.T
+            lengths = np.sqrt(np.einsum("ij,ij->j", parts, parts))
             errors = np.where(lengths == 0, 0.0, lengths * math.sqrt(self.variance))
         return np.where(self.spread.is_blind(gradients) | np.isnan(errors), np.inf, errors)
 

@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Twice the gain in log likelihood that admits each kind. White noise passes about once in a hundred fits.
-EVIDENCE_BY_LEVEL, EVIDENCE_ALONG_X = 5.0, 10.0
+from gradfit.inference.covariance import dot
+
+# Twice the gain in log likelihood that admits each kind, beyond the logarithm of the number of points.
+# White noise passes about once in a hundred fits.
+EVIDENCE_BY_LEVEL, EVIDENCE_ALONG_X = 2.5, 6.0
 FEWEST_POINTS = 8
 MOST_STRETCHES = 1024
 _OFFSETS = np.geomspace(30, 1e-3, 31)
@@ -44,15 +47,15 @@ def by_level(power: np.ndarray, freedom: np.ndarray, fitted: np.ndarray) -> Unev
     powers, freedoms = (np.bincount(nearest, values, _LEVELS.size) for values in (power, freedom))
     gains = -freedoms.sum() * np.log(_PRECISIONS @ powers / powers.sum()) - _LOG_VARIANCES @ freedoms
     best = int(np.argmax(gains))
-    if gains[best] < EVIDENCE_BY_LEVEL:
+    if gains[best] < (needed := EVIDENCE_BY_LEVEL + np.log(freedoms.sum())):
         return None
     offset, exponent = _LAWS[best]
     shape = (offset + level) ** exponent
-    if gains[best] < EVIDENCE_BY_LEVEL * _heavy_tails(power, freedom, shape):
+    if gains[best] < needed * _heavy_tails(power, freedom, shape):
         return None
     logs = np.log(shape)
-    logs -= logs @ freedom / freedom.sum()
-    return Unevenness(shape, shape * np.exp(logs * np.sqrt(2 / (logs**2 @ freedom))))
+    logs -= dot(logs, freedom) / freedom.sum()
+    return Unevenness(shape, shape * np.exp(logs * np.sqrt(2 / dot(logs**2, freedom))))
 
 
 def along_x(power: np.ndarray, freedom: np.ndarray) -> Unevenness | None:
@@ -74,10 +77,10 @@ def along_x(power: np.ndarray, freedom: np.ndarray) -> Unevenness | None:
     others = np.maximum((near_power - powers) / np.maximum(near_freedom - freedoms, 1e-3), 1e-9)
     gains = total - np.log(others) @ freedoms - (1 / others) @ powers
     best = int(np.argmax(gains))
-    if gains[best] < EVIDENCE_ALONG_X:
+    if gains[best] < (needed := EVIDENCE_ALONG_X + np.log(total)):
         return None
     shape = np.repeat(np.maximum(near_power[best] / near_freedom[best], 1e-9), np.diff(firsts, append=n))
-    if gains[best] < EVIDENCE_ALONG_X * _heavy_tails(power, freedom, shape):
+    if gains[best] < needed * _heavy_tails(power, freedom, shape):
         return None
     return Unevenness(shape, None, float(near_freedom[best].mean()))
 
