@@ -14,6 +14,8 @@ from gradfit.data.files.table import Column
 from gradfit.data.files.times import ONE_DAY, to_times
 from gradfit.errors import InputError
 
+_CODE = re.compile(r"0\d+|\d{16,}")  # Digits that a number would not keep, as in the label 007.
+
 
 class Converter:
     """Converts the columns of one table, since each may need the others to tell the decimal mark."""
@@ -39,7 +41,7 @@ class Converter:
             else:
                 mark = self.decimal_mark(cells)
                 column.values = to_floats(cells, kinds.count(NUMBER) == len(kinds), mark)
-                column.written = _text(cells) if words else None
+                column.written = _text(cells) if words or any(map(_CODE.fullmatch, cells[:1000])) else None
         except InputError as doubt:
             # Raised only if the column is used: an unclear date beside x and y harms nobody.
             column.values, column.doubt = np.full(len(cells), np.nan), str(doubt)
