@@ -30,6 +30,12 @@ class Points:
             np.ascontiguousarray(self.x[:, rows]), np.ascontiguousarray(self.y[rows]), weights, source
         )
 
+    @classmethod
+    def joined(cls, parts: Sequence["Points"]) -> "Points":
+        weights = [part.weights for part in parts if part.weights is not None]
+        x, y = np.hstack([part.x for part in parts]), np.concatenate([part.y for part in parts])
+        return cls(x, y, np.concatenate(weights) if weights else None)
+
     def weigh(self, values: np.ndarray) -> np.ndarray:
         """Values at the points, in units of sigma where there is one."""
         return values if self.weights is None else values * self.weights

@@ -48,7 +48,7 @@ def _redrawn(
     part, old, theta = block.take(rows), fitted[rows], starts[rows].clip(*fitter.bounds)
     held = np.where(fitter.layout.linear == 0, theta[:, None], fitter.bounds)
     new = fitter.run(part, theta, old.scale, _MATCH, np.ascontiguousarray(held))
-    same = np.abs(new.cost - old.cost) <= 1e-6 * old.cost + 1e-18 * part.spread
+    same = new.cost <= old.cost * (1 + max(1e-7, 1e4 * fitter.tolerance)) + 1e-18 * part.spread
     return rows[same], new.theta[same]
 
 

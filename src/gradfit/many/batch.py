@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import config
 
+from gradfit.engine.evaluate import CHUNK
 from gradfit.engine.threads import in_order, spans
 from gradfit.many.alike import make_alike
 from gradfit.many.block import Block, evenly
@@ -80,6 +81,7 @@ class Batch:
                     LARGEST_PIECE // weight,
                 ),
             )
+            size = min(size, CHUNK)  # The engine would hand more than that to the threads that wait for it.
             yield slice(begin, min(begin + size, end))
             begin += size
 

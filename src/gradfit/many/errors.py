@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradfit.engine.derivatives import gradient
+from gradfit.engine.evaluate import tabulate
+from gradfit.engine.program import Program, compile_program
 from gradfit.inference import diagnostics
 from gradfit.many.block import Block
 from gradfit.many.fitter import Fitted, Fitter
 from gradfit.models.functions import compute
-from gradfit.models.graph import Node
+from gradfit.models.graph import Node, names, parameter, substitute, variable
 from gradfit.models.losses import POISSON
+from gradfit.models.model import Piece
 from gradfit.models.parser import parse_formula
 from gradfit.solvers.shared import Swept
 
@@ -41,7 +43,7 @@ def noise_squares(fitter: Fitter, block: Block, fitted: Fitted) -> np.ndarray:
     low, own, high = (compute(importance, {"r": r, "scale": scale}) for r in (below, at, above))
     slopes = (above * high - below * low) / (2e-4 * scale)
     slope = np.maximum(slopes.mean(axis=1, where=present), 0.05)
-    few_points = 1 + fitter.moving.sum() / block.counts * slopes.var(axis=1, where=present) / slope**2
+    few_points = 1 + fitted.outcomes.p / block.counts * slopes.var(axis=1, where=present) / slope**2
     return own.mean(axis=1, where=present) * ((residuals * own) ** 2).sum(axis=1) * (few_points / slope) ** 2
 
 
@@ -51,10 +53,6 @@ class Errors:
     nodes: Mapping[str, Node]  # What is reported, as formulas of the parameters that are not tied.
     absolute: bool
     pooled: Pooled | None = None
-
-    @cached_property
-    def _slopes(self) -> list[dict[str, tuple[Node, Node]]]:
-        return [gradient(node, self.fitter.layout.free) for node in self.nodes.values()]
 
     @cached_property
     def _free(self) -> list[int]:
@@ -87,10 +85,11 @@ class Errors:
         fitter, layout, values = self.fitter, self.fitter.layout, self.fitter.named(block, theta)
         swept, variances = Swept.of(grams, fitter.moving), np.zeros((len(self.nodes), len(block)))
         conversion = fitter.conversion(block) if layout.polynomial else None
-        for k, by_name in enumerate(self._slopes):
+        for k, node in enumerate(self.nodes.values()):
             slopes = np.zeros((len(layout.free), len(block)))
-            for name, (scale, part) in by_name.items():
-                slopes[layout.free.index(name)] = compute(scale * part, values)
+            for name, slope in _slopes(node, values, len(block)).items():
+                if name in layout.free:
+                    slopes[layout.free.index(name)] = slope
             if conversion is not None and slopes[layout.coefficients].any():
                 slopes[layout.coefficients] = np.einsum(
                     "i...,...ij->j...", slopes[layout.coefficients], conversion
@@ -99,7 +98,7 @@ class Errors:
         return np.where(np.isnan(variances), np.inf, variances), swept.eliminated.sum(axis=0)
 
     def _mark_vague(self, block: Block, fitted: Fitted, errors: np.ndarray) -> None:
-        """Make infinite the errors that are finite in arithmetic only, and those of all that rests on them."""
+        """Make infinite the errors that are finite in arithmetic only, and those that rest on them."""
         fitter, layout, large = self.fitter, self.fitter.layout, np.zeros(len(block), bool)
         for k in np.flatnonzero(fitter.moving & (layout.linear == 0)):
             large |= errors[self._free[k]] > diagnostics.VAGUE * np.abs(fitted.theta[:, k])
@@ -119,5 +118,21 @@ class Errors:
         values = fitter.named(block, theta)
         sizes = np.abs([values[name] for name in layout.free]).T
         vague |= (alike & vague[:, None]).any(axis=2) & (own > diagnostics.VAGUE * sizes)
-        for k, slopes in enumerate(self._slopes):
-            errors[k, rows[vague[:, [name in slopes for name in layout.free]].any(axis=1)]] = np.inf
+        for k, node in enumerate(self.nodes.values()):
+            errors[k, rows[vague[:, [name in node.parameters for name in layout.free]].any(axis=1)]] = np.inf
+
+
+@lru_cache(maxsize=2048)
+def _program_across_curves(node: Node) -> tuple[tuple[str, ...], Program]:
+    """Each curve is a point, and its values are the variables. The parameters are small changes to those."""
+    own = names("parameter", node)
+    changed = substitute(node, {name: variable(name) + parameter(name) for name in own})
+    return own, compile_program([Piece(changed)], own, len(own), own, None)
+
+
+def _slopes(node: Node, values: Mapping[str, Any], count: int) -> dict[str, Any]:
+    if node.op == "parameter" or not node.parameters:
+        return dict.fromkeys(node.parameters, 1.0)
+    own, program = _program_across_curves(node)
+    table = tabulate(program, np.zeros(len(own)), np.array([np.broadcast_to(values[n], count) for n in own]))
+    return dict(zip(own, table, strict=False))

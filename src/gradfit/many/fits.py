@@ -48,7 +48,12 @@ class Fits:
     def status(self) -> np.ndarray:
         return np.array([STATUSES.get(code, "") for code in range(max(STATUSES) + 1)])[self.codes]
 
-    def columns(self) -> dict[str, np.ndarray]:
+    @cached_property
+    def undetermined(self) -> dict[str, np.ndarray]:
+        """For each parameter, the curves whose data do not pin it down. Its error is infinite there."""
+        return {name: np.isinf(errors) for name, errors in self.stderr.items()}
+
+    def columns(self, codes: bool = False) -> dict[str, np.ndarray]:
         """Each value beside its error, then the rest. A parameter keeps its name even if it is `rss`."""
         values, errors = {**self.values, **self.derived}, {**self.stderr, **self.derived_stderr}
         found = {}
@@ -59,7 +64,7 @@ class Fits:
             "rss": self.rss,
             "n_points": self.n_points,
             "converged": self.converged,
-            "status": self.status,
+            "status": self.codes if codes else self.status,
         }
         return found | {unused(name, found): column for name, column in rest.items()}
 
@@ -70,8 +75,14 @@ class Fits:
         return pl.DataFrame({name: np.ravel(column) for name, column in self.columns().items()})
 
     def __repr__(self) -> str:
-        counts = np.bincount(np.ravel(self.codes), minlength=max(STATUSES) + 1)
-        tally = ", ".join(f"{counts[code]:,} {text}" for code, text in STATUSES.items() if counts[code])
+        return self.describe()
+
+    def describe(self, unreadable: int = 0) -> str:
+        """A few lines on the outcome. `unreadable` is how many of the empty curves stand for bad files."""
+        counts = np.bincount(np.ravel(self.codes), minlength=INVALID + 1)
+        counts[EMPTY] -= unreadable
+        kinds = [*((counts[code], text) for code, text in STATUSES.items()), (unreadable, "unreadable")]
+        tally = ", ".join(f"{count:,} {text}" for count, text in kinds if count)
         lines = [
             f"{self.model} on {self.codes.size:,} curve{'s' * (self.codes.size != 1)}: {tally or 'none'}"
         ]

@@ -19,7 +19,7 @@ from gradfit.search.choose import search
 from gradfit.solvers import marquardt as lm
 from gradfit.solvers.curve import Curve, Layout, layout_of
 from gradfit.solvers.local import FAILURES, MAD_OF_NORMAL, THOROUGH, solve
-from gradfit.solvers.minimise import Outcomes, minimise, solve_table
+from gradfit.solvers.minimise import Outcomes, iterate, solve_table
 from gradfit.solvers.problem import VANISHING_COUNT, Problem
 
 _STATUS_OF = {None: lm.CONVERGED} | {text: status for status, text in FAILURES.items()}
@@ -79,8 +79,13 @@ class Fitter:
         return np.array([self.layout.free.index(name) for name in self.shared], int)
 
     @cached_property
+    def limits(self) -> np.ndarray:
+        return np.array([self.known.bounds.get(name, UNBOUNDED) for name in self.layout.free]).T.copy()
+
+    @cached_property
     def bounds(self) -> np.ndarray:
-        bounds = np.array([self.known.bounds.get(name, UNBOUNDED) for name in self.layout.free]).T.copy()
+        """The limits, closed in on the shared parameters while those are held."""
+        bounds = self.limits.copy()
         if self.held is not None:
             bounds[:, self.shared_places] = self.held
         return bounds
@@ -203,7 +208,7 @@ class Fitter:
             return VANISHING_COUNT * level
         assert self.loss.tuning
         ranked = np.sort(np.where(block.present, np.abs(self.residuals(block, theta)), np.inf), axis=1)
-        twice_middle = np.clip(self.moving.sum(), 1, block.counts) + block.counts - 2
+        twice_middle = np.clip(theta.shape[1], 1, block.counts) + block.counts - 2
         median = sum(ranked[np.arange(len(block)), (twice_middle + up) // 2] for up in (0, 1)) / 2
         return self.loss.tuning * np.maximum(median / MAD_OF_NORMAL, 1e-12 * level)
 
@@ -219,9 +224,15 @@ class Fitter:
         """Levenberg-Marquardt and nothing else, at a given scale of the loss."""
         bounds, grams = self.bounds[None] if bounds is None else bounds, grams or self.keeps_grams
         if self.model.opaque:
-            each = (replace(self.problem(block, k, s), bounds=own(bounds, k)) for k, s in enumerate(scale))
-            table = np.array([minimise(p, s, settings)[0].table for p, s in zip(each, starts, strict=True)])
-            return Fitted(Outcomes(table, starts.shape[1]), scale)
+            tables = []
+            for row, start in enumerate(starts):
+                # Differences need room to move, even for the parameters that are held.
+                problem = replace(self.problem(block, row, scale[row]), bounds=self.limits)
+                linear, signal = self.layout.linear, problem.points.power
+                tables.append(
+                    iterate(problem.gram, start, own(bounds, row), linear, settings, signal)[0].table
+                )
+            return Fitted(Outcomes(np.array(tables), starts.shape[1]), scale)
         program = self.layout.program(self.loss, block.weights is not None)
         values = self._values(block, starts, *([] if self.loss is SQUARES else [scale]))
         outcomes = solve_table(program, block.data, values, bounds, self.layout.linear, settings, grams)

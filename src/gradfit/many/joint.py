@@ -30,8 +30,7 @@ _OUTER = lm.Settings(tolerance=1e-16, evaluations=200, damping=1e-6)
 def _pooled_start(fitter: Fitter, block: Block) -> np.ndarray:
     """From the points of many curves taken as one, which works however short the curves are."""
     each = [block.points(row) for row in evenly(len(block), max(1, POOLED_POINTS // block.y.shape[1]))]
-    weights = None if block.weights is None else np.concatenate([p.weights for p in each])
-    points = Points(np.hstack([p.x for p in each]), np.concatenate([p.y for p in each]), weights)
+    points = Points.joined(each)
     try:
         found = search(fitter.model, fitter.model.variables, points, fitter.known, fitter.loss, fitter.seed)[
             0

@@ -54,7 +54,7 @@ def _sums(context: Any, y: Any, weights: Any, count: Any, weighted: Any) -> Any:
 
 @kernel(types.void(reads(2), reads(2), BOOL, reads(1, INT), writes(2)))
 def survey(y: np.ndarray, weights: np.ndarray, weighted: bool, counts: np.ndarray, out: np.ndarray) -> None:
-    """A row of each curve's cost under a constant, and one of its noise variance as its roughness shows it."""
+    """A row of each curve's cost under a constant, and one of the noise variance that it shows."""
     n = y.shape[1]
     for row in range(len(y)):
         own, weight, count = pointer(y, row * n), row_of(weights, row, n), row_of(counts, row, 1)[0]

@@ -11,7 +11,7 @@ from gradfit.data.columns import Clock, is_time, named_columns
 from gradfit.data.points import variables_of
 from gradfit.errors import InputError, unknown
 from gradfit.many.block import evenly
-from gradfit.many.fits import Fits
+from gradfit.many.fits import STATUSES, Fits
 from gradfit.many.fitting import Job
 from gradfit.models.language import parse_model
 from gradfit.request import candidate_variables
@@ -56,14 +56,18 @@ def fit_labelled(x: Any, y: xr.DataArray, sigma: Any, job: Job) -> xr.Dataset:
         columns = _lazy_columns(chunk, arrays, dim, fits)
     else:
         fits = chunk.fit(*_in_memory(arrays, dim, leading))
-        columns = {name: (leading, column) for name, column in _columns(fits).items()}
+        columns = {name: (leading, column) for name, column in fits.columns(codes=True).items()}
     coords = {name: coord for name, coord in y.coords.items() if dim not in coord.dims}
     for name in columns.keys() & {*coords, *leading}:
         raise InputError(
             f"{name!r} names both a coordinate of Y and a result of the fit. Rename one of them."
         )
     notes = [*(f"{name} is in {clock}." for name, clock in clocks.items()), *fits.notes]
-    return xr.Dataset(columns, coords, {"model": fits.model} | ({"notes": " ".join(notes)} if notes else {}))
+    found = xr.Dataset(columns, coords, {"model": fits.model} | ({"notes": " ".join(notes)} if notes else {}))
+    # Numbers, with their meanings by the CF conventions: text in chunks is loaded whole before it is stored.
+    meanings = " ".join(text.replace(" ", "_") for text in STATUSES.values())
+    found[list(columns)[-1]].attrs = {"flag_values": list(STATUSES), "flag_meanings": meanings}
+    return found
 
 
 class _Chunk:
@@ -89,15 +93,7 @@ class _Chunk:
         return replace(self.job, **options).run(given["x"], y, sigma)  # type: ignore[arg-type]
 
     def __call__(self, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
-        return tuple(_columns(self.fit(*arrays)).values())
-
-
-def _columns(fits: Fits) -> dict[str, np.ndarray]:
-    """The status as Python strings, the one kind of text that both Zarr and netCDF store."""
-    return {
-        name: c.astype(object) if c.dtype.kind == "U" else c
-        for name, c in ((n, np.asarray(c)) for n, c in fits.columns().items())
-    }
+        return tuple(map(np.asarray, self.fit(*arrays).columns(codes=True).values()))
 
 
 def _variables(x: Any, y: xr.DataArray) -> tuple[dict[str, xr.DataArray], Hashable]:
@@ -186,7 +182,7 @@ def _is_open(model: Any, names: tuple[str, ...]) -> bool:
 def _lazy_columns(
     chunk: _Chunk, arrays: Mapping[Role, xr.DataArray], dim: Hashable, like: Fits
 ) -> dict[str, Any]:
-    columns = _columns(like)
+    columns = like.columns(codes=True)
     found = xr.apply_ufunc(
         chunk,
         *arrays.values(),

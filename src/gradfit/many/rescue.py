@@ -65,9 +65,10 @@ class Rescue:
         def attempt(span: tuple[int, int]) -> bool:
             part = rows[slice(*span)]
             block = self.block.take(part)
-            return any(
-                [self.offer(part, block, s).any() for s in templates.starts(self.fitter, block, count)]
-            )
+            gains = [
+                self.offer(part, block, starts) for starts in templates.starts(self.fitter, block, count)
+            ]
+            return bool(np.any(gains))
 
         size = max(1, 8192 // self.block.y.shape[1])
         gained = any(list(in_order(attempt, spans(rows.size, size), self.workers)))

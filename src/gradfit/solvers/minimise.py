@@ -114,7 +114,7 @@ def _data(problem: Problem) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndar
 
 
 def _stays_compiled(problem: Problem, settings: Settings) -> bool:
-    if problem.curve.model.opaque or len(problem.points) > CHUNK:
+    if problem.curve.model.opaque or len(problem.points) > CHUNK or not problem.in_memory:
         return False
     return _work(problem.program, len(problem.points)) * settings.evaluations < 5 * WORK_PER_CALL
 

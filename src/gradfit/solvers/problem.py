@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import ClassVar
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Problem:
     bounds: np.ndarray  # The lower bounds of `theta`, then the upper.
     loss: Loss = SQUARES
     scale: float = 0.0  # The loss's own number.
+    in_memory: ClassVar[bool] = True  # Whether `points` are all the points.
 
     @classmethod
     def of(

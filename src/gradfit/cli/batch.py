@@ -1,0 +1,104 @@
+"""`gradfit batch`: from files of many curves to one table."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gradfit.cli import options
+from gradfit.cli.options import DATA, MODEL, OUTPUT, Texts, option
+from gradfit.cli.outputs import check_outputs, emit, tell
+from gradfit.errors import unknown
+from gradfit.report.style import picture_format
+
+PLOT_KINDS = ("auto", "curves", "parameters")
+
+Files = Annotated[
+    list[str], typer.Argument(metavar="FILE...", help="Wide or long tables, or a file for each curve.")
+]
+Group = Annotated[
+    Texts, option("--group", "COL", DATA, "A column that tells the curves of a long file apart.")
+]
+YColumns = Annotated[
+    Texts, option("--y", "COL", DATA, "A column, a range FIRST:LAST or a pattern such as 'A*'.")
+]
+Share = Annotated[Texts, option("--share", "NAME", MODEL, "A parameter with one value for all curves.")]
+Relative = Annotated[bool, option("--relative-sigma", None, MODEL, "Take sigma as weights of unknown scale.")]
+Workers = Annotated[
+    int | None, option("--workers", "N", MODEL, "The number of threads; all cores by default.")
+]
+Out = Annotated[
+    Path | None, option("--out -o", "FILE", OUTPUT, "A .csv, .tsv or .parquet; else CSV is printed.")
+]
+Plot = Annotated[Path | None, option("--plot", "FILE", OUTPUT, "An overview, as .png, .svg or .pdf.")]
+PlotKind = Annotated[
+    str, option("--plot-kind", "KIND", OUTPUT, "curves (a panel each) or parameters (maps).")
+]
+
+
+def batch(
+    files: Files,
+    model: options.ModelText = "auto",
+    start: options.Start = None,
+    bound: options.Bound = None,
+    fix: options.Fix = None,
+    tie: options.Tie = None,
+    share: Share = None,
+    loss: options.LossName = "squares",
+    relative_sigma: Relative = False,
+    seed: options.Seed = 0,
+    workers: Workers = None,
+    group: Group = None,
+    x: options.XColumns = None,
+    y: YColumns = None,
+    sigma: options.SigmaColumn = None,
+    window: options.Window = None,
+    where: options.Where = None,
+    out: Out = None,
+    plot: Plot = None,
+    plot_kind: PlotKind = "auto",
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    dayfirst: options.DayFirst = None,
+    table: options.TableNumber = None,
+) -> None:
+    """Fit one model to many curves, and write a row for each."""
+    check_outputs({"--out": out, "--plot": plot}, files)
+    if plot:
+        picture_format(plot)
+    if plot_kind not in PLOT_KINDS:
+        raise unknown("kind of plot", plot_kind, PLOT_KINDS)
+    known = options.constraints(start, bound, fix, tie)
+
+    from gradfit.many import files as many_files
+    from gradfit.many import sheet as many_sheet
+    from gradfit.many.fitting import Job
+
+    kind = many_sheet.table_format(out)
+    shared = tuple(options.names(share))
+    job = Job(
+        model, known.start, known.bounds, known.fixed, known.ties, shared, loss, relative_sigma, seed, workers
+    )
+    wanted = many_files.Wanted(
+        options.variables_in(model), group or [], x or [], y or [], sigma, window, where or []
+    )
+    found = many_files.gather(
+        files, lambda file: options.read_table(file, sheet, decimal, dayfirst, table), wanted
+    )
+    for note in found.notes:
+        tell(note)
+    curves, fitter, notes = job.prepare(*found.arrays())
+    fits = job.fit(curves, fitter, notes)
+    problems = many_sheet.problems(fits, found)
+    rows = many_sheet.results(fits, found, problems)
+    if out:
+        many_sheet.write(rows, out, kind)
+    else:
+        emit(many_sheet.as_text(rows))
+    tell(many_sheet.summary(fits, found, problems))
+    if plot:
+        from gradfit.many.picture import overview
+        from gradfit.report.figures import save_figure
+
+        save_figure(overview(fits, found, problems, curves, fitter, plot_kind), plot)
+    raise typer.Exit(0 if fits.converged.all() else 1)

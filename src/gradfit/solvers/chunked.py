@@ -1,0 +1,48 @@
+"""One curve that is too large for memory. Each chunk gives its own normal equations, and they add up."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gradfit.data.chunks import Chunks
+from gradfit.data.points import Points
+from gradfit.solvers.orthogonal import ROWS_AT_A_TIME, triangle
+from gradfit.solvers.problem import Problem
+
+
+@dataclass(eq=False, kw_only=True)
+class ChunkedProblem(Problem):
+    """Its `points` are a sample, which gives the scale of a robust loss. Its sums are over all chunks."""
+
+    chunks: Chunks
+    in_memory: ClassVar[bool] = False
+
+    @classmethod
+    def like(cls, problem: Problem, chunks: Chunks) -> "ChunkedProblem":
+        # So few that `triangle` takes the table in one piece.
+        sample = problem.points.take(slice(None, None, -(-len(problem.points) // ROWS_AT_A_TIME)))
+        return cls(problem.curve, sample, problem.bounds, problem.loss, problem.scale, chunks=chunks)
+
+    def on(self, points: Points) -> Problem:
+        return Problem(self.curve, points, self.bounds, self.loss, self.scale)
+
+    def each(self, function: Callable[[Problem, np.ndarray], Any], theta: np.ndarray) -> list[Any]:
+        """`function(problem, theta)` for the problem of each chunk, wherever that chunk lives."""
+        template = self.on(replace(self.points.take(slice(1)), source=None))
+        return self.chunks.map(partial(_on_chunk, function, template, theta))
+
+    def gram(self, theta: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.sum(self.each(Problem.gram, theta), axis=0)
+
+    def table(self, theta: np.ndarray) -> np.ndarray:
+        """Not [J r]ᵀ itself, but the chunks' triangular factors side by side, which have the same gram."""
+        return np.vstack(self.each(triangle, theta)).T
+
+
+def _on_chunk(function: Callable[..., Any], template: Problem, theta: np.ndarray, points: Points) -> Any:
+    with np.errstate(all="ignore"):
+        return function(template.on(points), theta)

@@ -1,0 +1,85 @@
+"""`gradfit.fit` for one curve beyond memory: the search sees a sample, and the final fit every point."""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gradfit.data.chunks import Chunks
+from gradfit.data.points import Dataset
+from gradfit.inference.covariance import Spread
+from gradfit.inference.quality import Quality
+from gradfit.inference.uncertainty import Uncertainty
+from gradfit.progress import progress
+from gradfit.result import Result
+from gradfit.search.breaks import breaks_of
+from gradfit.solvers.chunked import ChunkedProblem
+from gradfit.solvers.local import solve
+from gradfit.solvers.problem import Problem
+
+STRUCTURE = (
+    "The residuals have structure. The model is probably wrong, or the noise is correlated, "
+    "and the errors and intervals do not allow for that."
+)
+COARSE_STEP = "A step was placed on a sample of the points. Fit a window around it to place it exactly."
+
+
+def fit_in_chunks(
+    x: Any, y: Any, sigma: Any, wanted: Collection[str], fit: Callable[[Dataset], Result]
+) -> Result:
+    """`fit` makes the fit of a sample. The result keeps that sample for its plots."""
+    with progress("Fitting") as report:
+        chunks = Chunks(x, y, sigma, wanted, lambda: report(0))
+        rough = fit(chunks.sample)
+        sample = rough.solution.problem
+        found = solve(ChunkedProblem.like(sample, chunks), rough.solution.theta)
+        assert isinstance(found.problem, ChunkedProblem)
+        spread, sums = Spread.of(found), np.array(found.problem.each(_sums, found.theta)).T
+    if breaks_of(sample.curve.layout) and rough.converged and found.cost < math.inf:
+        found.failure = None  # A corner that sits on a point stalls the solver, as it did on the sample.
+    solution, n = replace(found, problem=found.problem.on(sample.points)), chunks.count
+    note = f"Fitted all {n:,} points in chunks. The search and the plots use {len(sample.points):,} of them."
+    result = replace(rough, solution=solution, search_notes=(*rough.search_notes, note))
+
+    # The solution holds only the sample, so all that depends on the number of points is put in its place.
+    errors, freedom = result.uncertainty, n - spread.rank
+    variance = found.cost / freedom
+    if errors.absolute or sample.loss.tuning:
+        variance = Uncertainty(solution, result.relative_sigma).variance
+    vars(errors).update(spread=spread, freedom=freedom, variance=variance, noise=None)
+    vars(errors).update(
+        scatter=rough.uncertainty.scatter, stderr=errors.stderr_of(np.eye(found.theta.size)).tolist()
+    )
+    rss, squares = sums[:2].sum(axis=1).tolist()
+    weight, mean, within = sums[2:]
+    total = within.sum() + weight @ (mean - np.average(mean, weights=weight)) ** 2
+    with np.errstate(all="ignore"):
+        misfit = found.cost if errors.absolute else float(n * np.log(found.cost / n))
+    quality = Quality(
+        float(1 - rss / total) if total else 1.0,
+        misfit + 2 * spread.rank,
+        misfit + math.log(n) * spread.rank,
+        None if sample.points.weights is None else rss / freedom,
+    )
+    vars(result).update(n_train=n, n_test=0, rss=rss, rmse=math.sqrt(squares / n), quality=quality)
+    noise = rough.uncertainty.noise
+    result.warnings.extend([STRUCTURE] * bool(noise and noise.findings.structure))
+    result.warnings.extend([COARSE_STEP] * bool(rough.uncertainty.steps))
+    return result
+
+
+def _sums(problem: Problem, theta: np.ndarray) -> tuple[float, ...]:
+    """A chunk's weighted and plain squared residuals; its weight, its mean and its spread about that."""
+    points = problem.points
+    errors, weights = points.y - problem.predict(theta), points.weigh(np.ones(len(points))) ** 2
+    mean = np.average(points.y, weights=weights)
+    squares = np.square(errors, out=errors)
+    return (
+        (squares * weights).sum(),
+        squares.sum(),
+        weights.sum(),
+        mean,
+        ((points.y - mean) ** 2 * weights).sum(),
+    )
