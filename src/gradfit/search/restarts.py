@@ -120,7 +120,7 @@ class _Race:
         self.runs.append(run)
         # A run that crawls along the wrong valley must not use up the time that the others need.
         solution = entrant.until(entrant.limit if self.descent.epochs else entrant.limit // FIRST_SHARE)
-        if promising := _explains(solution, lenient):
+        if promising := self.problem.curve.layout.is_linear or _explains(solution, lenient):
             solution = entrant.until(entrant.limit if lenient else entrant.limit // PROMISING_SHARE)
         cost, rival = _costs(solution, self.best) if len(self.runs) > 1 else (-math.inf, math.inf)
         same = abs(cost - rival) <= SAME_COST * min(cost, rival) < math.inf

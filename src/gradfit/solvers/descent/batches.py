@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from gradfit.engine.blocks import fill
 from gradfit.engine.interpreter import BLOCK, REGISTER
-from gradfit.engine.jit import inline, pointer
+from gradfit.engine.jit import inline, inline_sum, pointer
 from gradfit.engine.reductions import COLUMN
 
 # Data too large for the cache is shuffled in runs of neighbours, and BLOCK runs at a time are dealt out
@@ -58,9 +57,7 @@ def gather(target: Any, source: Any, rows: Any, count: int) -> None:
         target[i] = source[rows[i]]
 
 
-@numba.njit(
-    fastmath={"reassoc", "contract"}, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+@inline_sum
 def dot(left: Any, right: Any, count: int) -> float:
     total = 0.0
     for i in range(count):
@@ -95,14 +92,18 @@ def step_through(table: Any, residuals: Any, count: int, p: int, sizes: Any, mov
     The slopes stay what they were at the block's start, and each residual changes by the slopes times
     the way `moved` so far. A step moves a parameter by its size times its slope times the residual.
     """
-    if p <= 2:  # In the processor's registers, a step takes a third of the time.
-        first = second = 0.0
+    if p <= 2:
+        # All in the processor's registers, and with the last step's effect added last, so that a residual
+        # waits for the one before it only as long as one multiplication takes.
+        first = second = first_step = second_step = residual = 0.0
         first_size, second_size = sizes[0], sizes[1]
         for i in range(count):
-            residual = residuals[i] - table[i] * first - table[REGISTER + i] * second
-            first += residual * (first_size * table[i])
-            second += residual * (second_size * table[REGISTER + i])
-        moved[0], moved[1] = first, second
+            u, v = table[i], table[REGISTER + i]
+            earlier = residuals[i] - u * first - v * second
+            first, second = first + residual * first_step, second + residual * second_step
+            residual = earlier - residual * (u * first_step + v * second_step)
+            first_step, second_step = first_size * u, second_size * v
+        moved[0], moved[1] = first + residual * first_step, second + residual * second_step
         return
     fill(moved, 0.0, p + -p % GROUP)
     for i in range(count):

@@ -11,7 +11,7 @@ from numba import types
 
 from gradfit.engine.blocks import block_cost, copy, fill, load_block, prepare, run_block, set_values
 from gradfit.engine.interpreter import BLOCK, REGISTER
-from gradfit.engine.jit import INT, inline, kernel, pointer, reads, writes
+from gradfit.engine.jit import FLOAT, FLOATS, INDEXES, INT, inline, kernel, linked, pointer, reads, writes
 from gradfit.engine.lanes import LANES
 from gradfit.engine.program import ABSENT, PROGRAM, Program
 from gradfit.engine.reductions import COLUMN
@@ -62,8 +62,8 @@ def _move(state: Any, p: int, way: Any) -> None:
         theta[int(state[LEVEL])] -= owed
 
 
-@inline
-def _step(state: Any, p: int, count: int, factor: float) -> None:
+@linked(types.void(FLOATS, INT, INT, FLOAT))
+def _take_step(state: Any, p: int, count: int, factor: float) -> None:
     """One step, from the gradient summed over `count` points."""
     gradient, gain, mean = _vector(state, GRADIENT, p), _vector(state, GAIN, p), _vector(state, MEAN, p)
     level, share = gradient[int(state[LEVEL])] if state[LEVEL] >= 0 else 0.0, 1 / count
@@ -77,9 +77,13 @@ def _step(state: Any, p: int, count: int, factor: float) -> None:
         gradient[k] *= -factor * rate[k]
 
 
-@inline
-def _step_ahead(state: Any, p: int, table: Any, residuals: Any, count: int, factor: float) -> None:
-    """`_step` for each point of a block in turn."""
+@linked(types.void(FLOATS, INT, FLOATS, INDEXES, INT, FLOATS, INT, FLOAT))
+def _step_ahead(
+    state: Any, p: int, memory: Any, active: Any, n_columns: int, table: Any, count: int, factor: float
+) -> None:
+    """`_take_step` for each point of a block in turn."""
+    tabulate_slopes(memory, active, n_columns, count, p, table)
+    residuals = pointer(memory, active[COLUMN * n_columns])
     size, mean = _vector(state, SIZE, p), _vector(state, MEAN, p)
     for k in range(p):
         size[k] = 2 * factor * _vector(state, RATE, p)[k] * _vector(state, GAIN, p)[k]
@@ -91,7 +95,7 @@ def _step_ahead(state: Any, p: int, table: Any, residuals: Any, count: int, fact
     step_through(table, residuals, count, p, size, _vector(state, GRADIENT, p))
 
 
-@inline
+@linked(INT(FLOATS, INT, INT, FLOATS))
 def _end_epoch(state: Any, p: int, n: int, trace: Any) -> int:
     """Keep the epoch or take it back, and write its row of the trace."""
     theta, kept, cost = _vector(state, THETA, p), _vector(state, KEPT, p), state[SUMMED]
@@ -181,8 +185,7 @@ def run_epochs(
                     dot(residuals, residuals, count) if squares else block_cost(program, memory, count)
                 )
             if ahead:
-                tabulate_slopes(memory, active, n_columns, count, p, table)
-                _step_ahead(state, p, table, residuals, count, factor)
+                _step_ahead(state, p, memory, active, n_columns, table, count, factor)
             elif not measuring or batch == n:
                 add_gradient(memory, active, n_columns, residuals, count, gradient)
         state[POSITION] = last = first + count
@@ -191,7 +194,7 @@ def run_epochs(
         if moved:
             if not ahead:
                 # A chosen step shrinks with a short last batch, so that every point counts alike.
-                _step(state, p, batch if state[SLACK] else end - begin, factor)
+                _take_step(state, p, batch if state[SLACK] else end - begin, factor)
             _move(state, p, gradient)
         if last == n:
             state[MEASURING], state[POSITION], state[CURSOR] = not measuring, 0, 0

@@ -57,21 +57,22 @@ def descend_as_told(run: Run) -> Solution:
         if not open_ended:
             return f"{run.shortfall()} To reach it, allow more epochs or leave the rate out."
         if run.epochs < limit:
-            return (
-                f"{run.shortfall()} It hovers at this rate. Lower it, give a schedule or leave it out."
-            )
+            return f"{run.shortfall()} It hovers at this rate. Lower it, give a schedule or leave it out."
         return f"{run.shortfall()} Give more epochs or a rate for each parameter, or leave the rate out."
 
     return run.solution(unfinished)
 
 
 def has_diverged(run: Run) -> bool:
-    """Whether the loss has blown up, or has ended further above its start than noise in the steps explains."""
-    if run.status == loop.DIVERGED or not math.isfinite(run.survey.cost):
+    """Whether the loss has blown up, or has risen by more than noise and momentum in the steps explain."""
+    cost, problem = run.survey.cost, run.problem
+    if run.status == loop.DIVERGED or not math.isfinite(cost):
         return True
-    first = run.problem.gram(run.rows[0][0, 1:])[-1, -1] if run.problem.loss.tuning else run.rows[0][0, 0]
-    steady = run.steps_per_epoch == 1 and not run.momentum
-    return bool(run.survey.cost > first * (1 + 1e-9 if steady else 3))
+    trace = np.concatenate(run.rows)
+    if run.steps_per_epoch == 1 and not (run.momentum or problem.loss.tuning):
+        return bool(cost > trace[:, 0].min() * (1 + 1e-6)) and not run.survey.is_negligible(cost)
+    first = problem.gram(trace[0, 1:])[-1, -1] if problem.loss.tuning else trace[0, 0]
+    return bool(cost > first * (1 if run.survey.idle else 3))
 
 
 def divergence(run: Run, start: np.ndarray) -> str:
