@@ -218,7 +218,7 @@ def test_models_lists_every_term(command):
         ("fit absent.csv --plot fit.jpg", ".png, .svg or .pdf"),
         ("fit absent.csv --animate fit.avi", ".gif"),
         ("fit absent.csv --save nowhere/fit.json", "does not exist"),
-        ("fit absent.csv --report .", "is a folder"),
+        ("fit absent.csv --report .", "gradfit: --report: . is a folder"),
         ("fit line.csv --save --json", "name of a file"),
         ("fit line.csv --history ./line.csv", "overwrite the input"),
         ("fit line.csv --save a.out --report ./a.out", "overwrite the file of --report"),

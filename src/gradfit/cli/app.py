@@ -56,6 +56,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
+            warnings.simplefilter("ignore", DeprecationWarning)  # They concern the libraries' authors.
             app(list(arguments), prog_name="gradfit")
     except SystemExit as stop:
         return int(stop.code or 0)

@@ -16,9 +16,11 @@ def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[str | Pat
         if path is None:
             continue
         try:
-            _check_writable(flag, path)
+            obstacle = _obstacle(path)
         except (OSError, RuntimeError, ValueError) as error:  # Too long a name, or a loop of links.
-            raise InputError(f"{flag}: cannot write {path}: {error}. Choose another name.") from None
+            obstacle = f"cannot write {path}: {getattr(error, 'strerror', error)}. Choose another name"
+        if obstacle:
+            raise InputError(f"{flag}: {obstacle}.")
         if path.exists() and not path.is_file():  # A pipe or a device loses nothing.
             continue
         if (identity := _identity(path)) in taken:
@@ -35,22 +37,20 @@ def _identity(path: str | Path) -> object:
         return os.path.normcase(os.path.realpath(path))
 
 
-def _check_writable(flag: str, path: Path) -> None:
+def _obstacle(path: Path) -> str | None:
     if str(path).startswith("-"):
-        problem = f"it needs the name of a file, not {path}"
-    elif path.is_dir():
-        problem = f"{path} is a folder. Name a file in it"
-    elif path.exists() and not os.access(path, os.W_OK):
-        problem = f"{path} is read-only. Choose another name"
-    elif path.exists() and not path.is_file():
-        return
-    elif not (folder := path.resolve().parent).is_dir():
-        problem = f"the folder {path.parent} does not exist. Create it, or choose another"
-    elif not os.access(folder, os.W_OK):
-        problem = f"the folder {path.parent} cannot be written to. Choose another"
-    else:
-        return
-    raise InputError(f"{flag}: {problem}.")
+        return f"it needs the name of a file, not {path}"
+    if path.is_dir():
+        return f"{path} is a folder. Name a file in it"
+    if path.exists() and not os.access(path, os.W_OK):
+        return f"{path} is read-only. Choose another name"
+    if path.exists() and not path.is_file():
+        return None
+    if not (folder := path.resolve().parent).is_dir():
+        return f"the folder {path.parent} does not exist. Create it, or choose another"
+    if not os.access(folder, os.W_OK):
+        return f"the folder {path.parent} cannot be written to. Choose another"
+    return None
 
 
 def emit(text: str) -> None:
