@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import FunctionType
 from typing import Any
 
@@ -136,23 +136,32 @@ def opaque_model(
 ) -> Model:
     """The function as it is. `arrange` turns the rows of x into what the function expects."""
     text = getattr(function, "__name__", type(function).__name__)
-
-    def evaluate(x: np.ndarray, values: Sequence[float]) -> np.ndarray:
-        # It gets a copy, so that a function which changes its x in place changes nothing.
-        given = arrange(x.copy()) if arrange else _argument(x.copy(), variables)
-        try:
-            with np.errstate(all="ignore"):
-                result = np.asarray(function(given, *map(np.float64, values)))
-        except (ArithmeticError, np.linalg.LinAlgError):
-            return np.full(x.shape[1], np.nan)
-        if result.dtype.kind not in "fiub" or result.size not in (1, x.shape[1]):
-            raise InputError(
-                f"{text} returned {result.dtype} values of shape {result.shape}, "
-                f"but must return one real number for each of the {x.shape[1]} points."
-            )
-        return result.astype(float).ravel() if result.size > 1 else np.full(x.shape[1], result.item(), float)
-
+    # Unlike a closure, this can be pickled where the function can.
+    evaluate = partial(_evaluate, function, text, variables, arrange)
     return Model(text, (), parameters, variables, opaque=evaluate)
+
+
+def _evaluate(
+    function: Callable[..., Any],
+    text: str,
+    variables: tuple[str, ...],
+    arrange: Callable[[np.ndarray], Any] | None,
+    x: np.ndarray,
+    values: Sequence[float],
+) -> np.ndarray:
+    # It gets a copy, so that a function which changes its x in place changes nothing.
+    given = arrange(x.copy()) if arrange else _argument(x.copy(), variables)
+    try:
+        with np.errstate(all="ignore"):
+            result = np.asarray(function(given, *map(np.float64, values)))
+    except (ArithmeticError, np.linalg.LinAlgError):
+        return np.full(x.shape[1], np.nan)
+    if result.dtype.kind not in "fiub" or result.size not in (1, x.shape[1]):
+        raise InputError(
+            f"{text} returned {result.dtype} values of shape {result.shape}, "
+            f"but must return one real number for each of the {x.shape[1]} points."
+        )
+    return result.astype(float).ravel() if result.size > 1 else np.full(x.shape[1], result.item(), float)
 
 
 def traced_model(
