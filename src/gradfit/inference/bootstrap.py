@@ -49,7 +49,7 @@ def _refits(uncertainty: Uncertainty, n: int, seed: int) -> np.ndarray:
     theta = uncertainty.solution.theta
     problem, draw = _resampling(uncertainty)
     points, layout = problem.points, problem.curve.layout
-    settings = nearby(len(points), 0.01)
+    settings = nearby(len(points), 0.02)
     in_python = layout.model.opaque or breaks_of(layout) or len(points) > NUMBERS_PER_BATCH
 
     def one(y: np.ndarray) -> np.ndarray:

@@ -64,8 +64,10 @@ def find_drift(
     n = len(series) >> dropped << dropped  # A length with small factors transforms quickly.
     grid = _spectra(n)[1]
     needed, is_plain = EVIDENCE_IF_CORRELATED if plain else EVIDENCE_IF_WHITE, grid[:, 1] == 1
-    if plain is None and not _gains((residuals / deviations)[:n], None)[0].max() > needed / 3:
-        return None
+    if plain is None:  # A first look that needs no Jacobian. Sums of white noise are white, and fewer.
+        sums = (residuals / deviations)[:n].reshape(-1, 1 << max(0, dropped - 9)).sum(axis=1)
+        if not _gains(sums, None)[0].max() > needed * (0.3 if n < 1000 else 0.6):
+            return None
     left, basis = series.unexplained(residuals, deviations)
     if not dot(left, left) > floor:
         return None

@@ -22,6 +22,9 @@ from gradfit.solvers.problem import Problem
 PRECISION = 1e-4  # Of an end, as a share of its distance.
 FARTHEST = 1e6  # An end that is not found within this many first steps does not exist.
 MOST_ROUNDS = 60
+# Many models have a pole near a parameter's zero, beyond which they fit well again. So as not to leap over
+# it, a parameter on its way there stops at these shares of its value.
+STOPS = np.array([0.3, 0.03, 1e-3])
 
 
 def profile(uncertainty: Uncertainty) -> dict[str, Interval]:
@@ -96,6 +99,13 @@ class _Sides:
         follow = root[self.held] @ root.T
         follow *= (self.sign / follow[np.arange(self.held.size), self.held])[:, None]
         self.slopes = np.where(known[:, None], np.nan_to_num(follow), 0.0)
+        value = theta[self.held]
+        wary = (
+            (self.sign * value < 0)
+            & (np.abs(value) > self.first / 100)
+            & (problem.curve.layout.linear[self.held] == 0)
+        )
+        self.stops = np.where(wary[:, None], np.outer(np.abs(value), 1 - STOPS), np.inf)
         self.curvature = np.zeros(self.held.size)
         self.points = np.tile(theta, (self.held.size, 1))
         self.inside, self.outside = np.zeros((2, self.held.size)), np.full((2, self.held.size), np.inf)
@@ -116,7 +126,8 @@ class _Sides:
             for count in range(MOST_ROUNDS):
                 if not rows.size:
                     break
-                tried = distances[rows]
+                stops = np.where(self.stops > self.inside[0, :, None], self.stops, np.inf).min(axis=1)
+                tried = np.minimum(distances, stops)[rows]
                 points, costs = self._refit(rows, tried, True)
                 if (lost := costs > lowest + 4 * rise).any():  # The straight line may have left the valley.
                     other_points, other_costs = self._refit(rows[lost], tried[lost], False)

@@ -35,13 +35,17 @@ class Series:
     @classmethod
     def of(cls, solution: Solution, spread: Spread) -> "Series":
         problem, theta = solution.problem.on(solution.problem.points.in_order()), solution.theta
-        fitted, gain = problem.predict(theta), 1.0
+        x, fitted, gain = problem.points.x, problem.predict(theta), 1.0
+        apart = (x[:, 1:] != x[:, :-1]).any(axis=0)
+        if problem.curve.model.opaque and (~apart & (fitted[1:] != fitted[:-1])).any():
+            # A function of the row, as for several curves laid end to end: the rows give the order.
+            problem, fitted, apart = solution.problem, solution.problem.predict(theta), np.ones_like(apart)
         points = problem.reweighted(theta) if problem.loss is POISSON else problem.points
         if problem.loss.tuning:
             residuals, gain, _ = Influence.of(replace(solution, problem=problem))
         else:
             residuals = points.weigh(points.y - fitted)
-        n, apart = len(points), (points.x[:, 1:] != points.x[:, :-1]).any(axis=0)
+        n = len(points)
         sizes, scatter = np.broadcast_to(1.0, n), np.broadcast_to(0.0, n)
         if not apart.all():
             first = np.flatnonzero(np.append(True, apart))

@@ -65,14 +65,20 @@ def read_model(field: Field) -> tuple[Curve, np.ndarray, np.ndarray]:
     span = field["span"].array(2, finite=True).tolist() if layout.spans else []
     if span and not span[1] > 0:
         raise field["span"].wrong("a middle and a positive half-width")
-    theta = np.array([(chebyshev.get(name) or field["values"][name]).number() for name in layout.free])
+    theta = np.array(
+        [(chebyshev.get(name) or field["values"][name]).number(finite=True) for name in layout.free]
+    )
     limits = {
         name: pair.array(2) for name, pair in field["bounds"].named(set(layout.free) - set(chebyshev)).items()
     }
     bounds = np.array([limits.get(name, UNBOUNDED) for name in layout.free]).reshape(-1, 2).T.copy()
     if not (bounds[0] <= bounds[1]).all() or (theta < bounds[0]).any() or (theta > bounds[1]).any():
         raise field["bounds"].wrong("around the values")
-    return Curve(layout, np.array([*fixed.values(), *span])), theta, bounds
+    curve = Curve(layout, np.array([*fixed.values(), *span]))
+    with np.errstate(all="ignore"):
+        if not np.isfinite(curve.to_user(theta)).all():
+            raise field["chebyshev"].wrong("the coefficients of a finite polynomial")
+    return curve, theta, bounds
 
 
 def _model(field: Field) -> Model:

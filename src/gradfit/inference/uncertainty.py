@@ -135,9 +135,11 @@ class Uncertainty:
             else:
                 variances = usual * series.sizes / series.points.weigh(np.ones(len(series))) ** 2
             # With several variables there is no line along which to follow the noise.
-            stride = -(-len(series) // MOST_KNOTS) if len(series.points.x) == 1 else len(series)
+            x = series.points.x
+            along_x = len(x) == 1 and (x[0, 1:] > x[0, :-1]).all()
+            stride = -(-len(series) // MOST_KNOTS) if along_x else len(series)
             firsts = np.arange(0, len(series), stride)
-            knots = np.add.reduceat([series.points.x[0], variances], firsts, axis=1)
+            knots = np.array([np.add.reduceat(row, firsts) for row in (x[0], variances)])
             return pattern.noise(series), knots / np.diff(firsts, append=len(series))
 
     @lazy
