@@ -82,6 +82,7 @@ def test_every_kind_of_model_gives_what_fit_gives(model):
     y = clean + 0.02 * rng.normal(size=clean.shape)
     fits = fit_many(x, y, model)
     assert (fits.rss < 1.5 * ((y - clean) ** 2).sum(axis=1)).all()
+    assert ((y - fits.predict(x)) ** 2).sum(axis=1) == pytest.approx(fits.rss, rel=1e-8)
     assert_like_single_fits(fits, x, y, model, range(0, count, count // 8), within=1e-3)
 
 
@@ -90,6 +91,9 @@ def test_python_functions(model):
     y, _ = peaks(20)
     y[3, 5] = np.nan
     fits, written = fit_many(X, y, model), fit_many(X, y, PEAK)
+    assert fits.predict(written.values["m"][:, None])[:, 0] == pytest.approx(
+        fits.values["a"] + fits.values["c"]
+    )
     for name in "amsc":
         assert fits.values[name] == pytest.approx(written.values[name], rel=1e-6)
         assert fits.stderr[name] == pytest.approx(written.stderr[name], rel=1e-4)
@@ -201,6 +205,20 @@ def test_noise_and_empty_curves_cost_few_searches(monkeypatch):
     fits = fit_many(X, y, PEAK)
     assert len(searches) < 150
     assert fits.values["m"][~background] == pytest.approx(truth["m"][~background], abs=1)
+
+
+def test_decays_and_growths_in_one_batch():
+    rates = np.r_[np.linspace(0.02, 0.1, 500), -np.geomspace(1e-4, 1e-2, 20)]
+    y = np.exp(-rates[:, None] * X) + 1e-3 * np.random.default_rng(0).normal(size=(520, 64))
+    assert 1 / fit_many(X, y, "exponential", {"tau": 20}).values["tau"] == pytest.approx(rates, abs=5e-4)
+
+
+def test_a_wave_is_reported_at_its_lowest_alias():
+    y = np.sin(0.9 * X + np.arange(3.0)[:, None]) + 0.01 * np.random.default_rng(0).normal(size=(3, 64))
+    fits = fit_many(X, y, "a*sin(w*x + p)", {"w": 2 * np.pi - 0.9, "p": 1})
+    assert fits.values["w"] == pytest.approx(0.9, abs=1e-3) and fits.values["p"] == pytest.approx(
+        [0, 1, 2], abs=0.02
+    )
 
 
 def test_units_change_nothing():

@@ -55,14 +55,17 @@ class _Reader(NamedTuple):
 
     def trusted(self, parts: Sequence[Any]) -> Points:
         """With no copy that can be avoided, for a chunk that is known to have no missing value."""
-        columns, count = [np.require(c, float, "CAE") for c in self.numbers(parts)], len(self.variables)
+        columns, count = (
+            [np.require(c, float, ["C", "A", "E"]) for c in self.numbers(parts)],
+            len(self.variables),
+        )
         y, sigma, *_ = *columns[count:], self.sigma
         x = columns[0][None] if count == 1 else np.stack(columns[:count])
         return Points(x, y, None if sigma is None else np.divide(1, sigma, out=np.empty(y.size)))
 
 
 class _Survey(NamedTuple):
-    count: int
+    size: int
     sample: Points
     extremes: Points  # Those of the least and the greatest x, and of the least y.
 
@@ -111,8 +114,8 @@ class Chunks:
         found = {k: survey for k, survey in enumerate(surveys) if survey}
         if not found:
             raise InputError("Every row has a missing value, so there are no points to fit.")
-        self._whole = {k: survey.count == np.diff(self._spans[k])[0] for k, survey in found.items()}
-        self.count = sum(survey.count for survey in found.values())
+        self._whole = {k: survey.size == np.diff(self._spans[k])[0] for k, survey in found.items()}
+        self.count = sum(survey.size for survey in found.values())
         if self.count < size / 8:  # Mostly missing, so the sample is too thin.
             share = min(1.0, SAMPLED / self.count)
             found = dict(enumerate(self._run({k: partial(_survey, self._reader, share) for k in found})))

@@ -5,9 +5,12 @@ from itertools import combinations
 import numpy as np
 
 from gradfit.many.block import Block, evenly
-from gradfit.many.fitter import Fitted, Fitter
+from gradfit.many.fitted import Fitted
+from gradfit.many.fitter import Fitter
 from gradfit.models.functions import compute
-from gradfit.search.tidy import Wave, symmetries
+from gradfit.search.features import even_spacing
+from gradfit.search.tidy import Wave, symmetries, tidied
+from gradfit.solvers.local import solve
 from gradfit.solvers.marquardt import CONVERGED, Settings
 
 _MATCH = Settings(tolerance=1e-12, evaluations=3, damping=0, project=1)
@@ -33,6 +36,8 @@ def make_alike(fitter: Fitter, block: Block, fitted: Fitted) -> None:
                 # A few curves show whether this is a symmetry, or a centre that happens to be negative.
                 if _redrawn(fitter, block, fitted, rows[evenly(rows.size, PROBES)], starts)[0].size:
                     _adopt(fitter, block, fitted, *_redrawn(fitter, block, fitted, rows, starts))
+    for wave in found.waves:
+        _fold_aliases(fitter, block, fitted, wave)
     for wave in phases.values():
         _turn_phase(fitter, block, fitted, wave)
     for terms in found.twins:
@@ -59,19 +64,32 @@ def _adopt(fitter: Fitter, block: Block, fitted: Fitted, rows: np.ndarray, theta
         fitted.outcomes.status[rows[status == CONVERGED]] = CONVERGED
 
 
+def _angle(fitter: Fitter, block: Block, theta: np.ndarray, wave: Wave, x: np.ndarray) -> np.ndarray:
+    return compute(wave.angle, fitter.named(block, theta) | {fitter.model.variables[0]: x})
+
+
+def _fold_aliases(fitter: Fitter, block: Block, fitted: Fitted, wave: Wave) -> None:
+    """A wave that is too fast for an even grid is rare, so each goes the way of a single fit."""
+    if block.x.shape[2] < 3 or np.isfinite(fitter.bounds[:, wave.rates]).all():
+        return
+    first, second = (_angle(fitter, block, fitted.theta, wave, block.x[:, 0, k]) for k in (0, 1))
+    for row in np.flatnonzero((np.abs(second - first) > np.pi) & np.isfinite(fitted.cost)):
+        problem = fitter.problem(block, row, fitted.scale[row])
+        if even_spacing(problem.points.x[0]):
+            found = tidied(solve(problem, fitted.theta[row].copy()), {})
+            _adopt(fitter, block, fitted, np.array([row]), found.theta[None])
+
+
 def _turn_phase(fitter: Fitter, block: Block, fitted: Fitted, wave: Wave) -> None:
     assert wave.phase is not None
     layout, phase = fitter.layout, fitted.theta[:, wave.phase]
-    leaves = dict(zip(layout.values, [*fitted.theta.T, *fitter.constants(block)], strict=True))
-    leaves[layout.model.variables[0]] = block.extent[:, 1]
-    shift = 1e3 * np.maximum(np.maximum(np.abs(phase), np.abs(block.extent[:, 1])), 1.0)
-    swept = compute(wave.angle, leaves | {layout.free[wave.phase]: phase + shift}) - compute(
-        wave.angle, leaves
-    )
-    turn = 2 * np.pi * shift / np.abs(swept)
+    right, moved = block.extent[:, 1], fitted.theta.copy()
+    moved[:, wave.phase] += (shift := 1e3 * np.maximum(np.maximum(np.abs(phase), np.abs(right)), 1.0))
+    before, after = (_angle(fitter, block, theta, wave, right) for theta in (fitted.theta, moved))
+    turn = 2 * np.pi * shift / np.abs(after - before)
 
     def negatives(theta: np.ndarray) -> np.ndarray:
-        return np.delete(theta < 0, wave.phase, axis=1).sum(axis=1)
+        return (theta < 0).sum(axis=1) - (theta[:, wave.phase] < 0)
 
     for half_turn in (False, True):
         starts = fitted.theta.copy()

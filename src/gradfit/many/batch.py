@@ -11,15 +11,16 @@ from gradfit.engine.threads import in_order, spans
 from gradfit.many.alike import make_alike
 from gradfit.many.block import Block, evenly
 from gradfit.many.curves import Curves
-from gradfit.many.fitter import Fitted, Fitter, joined
+from gradfit.many.fitted import Fitted, joined
+from gradfit.many.fitter import Fitter
 from gradfit.many.judge import Usual, judge, unclear
 from gradfit.many.ledger import Ledger
 from gradfit.many.rescue import HINT, Rescue, alarm_for, learn
 from gradfit.many.templates import Templates
 
-SAMPLE = 256
+SAMPLE, SMALL_BATCH = 256, 1 << 16  # Up to so many curves and points, the sample is the whole batch.
 # In points. A wave's doubtful curves are held together; a piece is one thread's turn.
-WAVE, LARGEST_PIECE, SMALLEST_PIECE, LARGEST_SAMPLE = 1 << 23, 1 << 21, 1 << 16, 1 << 20
+WAVE, LARGEST_PIECE, SMALLEST_PIECE, LARGEST_SAMPLE = 1 << 23, 1 << 20, 1 << 16, 1 << 20
 
 Entry = Callable[[Block, Fitted], None]
 
@@ -61,6 +62,10 @@ class Batch:
         )
 
     @property
+    def is_small(self) -> bool:
+        return self.curves.size <= SAMPLE and self.curves.y.size <= SMALL_BATCH
+
+    @property
     def threads(self) -> int | None:
         """Python gains nothing from threads."""
         return self.workers if self.fitter.is_compiled else 1
@@ -72,7 +77,7 @@ class Batch:
         """They shrink towards the end, so that the threads finish together."""
         weight = self.curves.n * max(1, len(self.fitter.layout.free) ** 2 // 16)
         if not self.hasty:
-            weight *= 8 if self.fitter.is_compiled else 1024
+            weight *= 4 if self.fitter.is_compiled else 512
         while begin < end:
             size = max(
                 1,
@@ -85,22 +90,22 @@ class Batch:
             yield slice(begin, min(begin + size, end))
             begin += size
 
-    def learn(self, enter: Entry | None = None) -> bool:
+    def learn(self, enter: Entry) -> bool:
         """Make templates from a sample. Where that is the whole batch, enter it and return True."""
-        whole = enter is not None and self.curves.size <= SAMPLE and self.curves.y.size <= LARGEST_SAMPLE
+        whole = self.is_small
         if whole:
             block = self.ledger.admit(self.fitter, self.curves.block(slice(0, self.curves.size)))
         else:
             block = sample_of(self.curves, self.fitter.fewest_points)
         if len(block):
-            learnt = learn(self.fitter, block, self.started, self.tick)
+            learnt = learn(self.fitter, block, self.started, self.tick, whole)
             self.templates = learnt.templates
-            if whole and enter:
+            if whole:
                 self._finish(block, learnt.fitted, enter)
         return whole
 
     def run(self, enter: Entry) -> None:
-        if not self.started and self.templates is None and self.learn(enter):
+        if self.templates is None and (self.is_small or not self.started) and self.learn(enter):
             return
         for begin, end in spans(self.curves.size, max(1, WAVE // self.curves.n)):
             pieces, doubts = list(self.pieces(begin, end)), []

@@ -83,7 +83,7 @@ class Curves:
             part = array.reshape(-1, self.n)[rows]
         else:
             part = array[np.unravel_index(_numbered(rows), self.shape)]
-        return np.require(part, float, "CAE")
+        return np.require(part, float, ["C", "A", "E"])
 
     def block(self, rows: Rows) -> Block:
         """A curve with an impossible value gets a count of -1."""

@@ -11,7 +11,8 @@ from gradfit.engine.evaluate import tabulate
 from gradfit.engine.program import Program, compile_program
 from gradfit.inference import diagnostics
 from gradfit.many.block import Block
-from gradfit.many.fitter import Fitted, Fitter
+from gradfit.many.fitted import Fitted
+from gradfit.many.fitter import Fitter
 from gradfit.models.functions import compute
 from gradfit.models.graph import Node, names, parameter, substitute, variable
 from gradfit.models.losses import POISSON
@@ -100,7 +101,7 @@ class Errors:
     def _mark_vague(self, block: Block, fitted: Fitted, errors: np.ndarray) -> None:
         """Make infinite the errors that are finite in arithmetic only, and those that rest on them."""
         fitter, layout, large = self.fitter, self.fitter.layout, np.zeros(len(block), bool)
-        for k in np.flatnonzero(fitter.moving & (layout.linear == 0)):
+        for k in np.flatnonzero(fitter.moving & (layout.linear == 0)).tolist():
             large |= errors[self._free[k]] > diagnostics.VAGUE * np.abs(fitted.theta[:, k])
         if not (rows := np.flatnonzero(large)).size:
             return

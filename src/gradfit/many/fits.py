@@ -1,9 +1,9 @@
 """What `fit_many` returns."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -37,8 +37,13 @@ class Fits:
     rss: np.ndarray
     n_points: np.ndarray
     codes: np.ndarray  # The statuses, as keys of STATUSES.
-    shared: Mapping[str, Estimate] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    shared: Mapping[str, Estimate]
+    notes: tuple[str, ...]
+    _predictor: Callable[[Any], np.ndarray]
+
+    def predict(self, x: Any) -> np.ndarray:
+        """Every curve at x, which is one row for all curves or one for each. The points come last."""
+        return self._predictor(x)
 
     @cached_property
     def converged(self) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Local fits of one settled model to each curve of a block."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +8,8 @@ import numpy as np
 
 from gradfit.engine.blocks import workspace
 from gradfit.errors import InputError
-from gradfit.many.block import Block, Rows, own
+from gradfit.many.block import Block, own
+from gradfit.many.fitted import Fitted, joined
 from gradfit.many.kernels import predict_rows
 from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.losses import POISSON, SQUARES, Loss
@@ -26,37 +26,6 @@ _STATUS_OF = {None: lm.CONVERGED} | {text: status for status, text in FAILURES.i
 # Few fits need more at first, and a low limit lets one call into the kernel take many curves.
 FIRST_EVALUATIONS = 50
 _ONCE = lm.Settings(tolerance=0, evaluations=1)
-
-
-@dataclass(eq=False)
-class Fitted:
-    """A fit for each curve of a block."""
-
-    outcomes: Outcomes
-    scale: np.ndarray  # The loss's own number.
-
-    def __getitem__(self, rows: Rows) -> "Fitted":
-        return Fitted(self.outcomes[rows], self.scale[rows])
-
-    def __setitem__(self, rows: Rows, other: "Fitted") -> None:
-        self.outcomes.table[rows], self.scale[rows] = other.outcomes.table, other.scale
-
-    @property
-    def theta(self) -> np.ndarray:
-        return self.outcomes.theta
-
-    @property
-    def cost(self) -> np.ndarray:
-        return self.outcomes.cost
-
-    @property
-    def converged(self) -> np.ndarray:
-        return self.outcomes.status == lm.CONVERGED
-
-
-def joined(parts: Sequence[Fitted]) -> Fitted:
-    table = np.concatenate([part.outcomes.table for part in parts])
-    return Fitted(Outcomes(table, parts[0].outcomes.p), np.concatenate([part.scale for part in parts]))
 
 
 @dataclass(eq=False)

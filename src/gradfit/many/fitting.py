@@ -155,7 +155,7 @@ class Job:
                 shared = fit_jointly(batch)
             elif curves.size:
                 batch.run(ledger.enter)
-        return ledger.fits(curves.shape, shared, notes)
+        return ledger.fits(curves, shared, notes)
 
 
 def _split(option: Any, what: str, curves: Curves) -> tuple[Any, dict[str, np.ndarray]]:

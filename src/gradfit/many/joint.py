@@ -14,7 +14,8 @@ from gradfit.many.alike import make_alike
 from gradfit.many.batch import Batch, sample_of
 from gradfit.many.block import Block, evenly
 from gradfit.many.errors import Pooled, noise_squares
-from gradfit.many.fitter import Fitted, Fitter
+from gradfit.many.fitted import Fitted
+from gradfit.many.fitter import Fitter
 from gradfit.many.rescue import learn
 from gradfit.many.templates import Templates
 from gradfit.search.choose import search

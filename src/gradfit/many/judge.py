@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.many.block import Block
-from gradfit.many.fitter import Fitted, Fitter
+from gradfit.many.fitted import Fitted
+from gradfit.many.fitter import Fitter
 from gradfit.many.kernels import patterns
 from gradfit.models.losses import POISSON, SQUARES
 from gradfit.solvers.local import MAD_OF_NORMAL, WELL_CONDITIONED

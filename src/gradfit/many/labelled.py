@@ -37,7 +37,8 @@ def fit_labelled(x: Any, y: xr.DataArray, sigma: Any, job: Job) -> xr.Dataset:
                 for k, v in given.items()
                 if np.ndim(v)
             }
-            job = replace(job, **{option: {k: v for k, v in given.items() if not np.ndim(v)}})
+            numbers: Any = {name: value for name, value in given.items() if not np.ndim(value)}
+            job = replace(job, **{option: numbers})
             arrays |= own
     arrays = _aligned(arrays, y, dim)
     chunk = _Chunk(

@@ -6,9 +6,12 @@ import numpy as np
 
 from gradfit.inference.estimate import Estimate
 from gradfit.many.block import Block, Rows
+from gradfit.many.curves import Curves
 from gradfit.many.errors import Errors
 from gradfit.many.fits import EMPTY, INVALID, TOO_FEW, Fits
-from gradfit.many.fitter import Fitted, Fitter
+from gradfit.many.fitted import Fitted
+from gradfit.many.fitter import Fitter
+from gradfit.many.predictor import Predictor
 from gradfit.models.functions import compute
 from gradfit.models.graph import parameter, substitute
 from gradfit.models.losses import SQUARES
@@ -24,6 +27,8 @@ class Ledger:
         self.errors = Errors(fitter, self.nodes, absolute)
         self.values, self.stderr = np.empty((2, len(written), size))
         self.rss, self.counts, self.codes = np.empty(size), np.empty(size, np.int64), np.empty(size, np.int8)
+        # A polynomial or a spline is drawn from its own basis, not from the values that are reported.
+        self.basis = np.full((len(fitter.layout.values), size), np.nan) if fitter.layout.spans else None
 
     def admit(self, fitter: Fitter, block: Block) -> Block:
         """The curves that can be fitted. The others are entered with the reason."""
@@ -38,6 +43,8 @@ class Ledger:
     def blank(self, rows: np.ndarray, codes: np.ndarray | int) -> None:
         self.values[:, rows] = self.stderr[:, rows] = self.rss[rows] = np.nan
         self.codes[rows] = codes
+        if self.basis is not None:
+            self.basis[:, rows] = np.nan
 
     def enter(self, block: Block, fitted: Fitted) -> None:
         fitter, (first, last) = self.errors.fitter, block.rows[[0, -1]]
@@ -49,6 +56,9 @@ class Ledger:
         )
         if fitter.loss is not SQUARES:
             self.rss[rows] = (fitter.residuals(block, fitted.theta) ** 2).sum(axis=1)
+        if self.basis is not None:
+            for k, column in enumerate([*fitted.theta.T, *fitter.constants(block)]):
+                self.basis[k, rows] = column
         values = fitter.named(block, fitted.theta)
         for k, node in enumerate(self.nodes.values()):
             self.values[k, rows] = values[node.value] if node.op == "parameter" else compute(node, values)
@@ -58,12 +68,21 @@ class Ledger:
         if fitted.outcomes.status.max() == UNDEFINED:
             self.blank(block.rows[fitted.outcomes.status == UNDEFINED], UNDEFINED)
 
-    def fits(self, shape: tuple[int, ...], shared: Mapping[str, Estimate], notes: tuple[str, ...]) -> Fits:
-        model, index = self.errors.fitter.model, {name: k for k, name in enumerate(self.nodes)}
+    def fits(self, curves: Curves, shared: Mapping[str, Estimate], notes: tuple[str, ...]) -> Fits:
+        shape, layout = curves.shape, self.errors.fitter.layout
+        model, index = layout.model, {name: k for k, name in enumerate(self.nodes)}
         values, stderr, derived, derived_stderr = (
             {name: table[index[name]].reshape(shape) for name in names}
             for names in (model.parameters, model.derived)
             for table in (self.values, self.stderr)
         )
         rss, counts, codes = (array.reshape(shape) for array in (self.rss, self.counts, self.codes))
-        return Fits(model.text, values, stderr, derived, derived_stderr, rss, counts, codes, shared, notes)
+        drawn = (
+            [values[name] for name in layout.values]
+            if self.basis is None
+            else [r.reshape(shape) for r in self.basis]
+        )
+        predictor = Predictor(layout, drawn, curves.clocks)
+        return Fits(
+            model.text, values, stderr, derived, derived_stderr, rss, counts, codes, shared, notes, predictor
+        )

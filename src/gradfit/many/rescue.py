@@ -8,21 +8,33 @@ import numpy as np
 
 from gradfit.engine.threads import in_order, spans
 from gradfit.many.block import Block, evenly
-from gradfit.many.fitter import Fitted, Fitter
+from gradfit.many.fitted import Fitted
+from gradfit.many.fitter import Fitter
 from gradfit.many.judge import Usual, Verdict, freedom, judge
 from gradfit.many.templates import Templates
+from gradfit.search.tidy import symmetries
+from gradfit.solvers.marquardt import Settings
 
 RETRIES = 6  # The templates that a doubtful curve starts from.
+MOST_MIRRORED = 3
 RETRIED_AT_ONCE, SEARCHED_AT_ONCE = 256, 8
 # Searching stops after this many rounds in a row that find nothing, unless few curves are left.
-PATIENCE, FEW = 2, 32
+PATIENCE, FEW, FEW_OF_WHOLE = 2, 32, 100
 FIRST_SEARCHES, ALL_SEARCHED = 4, 16
+_SHORT = Settings(tolerance=1e-4, evaluations=10, project=1)
 HINT = 2.5  # The misfit from which a retry is worth its small price.
 
 
 def alarm_for(curves: int) -> float:
     """The misfit that chance gives to none of so many curves."""
     return max(HINT, math.sqrt(2 * math.log(max(curves, 1))) + 0.3)
+
+
+def _mirrored(fitter: Fitter, starts: np.ndarray) -> list[np.ndarray]:
+    """With one sign changed in each table. No step leads from a decay to a growth, by way of infinity."""
+    signed = [k for k in symmetries(fitter.layout).signed if fitter.bounds[0, k] < 0 < fitter.bounds[1, k]]
+    flips = np.where(np.eye(starts.shape[1])[signed], -1, 1)
+    return [starts * flip for flip in flips] if len(flips) <= MOST_MIRRORED else []
 
 
 @dataclass(eq=False)
@@ -60,15 +72,31 @@ class Rescue:
         self.fitted[rows[better]] = new[better]
         return better & (freedom(self.fitter, block) * np.log(old.cost / new.cost) > 10)
 
+    def _race(
+        self, rows: np.ndarray, block: Block, tables: list[np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Where the best of a few short fits has got to, and whether that is worth following."""
+        old = self.fitted[rows]
+        scale = np.where(np.isfinite(old.cost), old.scale, self.fitter.scale(block, tables[0]))
+        ends = [self.fitter.run(block, starts, scale, _SHORT) for starts in tables]
+        costs = np.array([end.cost for end in ends])
+        starts = np.array([end.theta for end in ends])[costs.argmin(axis=0), np.arange(rows.size)]
+        # A short fit may not have arrived, and cannot move a step at all.
+        return starts, (costs.min(axis=0) < 1.5 * old.cost) | (not self.fitter.is_compiled)
+
     def retry(self, rows: np.ndarray, templates: Templates, count: int = RETRIES) -> bool:
         @np.errstate(all="ignore")
         def attempt(span: tuple[int, int]) -> bool:
             part = rows[slice(*span)]
             block = self.block.take(part)
-            gains = [
-                self.offer(part, block, starts) for starts in templates.starts(self.fitter, block, count)
-            ]
-            return bool(np.any(gains))
+            tables = templates.starts(self.fitter, block, count)
+            if count == RETRIES:
+                tables += _mirrored(self.fitter, tables[0])
+            starts, promising = self._race(part, block, tables)
+            return (
+                promising.any()
+                and self.offer(part[promising], block.take(promising), starts[promising]).any()
+            )
 
         size = max(1, 8192 // self.block.y.shape[1])
         gained = any(list(in_order(attempt, spans(rows.size, size), self.workers)))
@@ -103,9 +131,9 @@ class Rescue:
             for queue in self._queues(rows, HINT):
                 self._retry_while_it_pays(queue, self.templates, RETRIES)
 
-    def search_doubtful(self, rows: np.ndarray) -> None:
+    def search_doubtful(self, rows: np.ndarray, few: int = FEW) -> None:
         for queue in self._queues(rows, self.alarm):
-            idle, patience = 0, PATIENCE if queue.size > FEW else FEW
+            idle, patience = 0, PATIENCE if queue.size > few else queue.size
             while queue.size and idle < patience:
                 gained, queue = self.search(queue[:SEARCHED_AT_ONCE]), queue[SEARCHED_AT_ONCE:]
                 idle = 0 if gained.size else idle + 1
@@ -115,8 +143,13 @@ class Rescue:
                     queue = np.append(tried[doubtful], queue[tried.size :])
 
 
-def learn(fitter: Fitter, block: Block, started: bool, tick: Callable[[], None]) -> Rescue:
-    """Fit a few hundred curves with care, and make templates of the good fits."""
+def learn(
+    fitter: Fitter, block: Block, started: bool, tick: Callable[[], None], whole: bool = False
+) -> Rescue:
+    """Fit a few hundred curves with care, and make templates of the good fits.
+
+    They are a sample, unless they are the `whole` batch.
+    """
     everyone = np.arange(len(block))
     fitted = fitter.solve(block, fitter.given(block), project=not started)
     rescue = Rescue(fitter, block, fitted, Usual(np.inf, 1.0), alarm_for(len(block)), tick=tick)
@@ -135,7 +168,7 @@ def learn(fitter: Fitter, block: Block, started: bool, tick: Callable[[], None])
     if not started and rescue.templates is not None and fitter.is_compiled:
         rescue.retry(everyone, rescue.templates, 3)
     rescue.retry_doubtful(everyone)
-    rescue.search_doubtful(np.setdiff1d(everyone, searched))
+    rescue.search_doubtful(np.setdiff1d(everyone, searched), FEW_OF_WHOLE if whole else 0)
     rescue.usual = Usual.of(fitter, block, fitted)
     _remember_the_good(rescue, everyone)
     return rescue

@@ -28,10 +28,9 @@ def settle(
     """The model with every choice made, and a note on how."""
     variables = tuple(curves.x)
     if not isinstance(model, str):
-        block = sample_of(curves, 1) if curves.size else ()
-        points = (
-            block.points(0) if len(block) else Points(np.ones((len(variables), curves.n)), np.ones(curves.n))
-        )
+        points = Points(np.ones((len(variables), curves.n)), np.ones(curves.n))
+        if curves.size and len(block := sample_of(curves, 1)):
+            points = block.points(0)
         understood = understand(model, Dataset(points, variables), known)
         assert isinstance(understood, Model)
         return understood, ()

@@ -1,14 +1,26 @@
 """Starts from curves that are already fitted: each curve takes those of the ones that look most like it."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from gradfit.many.block import Block
 from gradfit.many.fitter import Fitter
 from gradfit.many.kernels import outlines
+from gradfit.models.graph import summands
+from gradfit.solvers.curve import Layout
 
 MOST_BINS, MOST_TEMPLATES = 128, 512
+
+
+@lru_cache(maxsize=64)
+def _background_terms(layout: Layout) -> int:
+    """A level, a slope too where a term has only linear parameters, or the model's whole polynomial."""
+    linear = {name for name, is_linear in zip(layout.free, layout.linear, strict=True) if is_linear}
+    terms = (term for piece in layout.pieces for _, term in summands(piece.node))
+    sloped = any(term.varies and term.parameters and term.parameters <= linear for term in terms)
+    return max(1 + sloped, len(layout.coefficients))
 
 
 def _shapes(fitter: Fitter, block: Block) -> np.ndarray:
@@ -19,7 +31,7 @@ def _shapes(fitter: Fitter, block: Block) -> np.ndarray:
         y = np.column_stack([y[:, 0], y[:, 1:-1].clip(low, high), y[:, -1]])
     shapes = np.empty((len(block), min(y.shape[1], MOST_BINS)))
     outlines.run(y, block.places, block.counts, shapes)
-    terms = min(max(1, len(fitter.layout.coefficients)), 4, shapes.shape[1])
+    terms = min(_background_terms(fitter.layout), 4, shapes.shape[1])
     for basis in np.linalg.qr(np.vander(np.linspace(-1, 1, shapes.shape[1]), terms, increasing=True))[0].T:
         shapes -= np.einsum("ij,j->i", shapes, basis)[:, None] * basis
     lengths = np.sqrt(np.einsum("ij,ij->i", shapes, shapes))

@@ -1,6 +1,7 @@
 """Many fits in one picture: a panel for each curve, or each parameter across all of them."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -33,8 +34,8 @@ class Grid(NamedTuple):
     downwards: bool = True
 
 
-def _panels(figure: Figure, count: int, columns: int, **sharing: bool) -> list[Axes]:
-    table = figure.subplots(math.ceil(count / columns), columns, squeeze=False, **sharing).ravel()
+def _panels(figure: Figure, count: int, columns: int) -> list[Axes]:
+    table = figure.subplots(math.ceil(count / columns), columns, squeeze=False).ravel()
     for spare in table[count:]:
         spare.set_visible(False)
     return list(table[:count])
@@ -59,9 +60,10 @@ def small_multiples(panels: Sequence[Panel], labels: tuple[str, str], title: str
     for k, (axes, panel) in enumerate(zip(_panels(figure, len(panels), columns), panels, strict=True)):
         tidy(axes)
         x, y = (values[:: len(values) // MOST_DOTS + 1] for values in panel.points)
-        axes.plot(x, y, "o", color=style.TRAINING, markersize=style.marker_size(x.size) * size / 4, mew=0)
+        axes.plot(x, y, "o", color=style.TRAINING, markersize=style.marker_size(x.size) * 0.6, mew=0)
         axes.set_xscale("log" if log else "linear")
         axes.update_datalim([(left, low), (right, high)], updatex=same_x, updatey=same_y)
+        axes.autoscale_view()
         axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())  # A wild curve must not hide the points.
         if panel.curve:
             axes.plot(
@@ -79,7 +81,8 @@ def small_multiples(panels: Sequence[Panel], labels: tuple[str, str], title: str
         axes.set_title("", fontsize=8.5, color=colour, pad=2, y=1).set(**literal(panel.label, int(13 * size)))
         if panel.problem:
             note = axes.text(0.5, 0.04, "", transform=axes.transAxes, ha="center", fontsize=7, color=colour)
-            note.set(**literal(panel.problem, int(17 * size)), in_layout=False)
+            text = panel.problem if size > 2 else re.split("[:;]", panel.problem)[0]
+            note.set(**literal(text, int(15 * size)), in_layout=False)
     figure.supxlabel("", fontsize=10).set(**literal(labels[0]))
     figure.supylabel("", fontsize=10).set(**literal(labels[1]))
     return _headed(figure, title)
@@ -97,13 +100,8 @@ def parameter_plots(values: Mapping[str, np.ndarray], grid: Grid | None, title: 
             continue
         tidy(axes)
         count = values[name].size
-        dots = {
-            "color": style.TRAINING,
-            "markersize": style.marker_size(count),
-            "mew": 0,
-            "rasterized": count > 5000,
-        }
-        axes.plot(np.arange(1, count + 1), values[name], "o", **dots)
+        [dots] = axes.plot(np.arange(1, count + 1), values[name], "o", color=style.TRAINING, mew=0)
+        dots.set(markersize=style.marker_size(count), rasterized=count > 5000)
         axes.set_xlabel("row of the table", fontsize=9)
     return _headed(figure, title)
 

@@ -1,0 +1,96 @@
+"""Which columns of a table hold curves, and which rows belong together."""
+
+import re
+from collections import Counter
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from gradfit.data.files.defaults import free_columns
+from gradfit.data.files.table import Table, is_missing
+
+FAMILY_SHARE, SMALLEST_FAMILY, FOREIGN_SIZE = 0.75, 4, 5
+_ASIDE = re.compile(
+    r"°|(?<![a-z])(temp(erature)?|time|cycle|index|mean|avg|average|sd|std|stdev|sem|err|error|sigma)(?![a-z])",
+    re.IGNORECASE,
+)
+_VARYING = re.compile(r"\b[A-Za-z]{1,2}\d+|[-+]?\d[\d.,]*")  # What differs among the headers of a series.
+
+
+def columns_named(table: Table, key: str) -> list[int]:
+    """The columns that a header, a number, a list, a range or a pattern stands for."""
+    if table.named(key):
+        return [table.number(key)]
+    if "," in key:
+        return [number for part in key.split(",") for number in columns_named(table, part.strip())]
+    if key.count(":") == 1:
+        first, last = (part.strip() for part in key.split(":"))
+        ends = sorted([table.number(first or 1), table.number(last or len(table.columns))])
+        return [n for n in range(ends[0], ends[1] + 1) if not table.columns[n - 1].is_text]
+    matches = [n for n, name in enumerate(table.names, 1) if fnmatchcase(name.casefold(), key.casefold())]
+    return matches or [table.number(key)]
+
+
+def curve_columns(table: Table, numbers: list[int]) -> list[int]:
+    """The columns of a wide table, less those that hold something else, such as a temperature or a mean.
+
+    Where most headers follow one pattern, such as A1 to H12, a column that breaks it and is of another size
+    is left out too, and an empty one that follows it is an empty curve.
+    """
+    asides = {number for number in numbers if _ASIDE.search(table.columns[number - 1].label)}
+    if 2 * len(asides) <= len(numbers):
+        numbers = [number for number in numbers if number not in asides]
+    patterns = {n: _VARYING.sub("#", column.label) for n, column in enumerate(table.columns, 1)}
+    [(usual, count)] = Counter(patterns[number] for number in numbers).most_common(1)
+    if not usual or count < max(SMALLEST_FAMILY, FAMILY_SHARE * len(numbers)):
+        return numbers
+    if count < len(numbers):
+        family = np.array([table[number] for number in numbers if patterns[number] == usual])
+        reach = FOREIGN_SIZE * np.nanmax(np.abs(family))
+        numbers = [n for n in numbers if patterns[n] == usual or np.nanmedian(np.abs(table[n])) <= reach]
+    return sorted(
+        {*numbers, *(n for n in patterns if patterns[n] == usual and table.columns[n - 1].is_empty)}
+    )
+
+
+def replicate_counters(table: Table, taken: list[int]) -> list[int]:
+    """Columns such as 1, 1, 2, 2, 3, 3, which only count repeats, where others are left for x and y."""
+    free = free_columns(table, taken)
+    levels = {number: np.unique(table.columns[number - 1].values) for number in free}
+    counters = [
+        number
+        for number, own in levels.items()
+        if own.dtype.kind == "f"
+        and own[0] in (0, 1)
+        and (np.diff(own) == 1).all()
+        and (own.size < 4 or re.match(r"rep|run|trial|plate|batch", table.names[number - 1], re.IGNORECASE))
+    ]
+    return counters if len(free) - len(counters) >= 2 else []
+
+
+def groups_of(table: Table, numbers: list[int], rows: np.ndarray) -> list[tuple[dict[str, str], np.ndarray]]:
+    """Each group's labels and rows, in the order in which the groups first appear."""
+    if not numbers:
+        return [({}, rows)]
+    import polars as pl
+
+    keys = table.keys()
+    frame = pl.DataFrame({keys[number - 1]: _texts(table, number)[rows].tolist() for number in numbers})
+    place = "_" + max(frame.columns, key=len)  # A name that no column has.
+    grouped = (
+        frame.with_columns(pl.Series(place, rows)).group_by(frame.columns, maintain_order=True).agg(place)
+    )
+    members = np.split(
+        grouped[place].explode().to_numpy(), grouped[place].list.len().to_numpy().cumsum()[:-1]
+    )
+    return list(zip(grouped.drop(place).iter_rows(named=True), members, strict=True))
+
+
+def _texts(table: Table, number: int) -> np.ndarray:
+    """A column as labels. As written where that is known, so that 007 and 1.10 stay as they are."""
+    column = table.columns[number - 1]
+    if column.written is not None or column.is_text:
+        return column.values if column.written is None else column.written
+    levels, index = np.unique(column.values, return_inverse=True)
+    texts = [str(level).removesuffix(".0") for level in levels.tolist()]
+    return np.where(is_missing(levels), "", texts)[index]
