@@ -44,8 +44,8 @@ def spectrum(seed, counts=(1, 8), shape="gaussian", noise="white", points=None, 
     for height, center, sigma, fraction in zip(heights, centers, sigmas, fractions, strict=True):
         y += height * profile(shape, (x - center) / (sigma * FWHM_PER_SIGMA), fraction)
     level = rng.uniform(0.001, 0.01) * np.abs(heights).max()
-    x_unit, y_unit = 10 ** rng.uniform(-9, 9, 2) if units else (1.0, 1.0)
-    x_shift, y_shift = rng.uniform(-1, 1, 2) * (3000, 50) if units else (0.0, 0.0)
+    x_unit, y_unit = 10 ** (rng.uniform(-9, 9, 2) * units)
+    x_shift, y_shift = rng.uniform(-1, 1, 2) * (3000, 50) * units
     if noise == "counts":
         y_unit, y_shift = heights.max() / level**2, 0.0
         y = rng.poisson(y * y_unit) / y_unit

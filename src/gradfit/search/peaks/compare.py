@@ -9,7 +9,7 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Terms, text_of
-from gradfit.search.peaks import whole
+from gradfit.search.peaks import moves, whole
 from gradfit.search.peaks.noise import Judge, peak_price
 from gradfit.search.peaks.refine import Outcome, Refiner
 from gradfit.search.peaks.sites import Site
@@ -43,9 +43,7 @@ class Candidate(NamedTuple):
         stretched |= np.isin(peaks[:, CENTER], spectrum.x[[0, -1]])
         count = len(peaks) + 2 * stretched.sum() + 2 * spectrum.faults(self.scene)
         # Under a few peaks, a spline could as easily swallow a broad one.
-        supple = len(peaks) <= whole.MOST_AT_ONCE and any(
-            term.kind == "spline" for term in spectrum.background
-        )
+        supple = len(peaks) <= whole.FEW and spectrum.is_supple
         return (
             peak_price(len(spectrum.points)) * count
             + (each if exact else 2) * peaks[:, EXTRA:].size
@@ -57,9 +55,16 @@ class Contest:
     """Candidates for one set of points."""
 
     def __init__(
-        self, points: Points, known: Constraints, variable: str, count: int | None, seed: int
+        self,
+        points: Points,
+        known: Constraints,
+        variable: str,
+        count: int | None,
+        seed: int,
+        sign_is_clear: bool,
     ) -> None:
         self.points, self.known, self.variable, self.count = points, known, variable, count
+        self.sign_is_clear = sign_is_clear
         self.rng = np.random.default_rng(seed)
         self.candidates: list[Candidate] = []
 
@@ -106,12 +111,12 @@ class Contest:
             base = whole.baseline(spectrum, source.sign, self.points.y - drawn)
             left = self.points.weigh(whole.bare(spectrum, base).residuals - drawn)
             if (
-                len(scene) > whole.MOST_AT_ONCE
+                len(scene) > whole.FEW
                 and not left @ left < 3 * scene.cost + Judge.of(spectrum).floor * left.size
             ):
                 return
         sets = scene.peaks[None] if shape == source.spectrum.shape else spectrum.converted(scene.peaks)
-        if len(scene) > whole.MOST_AT_ONCE + 3:
+        if len(scene) > whole.FEW + 3:
             scene = refit_long(spectrum, sets[0], base)
         else:
             scene = spectrum.fit(sets, base, GLANCE._replace(evaluations=40, tolerance=1e-5))[0]
@@ -147,11 +152,9 @@ class Contest:
     ) -> Candidate:
         """`sites` has the clear bumps for each sign to try. The first background is the one to begin with."""
         spectrum = self.spectrum(shapes[0], backgrounds[0])
-        starts = {sign: whole.first_scene(spectrum, sign, found) for sign, found in sites.items()}
-        if any(len(scene) for scene in starts.values()):
-            return self._run_long(spectrum, shapes, backgrounds, starts)
-        for sign, scene in starts.items():
-            self.finish(spectrum, scene, sign)
+        if len(next(iter(sites.values()))) > whole.FEW:
+            return self._run_long(spectrum, shapes, backgrounds, sites)
+        self._try_signs(spectrum, sites)
         first = self.best()
         for shape in (shape for shape in shapes[1:] if shape in SEARCHED_AFRESH):
             if len(first.scene) > 1 and not Judge.of(spectrum).is_perfect(first.scene):
@@ -160,28 +163,48 @@ class Contest:
         self.improve(shapes, backgrounds, 3)
         return self.best()
 
+    def _try_signs(self, spectrum: Spectrum, sites: dict[int, list[Site]]) -> None:
+        for sign, found in sites.items():
+            self.finish(spectrum, whole.first_scene(spectrum, sign, found), sign)
+            scene, exact, _ = self.candidates[-1].outcome
+            # The gaps between dips, taken for peaks, never fit this well with no peak to spare.
+            if exact and 2 < len(scene) <= len(found) + 1 and not moves.nested(scene.peaks):
+                return
+            if self.sign_is_clear and 0 < len(scene) <= 1.5 * len(found) + 1:
+                return
+
     def _run_long(
         self,
         spectrum: Spectrum,
         shapes: Sequence[str],
         backgrounds: Sequence[Terms],
-        starts: dict[int, Scene],
+        sites: dict[int, list[Site]],
     ) -> Candidate:
-        """One refinement is dear, so the sign and the shape are chosen before it."""
-        sign, scene = min(starts.items(), key=lambda item: item[1].cost)
+        """One refinement is dear, so the shape and, for very many peaks, the sign are chosen before it."""
+        starts = (
+            (sign, whole.first_scene(spectrum, sign, found))
+            for sign, found in list(sites.items())[: 2 - self.sign_is_clear]
+        )
+        sign, scene = min(starts, key=lambda start: start[1].cost)
         if len(shapes) > 1 and len(scene):
             spectrum = spectrum.shaped(likeliest_shape(spectrum, scene.peaks, scene.residuals, shapes))
             scene = refit_long(spectrum, spectrum.converted(scene.peaks)[0], scene.base)
-        self.finish(spectrum, scene, sign)
-        few = len(self.best().scene) <= whole.MOST_CHECKED_WHOLE
-        self.improve(shapes if few else [], backgrounds, 1)
+        medium = len(scene) <= whole.MOST_AT_ONCE
+        stiff = [
+            other for other in (self.spectrum(spectrum.shape, b) for b in backgrounds) if not other.is_supple
+        ]
+        if medium and stiff:
+            self._try_signs(stiff[0], {sign: sites[sign]} | ({} if spectrum.is_supple else sites))
+        if not self.candidates or (spectrum.is_supple and not self.best().outcome.exact):
+            self.finish(spectrum, scene, sign)
+        self.improve(shapes if medium else [], backgrounds, 1)
         return self.best()
 
     def ranking(self, best: Candidate) -> list[Rival]:
         scores = self.scores()
         entries = [(c.terms, score - scores.min()) for c, score in zip(self.candidates, scores, strict=True)]
         count, judge = len(best.scene), Judge.of(best.spectrum)
-        if self.count is None and count <= 2 * whole.MOST_AT_ONCE:
+        if self.count is None and count <= 2 * whole.FEW:
             refiner, kind = Refiner(judge, best.sign), 2 if best.outcome.exact else 1
             if not judge.is_perfect(best.scene):
                 gain = best.outcome.next_gain or max(

@@ -22,10 +22,7 @@ def _table(problem: Problem, theta: np.ndarray) -> np.ndarray:
 def fenced(problem: Problem, start: np.ndarray, spectrum: Spectrum) -> Problem:
     """The problem within the search's limits, and with each peak near where it starts."""
     table, bounds = _table(problem, start), problem.bounds.copy()
-    lower, upper = spectrum.limits(np.pad(table, ((0, 0), (0, len(spectrum.roles) - EXTRA))))
-    lower[:, CENTER] = np.maximum(lower[:, CENTER], table[:, CENTER] - 2 * table[:, FWHM])
-    upper[:, CENTER] = np.minimum(upper[:, CENTER], table[:, CENTER] + 2 * table[:, FWHM])
-    upper[:, FWHM] = np.minimum(upper[:, FWHM], 4 * table[:, FWHM])
+    lower, upper = spectrum.limits(np.pad(table, ((0, 0), (0, len(spectrum.roles) - EXTRA))), near=True)
     fences = dict(spectrum.spline_fences)
     for peak, low, high in zip(problem.curve.model.peaks, lower, upper, strict=True):
         fences.update(zip(peak.names.values(), zip(low[:EXTRA], high[:EXTRA], strict=True), strict=False))

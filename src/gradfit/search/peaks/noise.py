@@ -33,16 +33,15 @@ def with_noise_weights(points: Points, residuals: np.ndarray) -> Points:
     if points.weights is not None or len(points) < 40:
         return points
     level = smoothed(points.y, 3)
-    level = level - level.min() if level.min() > 0 else np.abs(level)
-    sizes, top = np.abs(_bends(residuals)), level.max()
-    high = np.flatnonzero(level[2:-2] >= np.quantile(level[2:-2], 0.8))
-    # Where the bends grow with their lag, they are the signal's own, and say nothing of noise.
-    if not (top > 0 and sizes.any()) or robust_power(_bends(residuals, 2)[high]) > 6 * robust_power(
-        sizes[high + 1]
-    ):
+    level = (level - level.min()) / (np.ptp(level) or 1.0)
+    # Differences of a high order leave little of any peak that spans a few points.
+    rough, wider = (np.abs(_bends(_bends(_bends(residuals, lag), lag), lag)) for lag in (1, 2))
+    high = np.flatnonzero(level[6:-6] >= np.quantile(level[6:-6], 0.8))
+    # Where they grow steeply with their lag, they are the signal's own, and say nothing of noise.
+    if not rough.any() or robust_power(wider[high]) > 30 * robust_power(rough[high + 3]):
         return points
-    stride = sizes.size // 5000 + 1
-    sizes, seen = sizes[::stride], level[1:-1:stride] / top
+    stride = rough.size // 5000 + 1
+    sizes, seen = rough[::stride], level[3:-3:stride]
     floors = np.geomspace(1e-5, 1, 11)
     laws = [(0.5, floor) for floor in floors] + [(1.0, floor) for floor in floors[5:]]
 
@@ -54,9 +53,9 @@ def with_noise_weights(points: Points, residuals: np.ndarray) -> Points:
         return float(np.log(spread * usual).sum() + 2.5 * np.log1p((scaled / usual) ** 2 / 4).sum())
 
     power, floor = min(laws, key=lambda law: surprise(*law))
-    if surprise(0, 1) - surprise(power, floor) < 12 + 0.01 * sizes.size:
+    if surprise(0, 1) - surprise(power, floor) < 30 + 0.01 * sizes.size:
         return points
-    return replace(points, weights=(level / top + floor) ** -power)
+    return replace(points, weights=(level + floor) ** -power)
 
 
 def without_lone_spikes(points: Points) -> Points:
@@ -77,12 +76,17 @@ def white_variance(residuals: np.ndarray) -> float:
     return (robust_power(bends) or float(bends @ bends) / max(bends.size, 1)) / 6
 
 
-def slow_variance(residuals: np.ndarray) -> float:
+def _noise_correlation(residuals: np.ndarray, fitted: int) -> float:
+    """A fit takes up slow parts of the noise, so the residuals show less correlation than there is."""
+    return max(correlation_of(residuals), 0.0) + 2 * fitted / residuals.size
+
+
+def slow_variance(residuals: np.ndarray, fitted: int = 0) -> float:
     """The noise's variance as a wide feature feels it, taking any correlation to be AR(1)."""
     white, wider = white_variance(residuals), robust_power(_bends(residuals, 2)) / 6
     if residuals.size < 30 or wider <= white * (1.1 + 4 / math.sqrt(residuals.size)):
         return white
-    correlation = min(max(correlation_of(residuals), 0.0), MOST_CORRELATION)
+    correlation = min(_noise_correlation(residuals, fitted), MOST_CORRELATION)
     innovation = 3 * white * (1 + correlation) / (3 - correlation)
     return innovation / (1 - correlation) ** 2
 
@@ -121,7 +125,9 @@ class Judge(NamedTuple):
         residuals = self.spectrum.points.weigh(scene.residuals)
         variance = scene.cost / self.freedom(scene)
         if not self.is_plain(scene):
-            variance = min(variance * memory(min(correlation_of(residuals), 0.999)), slow_variance(residuals))
+            fitted = scene.peaks.size + scene.base.size
+            felt = variance * memory(min(_noise_correlation(residuals, fitted), 0.999))
+            variance = min(felt, slow_variance(residuals, fitted))
         return max(min(variance, self.ceiling), self.floor)
 
     def shape_errors(self, peaks: np.ndarray) -> np.ndarray:

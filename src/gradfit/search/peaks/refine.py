@@ -23,9 +23,8 @@ class Refiner(Stepper):
     def pruned(self, scene: Scene, tolerant: bool) -> Scene:
         while len(scene):
             steps, faults = self.poorer(scene), self.spectrum.faults(scene)
-            sound = [step for step in steps if self.spectrum.faults(step.scene) <= faults]
-            idle = [step for step in sound if step.gain(tolerant) < self.judge.penalty]
-            mended = [step for step in sound if self.spectrum.faults(step.scene) < faults]
+            idle = [step for step in steps if step.gain(tolerant) < self.judge.penalty]
+            mended = [step for step in steps if self.spectrum.faults(step.scene) < faults]
             if not (idle or mended):
                 break
             scene = (idle or mended)[0].scene
@@ -41,7 +40,7 @@ class Refiner(Stepper):
         def is_new(other: Scene) -> bool:
             """Adding and dropping can go round in circles."""
             size = len(seen)
-            seen.add((len(other), f"{other.cost:.2g}"))
+            seen.add((len(other), f"{other.cost:.3g}"))
             return size < len(seen) < 10 + 2 * len(other)
 
         while not self.judge.is_perfect(scene):
@@ -56,52 +55,52 @@ class Refiner(Stepper):
             steps = self.richer(scene, True)
             better = worthwhile(steps)[0].scene if worthwhile(steps) else self.swapped(scene, steps)
             if better is scene or not is_new(better):
-                return better if len(better) == len(scene) else scene, steps
+                return scene, steps
             scene = better
         return self.pruned(scene, False), []
 
-    def _beyond(self, step: Step, most: int, most_nested: int) -> tuple[Step, bool]:
-        """Go on adding peaks, past a poor step or two. Returns the last good step, and whether that was
-        the end of what there is to find."""
-        scene, patience = step.scene, 2
+    def _greedy(self, scene: Scene) -> tuple[Step, bool]:
+        """Add peaks as if their shape were exact, past a poor step or two. Returns the last good step, and
+        whether nothing more was to be found. It gives up where the new peaks only pad out the old."""
+        step, patience, weak = Step(scene, 0.0, 0.0), 2, 0
         while not self.judge.is_perfect(scene):
-            if len(scene) >= most or moves.nested(scene.peaks) > most_nested:
+            padded = weak > 2 and (moves.nested(scene.peaks) > 2 or 2 * weak > len(scene) + 2)
+            if padded or len(scene) >= self.most:
                 return step, self.judge.is_plain(step.scene) or scene is not step.scene
-            further = self.best_richer(scene)
+            plain = self.judge.is_plain(scene)
+            further = self.richer(scene, False) if plain else self.best_richer(scene)
             if further and further[0].exact > self.judge.penalty:
                 step = further[0]
-            elif not further or self.judge.is_plain(scene) or (patience := patience - 1) < 0:
+            elif not further or plain or not len(scene) or (patience := patience - 1) < 0:
                 break
-            scene = further[0].scene
+            scene, weak = further[0].scene, weak + (further[0].tolerant < self.judge.penalty)
         return step, True
 
     def refined(self, scene: Scene, hopeful: bool = True) -> Outcome:
-        """The peaks that an imperfect shape cannot explain and, where the shape proves exact, the weak ones.
+        """Every peak that shows above the noise if the shape proves exact; otherwise only those that an
+        imperfect shape cannot explain.
 
-        It proves exact if a few more peaks, none of which merely pads out another, leave only noise.
-        Unless `hopeful`, that is not tried.
+        It proves exact if peaks that do not merely pad each other out leave only noise. Unless `hopeful`,
+        that is not tried.
         """
         judge = self.judge
-        firm, steps = self.grown(scene, True, self.most)
-        if not steps or (steps[0].exact <= judge.penalty and (judge.is_plain(firm) or not len(firm))):
-            return Outcome(firm, True, steps[0].exact if steps else 0.0)
-        if not hopeful:
-            return Outcome(firm, False, steps[0].tolerant)
-        most, nested = min(self.most, 2 * len(firm) + 2), moves.nested(firm.peaks)
-        (full, _, last), finished = self._beyond(steps[0], most, nested + 2)
+        (full, _, last), finished = self._greedy(scene) if hopeful else (Step(scene, 0.0, 0.0), False)
         if finished:
-            ended, further = self.grown(full, False, most)
-            left = further[0].exact if further else 0.0
-            sudden = judge.is_perfect(ended) or (last > 10 * judge.penalty and judge.is_plain(ended))
-            padding = (
-                moves.nested(ended.peaks) - nested - (len(ended) == len(firm) + 1 and judge.is_plain(ended))
-            )
-            if left <= judge.penalty and (sudden or padding <= 0):
-                return Outcome(ended, True, left)
-        # The rich scene has shown how small the noise is, so some of its peaks may stand after all.
-        kept = replace(self, judge=judge._replace(ceiling=judge.variance(full))).pruned(full, True)
-        if len(kept) >= len(firm) and kept.cost < firm.cost:
-            return Outcome(kept, False)
+            full, further = self.grown(full, False, self.most)
+            exact = Outcome(full, True, further[0].exact if further else 0.0)
+            finished = exact.next_gain <= judge.penalty if further else judge.is_plain(full)
+            sudden = last > 10 * judge.penalty or not moves.nested(full.peaks)
+            if finished and (not len(full) or judge.is_perfect(full) or (sudden and judge.is_plain(full))):
+                return exact
+        # The rich scene has shown how small the noise is.
+        informed = replace(self, judge=judge._replace(ceiling=judge.variance(full))) if hopeful else self
+        firm, steps = informed.grown(informed.pruned(full, True), True, self.most)
+        if finished and len(full) <= 2 * len(firm) + 2:
+            spare = len(full) == len(firm) + 1 and judge.is_plain(full)
+            if moves.nested(full.peaks) <= moves.nested(firm.peaks) + spare:
+                return exact
+        if not steps or (steps[0].exact <= judge.penalty and judge.is_plain(firm)):
+            return Outcome(firm, judge.is_plain(firm), steps[0].exact if steps else 0.0)
         return Outcome(firm, False, steps[0].tolerant)
 
     def counted(self, scene: Scene, count: int, rng: np.random.Generator) -> Scene:

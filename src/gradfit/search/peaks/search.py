@@ -59,7 +59,7 @@ def _backgrounds(terms: Terms, points: Points, sites: list[Site]) -> list[Terms]
     splines = [
         (Term("spline", n),) for n in dict.fromkeys((knots, knots // 2, 6)) if 6 <= n <= len(points) / 8
     ]
-    return splines[:1] + plain if len(sites) > whole.MOST_AT_ONCE else plain + splines
+    return splines[:1] + plain if len(sites) > whole.FEW else plain + splines
 
 
 def _general(known: Constraints, terms: Terms, variable: str) -> Constraints:
@@ -90,14 +90,15 @@ def _contest(
     if np.ptp(points.x[0]) == 0:
         raise InputError("Every point has the same x, so no peak can be placed. Check the choice of columns.")
     low, high = known.bounds.get("height", (-np.inf, np.inf))
-    signs = [1] if low >= 0 else [-1] if high <= 0 else whole.likely_signs(points)
+    sign, clear = whole.likely_sign(points)
+    signs = [1] if low >= 0 else [-1] if high <= 0 else [sign, -sign]
     if len(terms) == 1 and terms[0].kind != "peaks" and low < 0 < high:
         signs = [1 if points.y.max() >= -points.y.min() else -1]
     points = without_lone_spikes(points)
     if count is None:
         points = with_noise_weights(points, points.y)
     points = whole.binned(points, signs[0])
-    contest = Contest(points, _general(known, terms, variable), variable, count, seed)
+    contest = Contest(points, _general(known, terms, variable), variable, count, seed, clear)
     sites = {sign: clear_sites(points, points.y, sign) for sign in signs}
     return contest, contest.run(shapes, _backgrounds(terms, points, sites[signs[0]]), sites)
 
@@ -187,11 +188,7 @@ def fit_peaks(
         start = _start(replace(problem, points=easier, loss=SQUARES), resolved, best, seed, False)
         assert start is not None
         solution = solve(fenced(problem, start, best.spectrum), start)
-        if (
-            best.outcome.exact
-            and len(model.peaks) <= whole.MOST_CHECKED_WHOLE
-            and at_fence(solution, problem)
-        ):
+        if best.outcome.exact and len(model.peaks) <= whole.MOST_AT_ONCE and at_fence(solution, problem):
             free = solve(problem, solution.theta)
             solution = free if is_sound(free, best.spectrum, may_leave=False) else solution
         return Found(in_order(unfenced(solution, problem), resolved.start), (), ranking)

@@ -10,6 +10,7 @@ from gradfit.data.points import Points
 from gradfit.search.peaks.noise import robust_power, slow_variance, white_variance
 
 MOST_CANDIDATES = 5000
+RIPPLE = 0.08
 
 
 class Site(NamedTuple):
@@ -93,6 +94,9 @@ def clear_sites(
     within = np.abs(place - place[:, None]) <= np.maximum(size, size[:, None])
     alike = (size < 2.4 * size[:, None]) & (size[:, None] < 2.4 * size)
     best = ~np.tril(within & alike, -1).any(axis=1)
-    # A wide bump with narrow ones in it may be no more than their sum.
-    best &= ~(within & best & (size < size[:, None])).any(axis=1)
+    # A wide bump may be no more than the sum of the narrow ones in it, unless those are mere ripples on it.
+    inside = within & best & best[:, None] & (size < size[:, None])
+    height = np.abs(level[crests])
+    hollow = (inside & (height > RIPPLE * height[:, None])).any(axis=1)
+    best &= ~hollow & ~inside[~hollow].any(axis=0)
     return [_site(points.x[0], box, level[box]) for box in crests[best].tolist()]

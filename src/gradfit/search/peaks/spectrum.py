@@ -69,6 +69,10 @@ class Spectrum:
         return self.points.x[0]
 
     @property
+    def is_supple(self) -> bool:
+        return any(term.kind == "spline" for term in self.background)
+
+    @property
     def roles(self) -> tuple[str, ...]:
         return SHAPES[self.shape].parameters
 
@@ -115,14 +119,21 @@ class Spectrum:
         margin, knots = 0.1 * (upper - lower), self.background[0].number or 0
         return {f"s{k}": (low - margin, high + margin) for k in range(1, knots - 1)}
 
-    def limits(self, peaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For peaks along the last two axes. Each keeps its sign and stays a peak within the data."""
+    def limits(self, peaks: np.ndarray, near: bool) -> tuple[np.ndarray, np.ndarray]:
+        """For peaks along the last two axes. Each keeps its sign and stays a peak within the data.
+
+        With `near`, it also stays like itself: the first steps from a rough start can fling a peak away.
+        """
         lower, upper = np.empty_like(peaks), np.empty_like(peaks)
         rising = peaks[..., HEIGHT] >= 0
         lower[..., HEIGHT], upper[..., HEIGHT] = np.where(rising, 0, -np.inf), np.where(rising, np.inf, 0)
         lower[..., CENTER], upper[..., CENTER] = self.x[0], self.x[-1]
         lower[..., FWHM] = NARROWEST * np.interp(peaks[..., CENTER], self.x, self.spacing)
         upper[..., FWHM] = np.maximum(self.widest, lower[..., FWHM])
+        if near:
+            center, fwhm = peaks[..., CENTER], peaks[..., FWHM]
+            for column, ends in ((CENTER, [center - fwhm, center + fwhm]), (FWHM, [fwhm / 3, fwhm * 4])):
+                lower[..., column], upper[..., column] = np.clip(ends, lower[..., column], upper[..., column])
         if extra := SHAPES[self.shape].extra:
             lower[..., EXTRA], upper[..., EXTRA] = extra.searched or (extra.low, extra.high)
         for column, role in enumerate(self.roles):
@@ -140,7 +151,8 @@ class Spectrum:
             return [Scene(peaks[0], base, self.points.y, self.points.power, np.empty(0))]
         plan = self._plan(count)
         table = np.empty((3, sets, count * width + base.size))
-        table[:, :, : count * width] = np.reshape([peaks, *self.limits(peaks)], (3, sets, -1))
+        limits = self.limits(peaks, near=settings.evaluations <= 10)
+        table[:, :, : count * width] = np.reshape([peaks, *limits], (3, sets, -1))
         if self.background:
             table[0, :, count * width :], table[1:, :, count * width :] = (
                 base,

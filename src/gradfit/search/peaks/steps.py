@@ -64,9 +64,14 @@ class Stepper:
             if distance.min(initial=np.inf) < 1.2:
                 sets += moves.split(spectrum, peaks, int(np.argmin(distance)), moves.SPLITS[:1])
             found = self._settled(scene, sets, 1)
-        faults = spectrum.faults(scene)
-        steps = [Step(new, *self.judge.gains(scene, new)) for new in found if spectrum.faults(new) <= faults]
-        return sorted(steps, key=lambda step: -step.exact)
+        steps = [Step(new, *self.judge.gains(scene, new)) for new in found]
+        return sorted((step for step in steps if self._is_sound(scene, step)), key=lambda step: -step.exact)
+
+    def _is_sound(self, scene: Scene, step: Step) -> bool:
+        """A new peak, which is the last, may well make an old one collapse. Pruning then removes that."""
+        faulty = self.spectrum.faulty(step.scene.peaks)
+        decisive = not faulty[-1] and step.exact > 4 * self.judge.penalty
+        return decisive or faulty.sum() <= self.spectrum.faults(scene)
 
     def best_richer(self, scene: Scene) -> list[Step]:
         """Thorough only where the quick look gains little."""

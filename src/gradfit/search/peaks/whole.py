@@ -7,7 +7,7 @@ import numpy as np
 
 from gradfit.data.points import Points
 from gradfit.search.features import smoothed
-from gradfit.search.peaks.noise import Judge, white_variance
+from gradfit.search.peaks.noise import Judge, robust_power
 from gradfit.search.peaks.refine import Outcome, Refiner
 from gradfit.search.peaks.sites import Site, clear_sites
 from gradfit.search.peaks.spectrum import FWHM, HEIGHT, SETTLE, Scene, Spectrum
@@ -15,37 +15,40 @@ from gradfit.search.peaks.windows import refit_long, swept, with_sites
 from gradfit.search.trials import find_start
 from gradfit.solvers.minimise import minimise_each
 
-MOST_AT_ONCE = 9  # With more bumps than this, a spectrum is long.
-MOST_CHECKED_WHOLE = 26
-POINTS_PER_PEAK = 8
+FEW = 9
+MOST_AT_ONCE = 26  # More peaks than this are worked through in windows.
+POINTS_PER_PEAK = 16
 
 
-def likely_signs(points: Points) -> list[int]:
-    """Peaks or dips, the likelier first. Both, unless the data's skew and its ends agree."""
+def likely_sign(points: Points) -> tuple[int, bool]:
+    """1 for peaks or -1 for dips, and whether the data's skew and its ends agree on it."""
     x, y = points.x[0], points.y
     edge = max(1, y.size // 30)
     chord = np.interp(x, x[[0, -1]], [np.median(y[:edge]), np.median(y[-edge:])])
     detail = smoothed(y, y.size // 200) - smoothed(y, max(2, y.size // 8))
     skew, above = float((detail * detail * detail).sum()), float((y - chord).sum())
-    sign = 1 if skew >= 0 else -1
-    clear = skew * above > 0 and abs(above) > 0.5 * np.abs(y - chord).sum()
-    return [sign] if clear else [sign, -sign]
+    return 1 if skew >= 0 else -1, skew * above > 0 and abs(above) > 0.5 * np.abs(y - chord).sum()
 
 
 def binned(points: Points, sign: int) -> Points:
-    """Means of neighbouring points, where even the narrowest peak would still span many of them."""
+    """Fewer points, where even the narrowest peak would still span many of them."""
     if len(points) < 600:
         return points
-    sites = clear_sites(points, points.y, sign)
-    size = int(min(min((site.rows for site in sites), default=math.inf) / POINTS_PER_PEAK, len(points) / 300))
-    if size < 2:
-        return points
-    if white_variance(points.weigh(points.y)) < 1e-8 * points.power / len(points):
-        return points.take(slice(None, None, size))  # Averaging bends the shape more than such noise does.
+    narrowest = min((site.rows for site in clear_sites(points, points.y, sign)), default=math.inf)
+    # Averaging bends a shape a little, which matters where there is next to no noise to average away.
+    noiseless = robust_power(np.diff(points.y, 6)) / math.comb(12, 6) < (2e-4 * np.ptp(points.y)) ** 2
+    size = int(min(narrowest / (POINTS_PER_PEAK / 2 if noiseless else POINTS_PER_PEAK), len(points) / 300))
+    if size < 2 or noiseless:
+        return points.take(slice(None, None, size)) if size > 1 else points
     starts = np.arange(0, len(points) - size + 1, size)
     masses = np.ones(len(points)) if points.weights is None else points.weights**2
     total, x, y = (np.add.reduceat(masses * values, starts) for values in (1.0, points.x[0], points.y))
-    return Points((x / total)[None], y / total, None if points.weights is None else np.sqrt(total))
+    x, y = x / total, y / total
+    if (np.diff(x) > 0).all():  # A mean lies off the curve by half the curvature times the variance of its x.
+        offsets = points.x[0] - x[np.minimum(np.arange(len(points)) // size, x.size - 1)]
+        spread = np.add.reduceat(masses * offsets**2, starts) / total
+        y[1:-1] -= spread[1:-1] * np.diff(np.diff(y) / np.diff(x)) / (x[2:] - x[:-2])
+    return Points(x[None], y, None if points.weights is None else np.sqrt(total))
 
 
 def baseline(spectrum: Spectrum, sign: int, target: np.ndarray | None = None) -> np.ndarray:
@@ -73,44 +76,35 @@ def bare(spectrum: Spectrum, base: np.ndarray) -> Scene:
 
 
 def first_scene(spectrum: Spectrum, sign: int, sites: list[Site]) -> Scene:
-    """A long spectrum starts with a peak at every clear bump; a short one with none."""
+    """With many clear bumps, a peak starts at each. Few are better found one by one."""
     scene = bare(spectrum, baseline(spectrum, sign))
-    if len(sites) <= MOST_AT_ONCE:
+    if len(sites) <= FEW:
         return spectrum.refit(scene.peaks, scene.base)
     return refit_long(spectrum, with_sites(spectrum, scene, sites), scene.base)
 
 
 def refined(spectrum: Spectrum, scene: Scene, sign: int) -> Outcome:
-    refiner = Refiner(Judge.of(spectrum), sign, most=2 * MOST_AT_ONCE)
-    if len(scene) <= MOST_AT_ONCE:
-        outcome = refiner.refined(scene)
-        if len(outcome.scene) < refiner.most:
+    if len(scene) <= (FEW if spectrum.is_supple else MOST_AT_ONCE):
+        outcome = Refiner(Judge.of(spectrum), sign, most=MOST_AT_ONCE + 6).refined(scene)
+        if len(outcome.scene) <= MOST_AT_ONCE:
             return outcome
         scene = outcome.scene
-    outcome = swept(spectrum, scene, sign)
-    if len(outcome.scene) > MOST_CHECKED_WHOLE or not outcome.exact:
-        return outcome
-    # The windows' edges are the weak places, and this few peaks can be checked all at once.
-    scene, further = refiner.grown(
-        spectrum.refit(outcome.scene.peaks, outcome.scene.base), False, len(outcome.scene) + 2
-    )
-    left = further[0].exact if further else 0.0
-    return Outcome(scene, True, left) if left <= refiner.judge.penalty else outcome
+    return swept(spectrum, scene, sign)
 
 
 def counted(spectrum: Spectrum, scene: Scene, sign: int, count: int, rng: np.random.Generator) -> Scene:
     """The best scene with exactly this many peaks."""
     refiner = Refiner(Judge.of(spectrum), sign)
-    if count <= MOST_AT_ONCE + 3:
+    if count <= FEW + 3:
         if len(scene) > count:
             tallest = np.argsort(-np.abs(scene.peaks[:, HEIGHT]) * np.sqrt(scene.peaks[:, FWHM]))
             scene = spectrum.refit(scene.peaks[tallest[:count]], scene.base)
         return refiner.counted(scene, count, rng)
     scene = refined(spectrum, scene, sign).scene
-    while len(scene) > count:
+    while len(scene) > max(count, MOST_AT_ONCE):
         with np.errstate(all="ignore"):
             surest = np.argsort(-np.nan_to_num(scene.peaks[:, HEIGHT] ** 2 / scene.height_variances))
         scene = refit_long(spectrum, scene.peaks[surest[: (len(scene) + count) // 2]], scene.base)
     while len(scene) < count:
         scene = refiner.forced(scene)
-    return scene
+    return refiner.counted(scene, count, rng) if count <= MOST_AT_ONCE else scene

@@ -24,13 +24,19 @@ def refit_long(spectrum: Spectrum, peaks: np.ndarray, base: np.ndarray) -> Scene
     """In order from left to right, the normal equations are a narrow band."""
     peaks = peaks[peaks[:, HEIGHT] != 0]
     return spectrum.refit(
-        peaks[np.argsort(peaks[:, CENTER])], base, GLANCE._replace(evaluations=10, tolerance=1e-4)
+        peaks[np.argsort(peaks[:, CENTER])],
+        base,
+        GLANCE._replace(evaluations=10, tolerance=1e-4, damping=0.03),
     )
 
 
 def with_sites(spectrum: Spectrum, scene: Scene, sites: Sequence[Site]) -> np.ndarray:
     room = min(MOST_PEAKS, (len(spectrum.points) - scene.base.size) // (len(spectrum.roles) + 1)) - len(scene)
-    new = [spectrum.new_peaks(*site[:3])[0] for site in sites if site.fwhm < spectrum.widest]
+    new = []
+    for height, center, fwhm, _ in (site for site in sites if site.fwhm < spectrum.widest):
+        # Among close neighbours, a peak is taller than it stands above its flanks.
+        above_base = 0.7 * np.interp(center, spectrum.x, scene.residuals)
+        new.append(spectrum.new_peaks(height * max(1, above_base / height), center, fwhm)[0])
     return np.vstack([scene.peaks, *new[: max(room, 0)]])
 
 
@@ -90,7 +96,7 @@ class Window(NamedTuple):
 
 def swept(spectrum: Spectrum, scene: Scene, sign: int) -> Outcome:
     judge, unsettled = Judge.of(spectrum), scene.peaks[:, CENTER]
-    supple = any(term.kind == "spline" for term in spectrum.background)
+    supple = spectrum.is_supple
     verdicts: list[bool] = []
 
     def genuine(peaks: np.ndarray) -> np.ndarray:
