@@ -26,7 +26,9 @@ def noisy_peaks(seed):
     y = y + rng.normal(0, 10 ** rng.uniform(-2.5, -1.3), n)
     across, up, origin = 10 ** rng.uniform(-12, 12), 10 ** rng.uniform(-12, 12), rng.choice([0, 1000])
     model, truth = f"{shape}({count})", {}
-    for k, values in enumerate(zip(heights * up, (centers + origin) * across, widths * across, strict=True), 1):
+    for k, values in enumerate(
+        zip(heights * up, (centers + origin) * across, widths * across, strict=True), 1
+    ):
         truth |= dict(zip((f"height{k}", f"center{k}", f"fwhm{k}"), values, strict=True))
     if seed % 3 == 0:
         model, y = f"{model} + line", y + rng.uniform(0, 2) + rng.uniform(-0.5, 0.5) * x / x.max()
@@ -51,8 +53,10 @@ def traps(seeds):
         if case["name"].startswith("sgd_"):
             x, y = np.loadtxt(DATA / "traps" / f"{case['name']}.csv", delimiter=",", skiprows=1).T
             for solver in SOLVERS:
-                worst = max(gradfit.fit(x, y, case["formula"], solver=solver, seed=seed).rss for seed in seeds)
-                print(f"{case['name']}, {solver}: at worst {worst / case['best_rss'] - 1:.1e} above the best rss")
+                worst = max(
+                    gradfit.fit(x, y, case["formula"], solver=solver, seed=seed).rss for seed in seeds
+                )
+                print(f"{case['name']}, {solver}: at worst {worst / case['best_rss'] - 1:.1e} above the best")
 
 
 def peaks(seeds):
@@ -62,7 +66,7 @@ def peaks(seeds):
         fits = {seed: gradfit.fit(*case[:3], solver=solver, seed=seed) for seed, case in cases.items()}
         missed = [seed for seed, fit in fits.items() if not fit.rss <= 1.01 * cases[seed][3]]
         print(
-            f"noisy peaks, {solver}: within 1 % of the best rss for {len(fits) - len(missed)} of {len(fits)}, "
+            f"noisy peaks, {solver}: within 1 % of the best for {len(fits) - len(missed)} of {len(fits)}, "
             f"{sum(fit.converged for fit in fits.values())} converged, "
             f"{(time.process_time() - began) / len(fits):.2f} s each; missed seeds: {missed}"
         )

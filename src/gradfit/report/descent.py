@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -133,7 +133,12 @@ class _Stage:
         self.problem = fit.solution.problem.on(points.take(rows[np.argsort(x[rows])]))
         shown = self.problem.points
         self.grid = np.union1d(shown.x[0], np.linspace(*points.extent, EVEN_SAMPLES))
-        dots = {"linestyle": "", "marker": "o", "markersize": style.marker_size(rows.size), "mew": 0}
+        dots: dict[str, Any] = {
+            "linestyle": "",
+            "marker": "o",
+            "markersize": style.marker_size(rows.size),
+            "mew": 0,
+        }
         tidy(axes)
         axes.set(xscale="log" if across.log else "linear", xlim=across.limits, ylim=up.limits)
         axes.xaxis.label.set(**literal(across.label))

@@ -46,7 +46,7 @@ def above_background(y: np.ndarray) -> Iterator[np.ndarray]:
     level = smoothed(y, y.size // 100)
     yield y - np.quantile(level, 0.2)
     for share in (2, 6):
-        yield y - smoothed(grey_opening(level, y.size // share + 1, mode="nearest"), y.size // 50)
+        yield y - smoothed(grey_opening(level, (y.size // share + 1,), mode="nearest"), y.size // 50)
 
 
 def bump_at(x: np.ndarray, y: np.ndarray, apex: int) -> Bump:

@@ -114,7 +114,7 @@ class _Race:
         return sum(run.epochs for run in self.runs)
 
     def enter(self, start: np.ndarray, lenient: bool = False) -> bool:
-        """One more run. Returns whether the best so far is a minimum that explains the data."""
+        """One more run. Returns whether the best so far is at or near a minimum that explains the data."""
         run = Run(self.problem, start, self.descent, self.seed + len(self.runs), self.update)
         entrant = Automatic(run, run.limit - (self.spent if self.descent.epochs else 0))
         self.runs.append(run)
@@ -127,7 +127,8 @@ class _Race:
         self.agreeing = self.agreeing + 1 if same else 1 if cost < rival else self.agreeing
         if run.on_target or (solution.converged > self.best.converged if same else cost < rival):
             self.best, self.leader = solution, entrant
-        return (same or cost < rival) and promising and solution.converged
+        nearly = solution.converged or run.survey.excess < SAME_COST * run.survey.cost
+        return (same or cost < rival) and promising and nearly
 
     @property
     def is_over(self) -> bool:
@@ -155,10 +156,16 @@ def _best_of_runs(
         rough = rough or RoughStarts(problem, seed)
         if (start := rough.next({}, race.best.theta if math.isfinite(race.best.cost) else None)) is None:
             break
-        settled = race.enter(start) or (settled and race.best.converged)
+        settled = race.enter(start) or settled
     best, notes = race.finish(), []
     if given and race.leader.run is not race.runs[0]:
         notes.append("The given start led to a poor fit, so descent began again from rough starts.")
+    if (
+        best.converged
+        and (survey := race.leader.run.survey).excess > 0.01 * survey.cost
+        and survey.is_negligible(survey.cost)
+    ):
+        notes.append("The data has no noise, so the errors show only how near descent came.")
     if len(race.runs) > 1:
         notes.append(f"Descent ran from {len(race.runs)} starts. The history is that of the best run.")
     return replace(best, problem=best.problem.on(points)), tuple(notes)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from gradfit.models.losses import SQUARES
 from gradfit.solvers.descent import loop
 from gradfit.solvers.descent.rules import ADAM, ADAM_EPSILON, ADAM_MEMORY, NESTEROV
 from gradfit.solvers.descent.run import Run
@@ -76,7 +77,7 @@ def _goes_on(run: Run, limit: int, aim: float) -> bool:
         return False
     survey, target = run.survey, run.descent.target
     in_reach = target is not None and survey.cost - survey.excess < target * len(run.problem.points)
-    return not run.epochs or not survey.is_within(aim) or (in_reach and run.epochs < limit // 4)
+    return not run.epochs or not survey.is_within(aim, exact=0.0) or (in_reach and run.epochs < limit // 4)
 
 
 def _accelerate(run: Run, limit: int) -> Iterator[bool]:
@@ -90,9 +91,19 @@ def _accelerate(run: Run, limit: int) -> Iterator[bool]:
         set_step(run, scaling, 0.5 / scaling.steepest / (1 - run.momentum))
         run.advance(min(limit - run.epochs, 4 + run.epochs // 6))
         after = run.look()
-        if after.is_within(ARRIVED) and after.excess >= before.excess:
+        if after.is_within(ARRIVED) and after.excess >= 0.9 * before.excess:
             break
         yield True
+
+
+def _only_jitters(run: Run, scaling: Scaling, reach: float, epochs: int) -> bool:
+    """Whether every direction has had time to settle, and the steps' own noise explains what is left.
+
+    Steps that sum to `reach` in an epoch keep each parameter about `reach`/2 from the minimum, in χ².
+    """
+    survey = run.survey
+    settled = reach * epochs * scaling.flattest > 1 and survey.excess < 0.1 * survey.cost
+    return settled and survey.is_within(survey.theta.size * min(reach, reach**3 / 6))
 
 
 def _anneal(run: Run, limit: int) -> Iterator[bool]:
@@ -102,9 +113,11 @@ def _anneal(run: Run, limit: int) -> Iterator[bool]:
     """
     level, scaling, steps = level_of(run.problem, run.theta), None, run.steps_per_epoch
     length, rate, lowest = max(2, math.ceil(3 / (1 - run.momentum) / steps)), math.inf, math.inf
+    even = run.problem.curve.layout.is_linear and run.problem.loss is SQUARES  # One curvature everywhere.
     while _goes_on(run, limit, NOISY_AIM):
-        scaling = Scaling.of(run.survey.factor, len(run.problem.points), level, scaling)
-        stable = stable_rate(run, scaling)
+        if scaling is None or not even:
+            scaling = Scaling.of(run.survey.factor, len(run.problem.points), level, scaling)
+            stable = stable_rate(run, scaling)
         # Before the epochs run out, there must be time to halve the rate down to where the noise is small.
         halvings = min((limit - run.epochs - 1) / length, 60)
         ample = AMPLE * min(1 / scaling.flattest, 2**halvings) / steps
@@ -112,7 +125,8 @@ def _anneal(run: Run, limit: int) -> Iterator[bool]:
         set_step(run, scaling, min(rate, stable))
         run.advance(min(limit - run.epochs, length))
         excess = run.look().excess
-        if excess > 0.5 * lowest and run.descent.schedule is None:
+        spent = excess > 0.5 * lowest or _only_jitters(run, scaling, min(rate, stable) * steps, length)
+        if spent and run.descent.schedule is None:
             rate = min(rate, stable) / 2
         lowest = min(lowest, excess)
         if rate * steps * length * scaling.steepest < FROZEN:

@@ -75,14 +75,16 @@ def add_gradient(memory: Any, active: Any, n_columns: int, residuals: Any, count
 
 @inline
 def tabulate_slopes(memory: Any, active: Any, n_columns: int, count: int, p: int, table: Any) -> None:
-    """The block's Jacobian with one register for each parameter, and zeros up to a whole GROUP."""
-    for k in range(2 if p <= 2 else p + -p % GROUP):
-        fill(pointer(table, k * REGISTER), 0.0, count)
-    for k in range(0, COLUMN * n_columns, COLUMN):
-        column, scale = pointer(memory, active[k]), memory[active[k + 1]]
-        row = pointer(table, active[k + 2] * REGISTER)
-        for i in range(count):
-            row[i] += scale * column[i]
+    """The block's Jacobian with one register for each parameter. Those beyond them stay zero."""
+    for k in range(p):
+        row, written = pointer(table, k * REGISTER), False
+        for j in range(0, COLUMN * n_columns, COLUMN):
+            if active[j + 2] == k:  # Parameters that pieces share have several columns.
+                column, scale = pointer(memory, active[j]), memory[active[j + 1]]
+                for i in range(count):
+                    row[i] = (row[i] if written else 0.0) + scale * column[i]
+                written = True
+        fill(row, 0.0, 0 if written else count)
 
 
 @inline

@@ -155,6 +155,7 @@ def run_epochs(
     memory = prepare(program, scratch, (variables + 2 + p + GROUP) * REGISTER)
     theta, origin = _vector(state, THETA, p), _vector(state, ORIGIN, p)
     gradient, batch = _vector(state, GRADIENT, p), int(state[BATCH])
+    fill(pointer(table, p * REGISTER), 0.0, GROUP * REGISTER)
     status, moved = RUNNING, True
     while status == RUNNING and state[EPOCH] < factors.size and budget > 0:
         if moved:

@@ -21,7 +21,7 @@ from gradfit.solvers.solution import Solution
 
 # Work is counted in instructions on one point, which take a fraction of a nanosecond each.
 WORK_PER_CALL, WORK_PER_RUN = 1e8, 2e10
-LEAST_EPOCHS, MOST_EPOCHS, EPOCHS_PER_CALL = 300, 200_000, 4096  # The first two, where none are asked for.
+LEAST_EPOCHS, MOST_EPOCHS, EPOCHS_PER_CALL = 1000, 200_000, 4096  # The first two, where none are asked for.
 FEWEST_BATCHES = 8  # To an epoch, where the batch's size is chosen.
 
 Progress = Callable[[float], None]

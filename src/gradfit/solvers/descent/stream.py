@@ -33,7 +33,7 @@ class Stream:
     def remember(self, survey: Survey) -> np.ndarray:
         """Count a survey's points among those that the scales and the rate are taken from."""
         stacked = survey.factor if self.factor is None else np.vstack([self.factor, survey.factor])
-        self.factor = np.linalg.qr(stacked, mode="r")[: self.theta.size]
+        self.factor = np.asarray(np.linalg.qr(stacked, mode="r"))[: self.theta.size]
         self.seen += len(survey.problem.points)
         return self.factor
 

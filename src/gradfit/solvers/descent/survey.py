@@ -5,6 +5,7 @@ These only judge a run and size its steps. No step is ever taken from them.
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -65,25 +66,26 @@ class Survey:
         excess = float((found.pull[found.determined] ** 2).sum())
         return cls(problem, theta, float(gram[-1, -1]), factor, moving, excess)
 
-    @property
+    @cached_property
     def power(self) -> float:
         """About the sum of the weighted data's squares."""
-        few = sample(self.problem)
-        return few.power * len(self.problem.points) / len(few)
+        points, stride = self.problem.points, len(self.problem.points) // SAMPLED_POINTS + 1
+        few = points.y[::stride] * (1.0 if points.weights is None else points.weights[::stride])
+        return float(few @ few) * stride
 
-    def is_negligible(self, cost: float) -> bool:
+    def is_negligible(self, cost: float, exact: float = EXACT) -> bool:
         """Whether a cost is nothing beside the data's own variation, or is lost in rounding."""
         points, power = self.problem.points, self.power
         if cost <= ROUNDING * (power + float(((self.factor[:, :-1] * self.theta) ** 2).sum())):
             return True
-        return cost <= EXACT * power and cost <= EXACT * (points.weigh(points.y - points.y.mean()) ** 2).sum()
+        return cost <= exact * power and cost <= exact * (points.weigh(points.y - points.y.mean()) ** 2).sum()
 
-    def is_within(self, chi_squared: float) -> bool:
+    def is_within(self, chi_squared: float, exact: float = EXACT) -> bool:
         """Of a point where the loss is level. The noise is taken from the loss itself."""
         if not math.isfinite(self.cost):
             return False
         return self.excess <= chi_squared * self.cost / len(self.problem.points) or self.is_negligible(
-            self.excess
+            self.excess, exact
         )
 
     @property
