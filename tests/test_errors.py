@@ -173,6 +173,12 @@ def test_a_value_near_zero_is_not_taken_for_undetermined():
     assert abs(result.params["center"].value) < 1e-3 * result.params["center"].stderr < 1e-3
 
 
+def test_in_exact_data_a_surplus_component_is_undetermined_and_a_zero_is_not():
+    assert "not determined" in gradfit.fit(X, decay(X, **START), "exponentials(2) + constant").warnings[0]
+    x = np.linspace(-5, 5, 81)
+    assert gradfit.fit(x, 3 * np.exp(-(x**2)) + 1, "gaussian + line").warnings == []
+
+
 def test_the_rule_for_vague_parameters_on_arrays():
     layout = gradfit.fit(X, Y, DECAY).curve.layout
     theta, stderr = np.array([[9, 2.5, 0], [9, 2.5, 0]]), np.array([[1, 0.1, 1], [1, 40, 1]])

@@ -83,6 +83,15 @@ def test_row_order_and_units_change_nothing(kind, repeats):
     assert second.cross_validate().rmse * 1e12 == pytest.approx(first.cross_validate().rmse)
 
 
+@pytest.mark.parametrize("count", [0, 1, 12])
+def test_few_counts_get_wilsons_interval(count):
+    y = (np.arange(20) * 7 % 20 < count) * 1.0
+    result = gradfit.fit(np.arange(20) // 2, y, "constant", loss="poisson", bounds={"offset": (0, None)})
+    z = stats.norm.ppf(0.975)
+    expected = np.sort(np.roots([1, -2 * count - z**2, count**2])) / 20
+    assert result.params["offset"].interval == pytest.approx(expected, abs=1e-6)
+
+
 def test_an_understated_sigma_widens_the_interval_but_not_stderr():
     x, y = simulated("white", 100)
     small, none, large = (gradfit.fit(x, y, DECAY, sigma=sigma) for sigma in (0.02, None, 2))
@@ -206,10 +215,10 @@ def test_profile_matches_lmfit(model):
 
 
 def test_a_profile_can_be_open_or_end_at_a_gap():
-    x, rng = np.linspace(0.1, 1, 10), np.random.default_rng(3)
-    result = gradfit.fit(x, 10 * x / (6 + x) + rng.normal(0, 0.08, 10), "michaelis_menten")
+    x = np.linspace(0.1, 1, 10)
+    result = gradfit.fit(x, 10 * x / (9 + x) + 0.08 * (-1) ** np.arange(10), "michaelis_menten")
     assert 0 < result.profile()["km"][0] < result.params["km"].value < result.profile()["km"][1] == np.inf
-    x = np.arange(40.0)
+    x, rng = np.arange(40.0), np.random.default_rng(0)
     step = gradfit.fit(x, 3 * (x > 20.5) + rng.normal(0, 0.1, 40), "a + b*(x > x0)")
     assert step.profile()["x0"] == pytest.approx((20, 21), abs=1e-3)
     assert "x0 places a step" in step.warnings[0]

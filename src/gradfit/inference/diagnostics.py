@@ -23,12 +23,14 @@ def vague(
     stderr: np.ndarray,
     layout: Layout,
     curves: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    rounding: float = 1e-14,
 ) -> np.ndarray:
     """Which parameters have an error that is finite in arithmetic, but means nothing.
 
     A large relative error alone is no sign of that: a centre or a rate may simply be near zero. But then
     the curve still follows its tangent over one standard error, and for a vague parameter it does not.
-    `curves(rows, theta)` gives a row of predictions for each of those fits, at other values.
+    `curves(rows, theta)` gives a row of predictions for each of those fits, at other values. A bend
+    below `rounding` times the curve does not count, for an exact fit's errors are too small to move it.
     """
     found = suspects(theta, stderr, layout)
     with np.errstate(all="ignore"):
@@ -38,7 +40,8 @@ def vague(
             below, middle, half, above = (curves(rows, theta[rows] + t * step) for t in (-1, 0, 0.5, 1))
             even, odd = above + below - 2 * middle, above + middle - 2 * half
             bend = np.maximum(np.abs(even).max(axis=1), 4 * np.abs(odd).max(axis=1))
-            found[rows, k] = ~(bend < np.abs(above - below).max(axis=1) / 2)
+            blur = rounding * np.abs(middle).max(axis=1)
+            found[rows, k] = ~(bend < np.abs(above - below).max(axis=1) / 2 + blur)
     return found
 
 

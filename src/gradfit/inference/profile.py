@@ -73,8 +73,11 @@ def _ends_of_free(uncertainty: Uncertainty) -> np.ndarray:
     ):
         raw = Curve.of(curve.model, constraints_of(problem), problem.points, centred=False)
         groups.append((replace(problem, curve=raw), values, root, np.array(coefficients)))
-    for own, theta, spread, held in groups:
-        if held.size:
+    # Along a direction of no effect, only overflow would end the search. A step's position does have ends.
+    endless = uncertainty.spread.is_blind(uncertainty.directions)
+    endless[uncertainty.steps] = False
+    for own, theta, spread, wanted in groups:
+        if (held := wanted[~endless[wanted]]).size:
             sides = _Sides(own, theta, spread, held, reach[held])
             ends[:, held] = sides.find(solution.cost, rise).reshape(2, -1)
     return ends

@@ -8,6 +8,7 @@ import numpy as np
 from gradfit.engine.evaluate import value_and_gradient
 from gradfit.errors import InputError, unknown
 from gradfit.inference.estimate import Estimate, Interval
+from gradfit.inference.student import NORMAL_95
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.graph import Node, parameter, substitute
 from gradfit.models.model import Model
@@ -49,6 +50,9 @@ def interval_of_free(uncertainty: Uncertainty, k: int) -> Interval:
     value = uncertainty.values[problem.curve.free[k]]
     half = _half_width(uncertainty, uncertainty.stderr[k], uncertainty.directions[k])
     lower, upper = problem.bounds[:, k].tolist()
+    if half < math.inf and (shift := NORMAL_95**2 / 2 * float(uncertainty.leans[k])):
+        # Each end takes the variance that it would have there, as in Wilson's interval for few counts.
+        value, half = value + shift, math.hypot(half, shift)
     return max(lower, value - half), min(upper, value + half)
 
 

@@ -128,6 +128,17 @@ class Series:
             left[rows] -= step[columns] @ table / deviations[rows]
         return left, None
 
+    def leans(self, directions: np.ndarray) -> np.ndarray:
+        """For counts: by how much the variance of each quantity grows with the quantity itself."""
+        loadings = directions @ self._root
+        loadings /= (errors := np.linalg.norm(loadings, axis=1))[:, None]
+        loadings = loadings @ self._root.T if self._is_sparse else loadings
+        factors, sums = self.points.weigh(1 / self.sizes), np.zeros(len(directions))
+        for rows, columns, table in self.blocks():
+            shares = loadings[:, columns] @ table
+            sums += np.einsum("ij,ij,ij,j->i", shares, shares, shares, factors[rows])
+        return np.nan_to_num(sums * errors)
+
     @property
     def _is_small(self) -> bool:
         return len(self) * (self.theta.size + 1) <= NUMBERS_AT_A_TIME

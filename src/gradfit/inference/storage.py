@@ -193,6 +193,7 @@ def _describe_errors(uncertainty: Uncertainty) -> dict[str, Any]:
         "vague": np.flatnonzero(uncertainty.vague),
         "jumps": uncertainty.steps,
         "scatter": uncertainty.scatter,
+        "leans": uncertainty.leans,
         "noise": noise
         and noise.findings._asdict()
         | {"covariance": noise.covariance, "variants": noise.variants, "freedom": noise.freedom},
@@ -224,5 +225,6 @@ def _read_errors(field: Field, p: int) -> dict[str, Any]:
         "vague": np.isin(range(p), [k.whole(0, p - 1) for k in field["vague"].items()]),
         "steps": [k.whole(0, p - 1) for k in field["jumps"].items()],
         "scatter": scatter,
+        "leans": field["leans"].array(p, finite=True),
         "noise": noise,
     }

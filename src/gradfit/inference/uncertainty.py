@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from gradfit.inference.diagnostics import VAGUE, suspects, vague
 from gradfit.inference.covariance import Influence, Spread, dot
+from gradfit.inference.diagnostics import VAGUE, suspects, vague
 from gradfit.inference.lazy import lazy
 from gradfit.inference.noise import Noise, Pattern, find_pattern
 from gradfit.inference.series import Series
@@ -14,6 +14,7 @@ from gradfit.models.losses import POISSON
 from gradfit.search.breaks import breaks_of
 from gradfit.solvers.solution import Solution
 
+EXACT = 1e-12  # Noise below this share of the data is rounding, which determines nothing.
 MOST_KNOTS = 1024
 MOST_PROBES = 4096
 
@@ -65,11 +66,11 @@ class Uncertainty:
         """The gradient in `theta` of each of the user's free parameters, a row each."""
         return self.solution.problem.curve.to_user(np.eye(self.solution.theta.size)).T
 
-    def _propagated(self, gradients: np.ndarray) -> np.ndarray:
+    def _propagated(self, gradients: np.ndarray, variance: float | None = None) -> np.ndarray:
         with np.errstate(all="ignore"):
             parts = self.spread.root.T @ gradients.T
             lengths = np.sqrt(np.einsum("ij,ij->j", parts, parts))
-            errors = np.where(lengths == 0, 0.0, lengths * math.sqrt(self.variance))
+            errors = np.where(lengths == 0, 0.0, lengths * math.sqrt(variance or self.variance))
         return np.where(self.spread.is_blind(gradients) | np.isnan(errors), np.inf, errors)
 
     def _plain_stderr(self) -> list[float] | None:
@@ -80,7 +81,7 @@ class Uncertainty:
         variance = self.variance
         errors = [math.sqrt(own * variance) for own in solution.variances.tolist()]
         for k, value in enumerate(solution.theta.tolist()):
-            if not 0 < errors[k] <= VAGUE * abs(value) and not (errors[k] > 0 and layout.linear[k]):
+            if errors[k] <= EXACT * abs(value) or not (errors[k] <= VAGUE * abs(value) or layout.linear[k]):
                 return None
         return errors
 
@@ -96,13 +97,19 @@ class Uncertainty:
         """Which free parameters are determined in arithmetic only."""
         problem, theta = self.solution.problem, self.solution.theta
         errors = self._propagated(self.directions)
+        size = 10 * EXACT / math.sqrt(len(problem.points))
+        # The parameters' sizes bound the data's, so that only an exact fit has to look at the data.
+        if not self.absolute and math.sqrt(self.variance) < size * np.abs(self.spread.lengths * theta).sum():
+            errors = np.maximum(errors, self._propagated(self.directions, size**2 * problem.points.power))
         if not suspects(theta, errors, problem.curve.layout).any():
             return np.zeros(theta.size, bool)
         stride = len(problem.points) // MOST_PROBES + 1
         probed = problem.on(problem.points.take(slice(None, None, stride)))
-        found = vague(
-            theta[None], errors[None], problem.curve.layout, lambda _, thetas: probed.predict(thetas[0])[None]
-        )[0]
+
+        def curves(_: np.ndarray, thetas: np.ndarray) -> np.ndarray:
+            return probed.predict(thetas[0])[None]
+
+        found = vague(theta[None], errors[None], problem.curve.layout, curves, rounding=0.0)[0]
         # A linear parameter that only makes up for a vague one is no better known.
         with np.errstate(all="ignore"):
             unit = self.directions @ self.spread.root
@@ -122,7 +129,7 @@ class Uncertainty:
             return series, find_pattern(series, self.absolute, self.solution.problem.loss is POISSON)
 
     @lazy
-    def _examined(self) -> tuple[Noise | None, np.ndarray]:
+    def _examined(self) -> tuple[Noise | None, np.ndarray, np.ndarray]:
         series, pattern = self.examine()
         with np.errstate(all="ignore"):
             usual = (
@@ -140,7 +147,9 @@ class Uncertainty:
             stride = -(-len(series) // MOST_KNOTS) if along_x else len(series)
             firsts = np.arange(0, len(series), stride)
             knots = np.array([np.add.reduceat(row, firsts) for row in (x[0], variances)])
-            return pattern.noise(series), knots / np.diff(firsts, append=len(series))
+            counts = self.solution.problem.loss is POISSON
+            leans = series.leans(self.directions) if counts else np.zeros(series.theta.size)
+            return pattern.noise(series), knots / np.diff(firsts, append=len(series)), leans
 
     @lazy
     def noise(self) -> Noise | None:
@@ -151,6 +160,11 @@ class Uncertainty:
     def scatter(self) -> np.ndarray:
         """A row of x, and a row of the variance of one measurement there."""
         return self._examined[1]
+
+    @lazy
+    def leans(self) -> np.ndarray:
+        """By how much each free parameter's variance grows with its value. Zero but for counts."""
+        return self._examined[2]
 
     @property
     def student(self) -> float:
