@@ -106,6 +106,16 @@ def _is_stationary(state: Any, p: int, rounding: float) -> bool:
 
 
 @inline
+def _is_firm(state: Any, p: int) -> bool:
+    """Whether the step just proposed can be taken untried. Among look-alike parameters it may be vast."""
+    gram, factor = pointer(state, _matrix_place(BEST_GRAM, p)), pointer(state, _matrix_place(FACTOR, p))
+    firm = True
+    for i in range(p):
+        firm &= gram[i * (p + 2)] * factor[i * (p + 2)] < 1e4
+    return firm
+
+
+@inline
 def _accept(state: Any, p: int, cost: float) -> None:
     gram, scale = pointer(state, _matrix_place(TRIAL_GRAM, p)), pointer(state, _vector_place(SCALE, p))
     copy(pointer(state, _matrix_place(BEST_GRAM, p)), gram, (p + 1) * (p + 1))
@@ -172,11 +182,11 @@ def _next_trial(state: Any, p: int) -> int:
         left = min(1.0, max(1e-4, decrease / expected)) if not first else 1.0
         if decrease * left <= negligible or decrease <= rounding or expected <= decrease < blur:
             undamped = _propose(state, p, BEST_GRAM, 0.0)
-            if 0 <= undamped * left <= negligible:
+            if 0 <= undamped * left <= negligible and _is_firm(state, p):
                 copy(pointer(state, VECTORS), pointer(state, _vector_place(TRIAL, p)), p)
                 state[COST] = max(0.0, cost - undamped)
                 return CONVERGED
-            if 0 <= undamped <= rounding or (expected <= decrease and 0 <= undamped < blur):
+            if 0 <= undamped <= max(negligible, rounding) or (expected <= decrease and 0 <= undamped < blur):
                 return CONVERGED
             state[DAMPING] *= 0.01  # Only the damping made the step small.
             decrease = _propose(state, p, BEST_GRAM, state[DAMPING])
