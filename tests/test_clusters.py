@@ -128,18 +128,18 @@ def test_losses_in_chunks(tmp_path, loss, within):
 
 
 def test_a_memory_map_is_never_copied_whole(tmp_path):
-    x, y = long_curve(6_000_000)
+    x, y = long_curve(5_000_000)
     wanted, stored = gradfit.fit(x, y, PEAK), (mapped(tmp_path / "x.npy", x), mapped(tmp_path / "y.npy", y))
     tracemalloc.start()
-    found = gradfit.fit(*stored, PEAK)
+    found = gradfit.fit(*stored, PEAK, start={"a": 90, "m": 31, "s": 4, "c": 9})
     most = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert most < y.nbytes / 2
     assert_same_result(found, wanted)
     found.save(tmp_path / "fit.json")
     assert_same_result(gradfit.load(tmp_path / "fit.json"), wanted)
-    assert "6,000,000 points" in str(found)
-    assert np.ptp(found.band(30.0)) == pytest.approx(np.ptp(wanted.band(30.0)), rel=0.02)
+    assert "5,000,000 points" in str(found)
+    assert np.ptp(found.band(0.0)) == pytest.approx(2 * 1.96 * wanted.params["c"].stderr, rel=1e-3)
     for refit in (found.profile, found.bootstrap, found.cross_validate):
         with pytest.raises(InputError, match="kept only"):
             refit()

@@ -221,6 +221,12 @@ def test_a_wave_is_reported_at_its_lowest_alias():
     )
 
 
+def test_the_values_of_a_fit_to_noise_are_those_of_its_rss():
+    y = np.random.default_rng(0).normal(size=(2500, 64))
+    fits = fit_many(X, y, PEAK, {"a": 1, "m": 30, "s": 4, "c": 0})
+    assert ((y - fits.predict(X)) ** 2).sum(axis=1) == pytest.approx(fits.rss, rel=1e-3)
+
+
 def test_units_change_nothing():
     y, _ = peaks(400)
     plain, scaled = fit_many(X, y, PEAK), fit_many(X[::-1] * 1e-9, y[:, ::-1] * 1e12, PEAK)
@@ -265,6 +271,7 @@ def test_dates():
         ({"Y": np.ones((64, 3))}, "Transpose"),
         ({"x": np.ones((2, 64))}, "one for each"),
         ({"Y": [["a"] * 64]}, "numbers only"),
+        ({"Y": {"a": X}}, "one array"),
         ({"sigma": 0}, "positive"),
         ({"sigma": 1, "loss": "poisson"}, "Leave sigma out"),
         ({"start": {"m": [1, 2]}}, "one for each curve"),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import least_squares
+from test_many import PEAK, peak
 
 import gradfit
 from gradfit import fit_many
@@ -108,6 +109,16 @@ def test_shared_widths_of_wandering_peaks():
     for name, width in (("fwhm1", 1), ("fwhm2", 2)):
         assert abs(fits.shared[name].value - width) < 4 * fits.shared[name].stderr < 0.01
     assert fits.values["center1"] == pytest.approx(centres[:, 0], abs=0.1)
+
+
+@pytest.mark.parametrize(("name", "truth"), [("s", 4), ("c", 10)])
+def test_blank_curves_do_not_hold_back_the_others(name, truth):
+    rng, x = np.random.default_rng(0), np.arange(64.0)
+    heights = rng.uniform(50, 100, (500, 1)) * (rng.random((500, 1)) > 0.2)
+    y = peak(x, heights, rng.uniform(10, 50, (500, 1)), 4, 10) + rng.normal(0, 3, (500, 64))
+    fits = fit_many(x, y, PEAK, share=name)
+    assert fits.converged[heights[:, 0] > 0].all()
+    assert abs(fits.shared[name].value - truth) < 4 * fits.shared[name].stderr
 
 
 def test_the_work_is_linear_in_the_number_of_curves(monkeypatch):

@@ -48,7 +48,7 @@ def fit_in_chunks(
     variance = found.cost / freedom
     if errors.absolute or sample.loss.tuning:
         variance = Uncertainty(solution, result.relative_sigma).variance
-    vars(errors).update(spread=spread, freedom=freedom, variance=variance, noise=None)
+    vars(errors).update(spread=spread, freedom=freedom, variance=variance, noise=None, leans=0 * found.theta)
     vars(errors).update(
         scatter=rough.uncertainty.scatter, stderr=errors.stderr_of(np.eye(found.theta.size)).tolist()
     )

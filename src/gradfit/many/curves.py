@@ -149,6 +149,8 @@ def _variables(x: Any, wanted: Collection[str]) -> dict[str, Any]:
 
 
 def _numbers(values: Any, name: str) -> np.ndarray:
+    if hasattr(values, "keys") and not hasattr(values, "shape"):
+        raise InputError(f"{name} is a {type(values).__name__}. Give one array of it.")
     array = as_array(_padded(values, name), name)
     if is_time(array):
         raise InputError(f"{name} holds dates or times. Give numbers.")

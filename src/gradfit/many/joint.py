@@ -16,6 +16,7 @@ from gradfit.many.block import Block, evenly
 from gradfit.many.errors import Pooled, noise_squares
 from gradfit.many.fitted import Fitted
 from gradfit.many.fitter import Fitter
+from gradfit.many.judge import least_gain
 from gradfit.many.rescue import learn
 from gradfit.many.templates import Templates
 from gradfit.search.choose import search
@@ -107,7 +108,11 @@ class Joint:
     def refit(self, fitter: Fitter, rows: slice) -> tuple[Block, Fitted]:
         block = self.batch.curves.block(rows).take(np.isfinite(self.costs[rows]))
         start, scale = self.theta[block.rows].clip(*fitter.bounds), self.scale[block.rows]
-        return block, fitter.descend(block, start, scale, project=True)
+        fitted = fitter.descend(block, start, scale, project=True)
+        # A fit to noise may have run off to the brink of overflow. It must not hold back the others.
+        blank = self.costs[block.rows] * least_gain(fitter, block) >= block.spread
+        kept = np.isfinite(fitted.cost) | ~blank
+        return (block, fitted) if kept.all() else (block.take(kept), fitted[kept])
 
     @property
     def pieces(self) -> list[slice]:
@@ -128,7 +133,7 @@ class Joint:
                 theta[block.rows], costs[block.rows] = fitted.theta, fitted.cost
                 inside = (fitter.bounds[0] < fitted.theta) & (fitted.theta < fitter.bounds[1])
                 gram = Swept.of(fitted.outcomes.gram, inside).reduced(places)
-                gram[-1, -1] = fitted.cost.sum()
+                gram[-1, -1] = costs[rows].sum(where=np.isfinite(self.costs[rows]))
                 return gram
 
             gram = np.sum(list(in_order(part, self.pieces, self.batch.threads)), axis=0)
@@ -184,9 +189,12 @@ def _enter(joint: Joint, fitter: Fitter, status: int) -> dict[str, Estimate]:
 
     @np.errstate(all="ignore")
     def enter(rows: slice) -> None:
-        block, fitted = joint.refit(fitter, rows)
-        fitted.outcomes.status[fitted.converged] = status
-        ledger.enter(block, fitted)
+        block = ledger.admit(fitter, batch.curves.block(rows))
+        ledger.counts[block.rows] = block.counts
+        if np.isfinite(joint.costs[rows]).any():
+            block, fitted = joint.refit(fitter, rows)
+            fitted.outcomes.status[fitted.converged] = status
+            ledger.enter(block, fitted)
 
     parts = zip(*in_order(sums, joint.pieces, batch.threads), strict=True)
     gram, squares, freedom = (np.sum(part, axis=0) for part in parts)
@@ -194,13 +202,9 @@ def _enter(joint: Joint, fitter: Fitter, status: int) -> dict[str, Estimate]:
     freedom = np.inf if absolute else freedom - swept.eliminated.sum()
     noise = 1.0 if absolute else squares / freedom if freedom > 0 else np.inf
     ledger.errors = replace(ledger.errors, fitter=fitter, pooled=Pooled(swept, noise))
-    list(in_order(enter, joint.pieces, batch.threads))
-    for rows in batch.pieces(0, batch.curves.size):
-        if (left_out := ~np.isfinite(joint.costs[rows])).any():
-            block = ledger.admit(fitter, batch.curves.block(rows).take(left_out))
-            ledger.counts[block.rows] = block.counts
-            ledger.blank(block.rows, lm.UNDEFINED)
-    first, names = np.isfinite(joint.costs).argmax(), list(ledger.nodes)
+    ledger.blank(np.arange(batch.curves.size), lm.UNDEFINED)
+    list(in_order(enter, list(batch.pieces(0, batch.curves.size)), batch.threads))
+    first, names = np.isfinite(ledger.rss).argmax(), list(ledger.nodes)
     found = {
         name: (ledger.values[names.index(name), first], ledger.stderr[names.index(name), first])
         for name in fitter.shared

@@ -43,7 +43,7 @@ def freedom(fitter: Fitter, block: Block) -> np.ndarray:
     return np.maximum(block.counts - fitter.moving.sum(), 1)
 
 
-def _least_gain(fitter: Fitter, block: Block) -> np.ndarray:
+def least_gain(fitter: Fitter, block: Block) -> np.ndarray:
     """The factor by which a fit to pure noise rarely lowers the cost of a constant."""
     return np.exp((6 + fitter.moving.sum() + np.log(block.counts)) / freedom(fitter, block))
 
@@ -58,7 +58,7 @@ def unclear(fitter: Fitter, block: Block, fitted: Fitted, usual: Usual) -> np.nd
         return np.ones(len(block), bool)
     allowed = freedom(fitter, block) * (1 + 5 / np.sqrt(block.counts))
     noise = np.minimum(block.roughness, np.exp(usual.level))
-    most = np.minimum(noise * allowed, block.spread / _least_gain(fitter, block))
+    most = np.minimum(noise * allowed, block.spread / least_gain(fitter, block))
     return _has_failed(fitted) | (fitted.cost > np.maximum(most, ROUNDING * block.spread))
 
 
@@ -83,5 +83,5 @@ def judge(fitter: Fitter, block: Block, fitted: Fitted, usual: Usual) -> Verdict
     misfit[exact | (block.spread == 0)] = 0
     misfit[~np.isfinite(fitted.cost)] = np.inf
     missed = np.nan_to_num(left / block.spread * np.maximum(lagged, bump) / power, nan=np.inf)
-    weak = ~(left * _least_gain(fitter, block) < block.spread)
+    weak = ~(left * least_gain(fitter, block) < block.spread)
     return Verdict(misfit, missed, (weak | _has_failed(fitted)) & ~exact, weak)

@@ -32,7 +32,7 @@ class Ledger:
 
     def admit(self, fitter: Fitter, block: Block) -> Block:
         """The curves that can be fitted. The others are entered with the reason."""
-        if block.counts.min() >= fitter.fewest_points:
+        if block.counts.min(initial=fitter.fewest_points) >= fitter.fewest_points:
             return block
         good = block.has(fitter.fewest_points)
         counts = np.broadcast_to(block.counts, len(block))[~good]
@@ -47,6 +47,8 @@ class Ledger:
             self.basis[:, rows] = np.nan
 
     def enter(self, block: Block, fitted: Fitted) -> None:
+        if not len(block):
+            return
         fitter, (first, last) = self.errors.fitter, block.rows[[0, -1]]
         rows: Rows = slice(first, last + 1) if last - first + 1 == len(block) else block.rows
         self.rss[rows], self.counts[rows], self.codes[rows] = (

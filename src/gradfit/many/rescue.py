@@ -10,13 +10,14 @@ from gradfit.engine.threads import in_order, spans
 from gradfit.many.block import Block, evenly
 from gradfit.many.fitted import Fitted
 from gradfit.many.fitter import Fitter
-from gradfit.many.judge import Usual, Verdict, freedom, judge
+from gradfit.many.judge import Usual, Verdict, freedom, judge, least_gain
 from gradfit.many.templates import Templates
 from gradfit.search.tidy import symmetries
 from gradfit.solvers.marquardt import Settings
 
 RETRIES = 6  # The templates that a doubtful curve starts from.
 MOST_MIRRORED = 3
+PAYING_SHARE = 0.05  # Fewer gains than this are what chance gives on noise.
 RETRIED_AT_ONCE, SEARCHED_AT_ONCE = 256, 8
 # Searching stops after this many rounds in a row that find nothing, unless few curves are left.
 PATIENCE, FEW, FEW_OF_WHOLE = 2, 32, 100
@@ -64,13 +65,14 @@ class Rescue:
         return [rows[chosen][np.argsort(-rank[chosen], kind="stable")] for chosen, rank in kinds]
 
     def offer(self, rows: np.ndarray, block: Block, starts: np.ndarray) -> np.ndarray:
-        """Fit from these starts and keep what is better. Returns where it is better by more than chance."""
+        """Fit from these starts and keep what is better. Returns where a signal was found that was missed."""
         new, old = self.fitter.solve(block, starts), self.fitted[rows]
         margin = 1e-2 if self.fitter.loss.tuning else max(1e-9, 10 * self.fitter.tolerance)
         settled = new.converged & ~old.converged
         better = new.cost < old.cost * (1 + np.where(settled, margin, -margin))
         self.fitted[rows[better]] = new[better]
-        return better & (freedom(self.fitter, block) * np.log(old.cost / new.cost) > 10)
+        telling = new.cost * least_gain(self.fitter, block) < block.spread
+        return better & telling & (freedom(self.fitter, block) * np.log(old.cost / new.cost) > 10)
 
     def _race(
         self, rows: np.ndarray, block: Block, tables: list[np.ndarray]
@@ -84,23 +86,25 @@ class Rescue:
         # A short fit may not have arrived, and cannot move a step at all.
         return starts, (costs.min(axis=0) < 1.5 * old.cost) | (not self.fitter.is_compiled)
 
-    def retry(self, rows: np.ndarray, templates: Templates, count: int = RETRIES) -> bool:
+    def retry(self, rows: np.ndarray, templates: Templates, count: int = RETRIES) -> int:
+        """Returns how many curves gained."""
+
         @np.errstate(all="ignore")
-        def attempt(span: tuple[int, int]) -> bool:
+        def attempt(span: tuple[int, int]) -> int:
             part = rows[slice(*span)]
             block = self.block.take(part)
             tables = templates.starts(self.fitter, block, count)
             if count == RETRIES:
                 tables += _mirrored(self.fitter, tables[0])
             starts, promising = self._race(part, block, tables)
-            return (
-                promising.any()
-                and self.offer(part[promising], block.take(promising), starts[promising]).any()
-            )
+            if not promising.any():
+                return 0
+            return int(self.offer(part[promising], block.take(promising), starts[promising]).sum())
 
-        size = max(1, 8192 // self.block.y.shape[1])
-        gained = any(list(in_order(attempt, spans(rows.size, size), self.workers)))
-        self.tick()
+        gained, size = 0, max(1, (1 << 14) // self.block.y.shape[1])
+        for gain in in_order(attempt, spans(rows.size, size), self.workers):
+            gained += gain
+            self.tick()
         return gained
 
     def _retry_while_it_pays(self, queue: np.ndarray, templates: Templates, count: int) -> np.ndarray:
@@ -108,18 +112,17 @@ class Rescue:
         done, size = 0, RETRIED_AT_ONCE if self.fitter.is_compiled else SEARCHED_AT_ONCE
         while done < queue.size:
             rows, done, size = queue[done : done + size], done + size, min(2 * size, 8192)
-            if not self.retry(rows, templates, count):
+            if self.retry(rows, templates, count) < PAYING_SHARE * rows.size:
                 break
         return queue[:done]
 
     def search(self, rows: np.ndarray) -> np.ndarray:
-        """Returns the rows that gained much and now show a signal."""
+        """Returns the rows that gained."""
         starts = []
         for row in rows:
             starts.append(self.fitter.search(self.block, row))
             self.tick()
-        gained = self.offer(rows, self.block.take(rows), np.array(starts))
-        return rows[gained & ~self.verdict(rows).weak]
+        return rows[self.offer(rows, self.block.take(rows), np.array(starts))]
 
     def remember(self, rows: np.ndarray) -> Templates:
         new = Templates.of(self.fitter, self.block.take(rows), self.fitted.theta[rows])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 LEAST_PIVOT = 1e-14  # Of its diagonal entry. Below it, a parameter only repeats what others do.
+_UNDERFLOW = 1e-300
 
 
 class Swept(NamedTuple):
@@ -30,7 +31,7 @@ class Swept(NamedTuple):
         chosen = np.broadcast_to(chosen, (len(grams), p)).T
         eliminated = np.zeros(chosen.shape, bool)
         for k in np.flatnonzero(chosen.any(axis=1)):
-            eliminated[k] = usable = chosen[k] & (matrices[k, k] > LEAST_PIVOT * diagonal[k])
+            eliminated[k] = usable = chosen[k] & (matrices[k, k] > LEAST_PIVOT * diagonal[k] + _UNDERFLOW)
             row = matrices[k].copy()
             reciprocal = np.divide(1, row[k], out=np.zeros(len(grams)), where=usable)
             scaled = row * reciprocal
