@@ -167,7 +167,7 @@ def test_any_leading_shape_and_layout(shape):
 def test_bad_curves_get_a_status_and_shift_no_other(count, started):
     y, truth = peaks(count)
     start, spoilt = truth if started else None, y.copy()
-    spoilt[0], spoilt[1, 3:], spoilt[2, 7], spoilt[3], spoilt[4] = np.nan, np.nan, np.inf, 0, 1e300 * X
+    spoilt[0], spoilt[1, 3:], spoilt[2, 7], spoilt[3], spoilt[4] = np.nan, np.nan, np.inf, 5, 1e300 * X
     clean, fits = fit_many(X, y, PEAK, start), fit_many(X, spoilt, PEAK, start)
     assert list(fits.status[:3]) == ["empty", "too few points", "invalid data"]
     assert np.isnan(fits.values["a"][:3]).all() and not fits.converged[[0, 1, 2, 4]].any()

@@ -135,25 +135,36 @@ class Batch:
         self._finish(block, fitted, enter)
         if not fitter.needs_starts:
             return None
-        usual, doubtful = Usual.of(fitter, block, fitted), np.arange(len(block))
-        if self.hasty:
-            doubtful = np.flatnonzero(unclear(fitter, block, fitted, usual))
-        if doubtful.size:
-            verdict = judge(fitter, block.take(doubtful), fitted[doubtful], usual)
-            doubtful = doubtful[verdict.failed | (verdict.misfit > (self.alarm if self.hasty else HINT))]
+        usual = Usual.of(fitter, block, fitted)
+        doubtful = (
+            np.flatnonzero(unclear(fitter, block, fitted, usual)) if self.hasty else np.arange(len(block))
+        )
+        if not self.hasty or 32 * doubtful.size > len(
+            block
+        ):  # A few are judged later, with the whole wave's.
+            doubtful = doubtful[self._are_doubtful(block.take(doubtful), fitted[doubtful], usual)]
         return (block.rows[doubtful], fitted[doubtful], usual) if doubtful.size else None
+
+    def _are_doubtful(self, block: Block, fitted: Fitted, usual: Usual) -> np.ndarray:
+        verdict = judge(self.fitter, block, fitted, usual)
+        return verdict.failed | (verdict.misfit > (self.alarm if self.hasty else HINT))
 
     @property
     def alarm(self) -> float:
         return alarm_for(self.curves.size)
 
     def _rescue(self, doubts: list[tuple[np.ndarray, Fitted, Usual]], enter: Entry) -> None:
-        rows, fitted, usuals = zip(*doubts, strict=True)
-        block, usual = self.curves.block(np.concatenate(rows)), Usual(*np.median(usuals, axis=0))
+        rows, parts, usuals = zip(*doubts, strict=True)
+        block, fitted = self.curves.block(np.concatenate(rows)), joined(parts)
+        usual = Usual(*np.median(usuals, axis=0))
+        if self.hasty:
+            if not (doubtful := self._are_doubtful(block, fitted, usual)).any():
+                return
+            block, fitted = block.take(doubtful), fitted[doubtful]
         if self.templates is None:
             self.templates = templates_from_starts(self.fitter, self.curves)
         rescue = Rescue(
-            self.fitter, block, joined(fitted), usual, self.alarm, self.templates, self.threads, self.tick
+            self.fitter, block, fitted, usual, self.alarm, self.templates, self.threads, self.tick
         )
         before = rescue.fitted.outcomes.table[:, :2].copy()
         rescue.retry_doubtful(np.arange(len(block)))

@@ -21,6 +21,7 @@ from gradfit.models.parser import parse_formula
 from gradfit.solvers.shared import Swept
 
 TRUSTED_INFLATION = 1e11  # Beyond it, the kernel's variances may be rounding of what should be infinite.
+LEAST_NOISE = 1e-12  # Of the level, for data that do not vary at all.
 
 
 class Pooled(NamedTuple):
@@ -76,6 +77,9 @@ class Errors:
         if self.pooled is None and not self.absolute:
             freedom = block.counts - rank
             noise = np.where(freedom > 0, noise_squares(fitter, block, fitted) / freedom, np.inf)
+            if not block.spread.all():  # Level data fits exactly, yet says nothing of a peak's place.
+                level = block.y[:, 0] * (1 if block.weights is None else block.weights[:, 0])
+                noise = np.where(block.spread == 0, np.maximum(noise, (LEAST_NOISE * level) ** 2), noise)
         if not (np.min(noise) > 0 and np.max(noise) < np.inf):  # Of 0 × ∞, the parameter's own factor counts.
             noise = np.where((errors == 0) | (errors == np.inf), 1.0, noise)
         np.sqrt(np.multiply(errors, noise, out=errors), out=errors)

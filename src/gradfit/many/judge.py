@@ -56,7 +56,7 @@ def unclear(fitter: Fitter, block: Block, fitted: Fitted, usual: Usual) -> np.nd
     """The fits that their cost alone does not clear, so that their residuals must be looked at."""
     if fitter.loss is not SQUARES:
         return np.ones(len(block), bool)
-    allowed = freedom(fitter, block) * (1 + 5 / np.sqrt(block.counts))
+    allowed = freedom(fitter, block) * (1 + 7 / np.sqrt(block.counts))
     noise = np.minimum(block.roughness, np.exp(usual.level))
     most = np.minimum(noise * allowed, block.spread / least_gain(fitter, block))
     return _has_failed(fitted) | (fitted.cost > np.maximum(most, ROUNDING * block.spread))
