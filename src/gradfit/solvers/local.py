@@ -77,7 +77,7 @@ def robust_scale(problem: Problem, theta: np.ndarray) -> float:
 
 def _with_robust_scale(problem: Problem, start: np.ndarray, settings: lm.Settings) -> Solution:
     """Fit and estimate the scale in turns, until the two agree. No fit is more exact than its scale."""
-    scale, traces = robust_scale(problem, start), []
+    scale, traces = robust_scale(problem, start), list[np.ndarray]()
     change, earlier = 1.0, None
     for _ in range(100):
         tolerance = max(settings.tolerance, (1e-3 * min(abs(change), 1)) ** 2 / len(problem.points))
