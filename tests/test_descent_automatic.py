@@ -142,6 +142,13 @@ def test_a_run_begins_at_the_users_start_and_leaves_a_hopeless_one(solver):
     assert any("began again" in note for note in rescued.notes)
 
 
+@pytest.mark.parametrize("solver", ["sgd", "minibatch", "adam"])
+def test_noise_dies_down_before_the_epochs_run_out(solver):
+    y = gaussian(1, 4.6, 1.5) + gaussian(0.8, 5.3, 1.5) + 0.01 * NOISE
+    found = gradfit.fit(X, y, "gaussians(2)", solver=Descent(solver, epochs=400))
+    assert found.history[-1] < 1.01 * found.history.min()
+
+
 @every_solver
 def test_too_few_epochs_are_not_convergence(solver):
     result = gradfit.fit(

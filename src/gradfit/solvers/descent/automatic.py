@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from gradfit.models.losses import SQUARES
 from gradfit.solvers.descent import loop
 from gradfit.solvers.descent.rules import ADAM, ADAM_EPSILON, ADAM_MEMORY, NESTEROV
@@ -106,6 +108,20 @@ def _only_jitters(run: Run, scaling: Scaling, reach: float, epochs: int) -> bool
     return settled and survey.is_within(survey.theta.size * min(reach, reach**3 / 6))
 
 
+def _pin_to_bounds(run: Run) -> np.ndarray:
+    """For one stage, keep on its bound each parameter that the whole gradient would carry there.
+
+    Noisy steps would bounce off the bound, and so never end on it. Returns which are pinned.
+    """
+    columns, (lower, upper) = run.survey.factor[:, :-1], run.problem.bounds
+    pull, curvature = run.survey.factor[:, -1] @ columns, (columns**2).sum(axis=0)
+    ahead = np.where(pull > 0, upper, lower)
+    with np.errstate(invalid="ignore"):
+        pinned = np.abs(ahead - run.theta) * curvature < np.abs(pull)
+    run.vectors[[loop.LOWER, loop.UPPER]] = np.where(pinned, ahead, run.problem.bounds)
+    return pinned
+
+
 def _anneal(run: Run, limit: int) -> Iterator[bool]:
     """Noisy steps. The rate holds while it pays and is then halved, until the steps can change little.
 
@@ -113,14 +129,16 @@ def _anneal(run: Run, limit: int) -> Iterator[bool]:
     """
     level, scaling, steps = level_of(run.problem, run.theta), None, run.steps_per_epoch
     length, rate, lowest = max(2, math.ceil(3 / (1 - run.momentum) / steps)), math.inf, math.inf
-    even = run.problem.curve.layout.is_linear and run.problem.loss is SQUARES  # One curvature everywhere.
+    plain = run.problem.loss is SQUARES and np.isinf(run.problem.bounds).all()
+    even = plain and run.problem.curve.layout.is_linear  # The curvature is the same everywhere.
     while _goes_on(run, limit, NOISY_AIM):
         if scaling is None or not even:
-            scaling = Scaling.of(run.survey.factor, len(run.problem.points), level, scaling)
+            factor = run.survey.factor * np.append(~_pin_to_bounds(run), True)
+            scaling = Scaling.of(factor, len(run.problem.points), level, scaling)
             stable = stable_rate(run, scaling)
         # Before the epochs run out, there must be time to halve the rate down to where the noise is small.
         halvings = min((limit - run.epochs - 1) / length, 60)
-        ample = AMPLE * min(1 / scaling.flattest, 2**halvings) / steps
+        ample = AMPLE * min(1 / scaling.flattest, 2**halvings / min(length, limit)) / steps
         rate = min(rate, max(ample, FROZEN / steps))
         set_step(run, scaling, min(rate, stable))
         run.advance(min(limit - run.epochs, length))

@@ -81,7 +81,7 @@ class Run:
             work = steps * (2 * p + 1) * (2e5 + 100 * n)
         else:
             steps = 0 if self.state[loop.AHEAD] else self.steps_per_epoch
-            work = (2 * n + 80 * steps) * (len(self.problem.program.code) + 10)
+            work = (2 * n + 100 * steps) * (len(self.problem.program.code) + 10)
         return int(min(max(WORK_PER_RUN / work, LEAST_EPOCHS), MOST_EPOCHS))
 
     @property

@@ -91,7 +91,7 @@ class Survey:
     @property
     def idle(self) -> list[str]:
         """Parameters in which the loss has no slope, though no bound and no exact fit is the reason."""
-        curve, flat = self.problem.curve, ~self.factor[:, :-1].any(axis=0)
+        curve, flat = self.problem.curve, ~(self.factor[:, :-1] ** 2).any(axis=0)
         if not flat.any() or (self.theta == self.problem.bounds).any() or self.is_negligible(self.cost):
             return []
         return [curve.free[k] for k in np.flatnonzero(flat & (curve.layout.linear == 0))]
