@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -53,6 +54,7 @@ FAMILIES = (
     ),
     *("gaussian", "gaussian + constant", "lorentzian + constant"),
 )
+_BRIEF = THOROUGH._replace(tolerance=1e-9, evaluations=60)
 NEED_POSITIVE_X = ("power_law", "michaelis_menten", "dose_response")
 
 
@@ -67,7 +69,7 @@ class Tryouts:
             points = points.take(
                 features.sample_rows(features.interest(points.y), MOST_POINTS, np.random.default_rng(seed))
             )
-        self.points = with_noise_weights(points, points.y) if len(variables) == 1 else points
+        self.points = with_noise_weights(points) if len(variables) == 1 else points
         self.variables, self.known, self.seed = variables, known, seed
         self.solutions: list[Solution] = []
         self.refusal: InputError | None = None
@@ -78,18 +80,9 @@ class Tryouts:
             model = build_model(terms, self.variables)
             known = self.known.resolve(model)
             problem = Problem.of(model, known, self.points)
-            if model.peaks:
-                solution = fit_peaks(
-                    terms, self.variables, self.points, self.known, SQUARES, self.seed
-                ).solution
-            elif (start := find_start(problem, known.start, self.seed, rounds)) is None:
+            if (start := find_start(problem, known.start, self.seed, rounds)) is None:
                 return None
-            else:
-                solution = solve(
-                    problem,
-                    start,
-                    None if problem.curve.layout.is_linear else THOROUGH._replace(evaluations=60),
-                )
+            solution = solve(problem, start, None if problem.curve.layout.is_linear else _BRIEF)
         except InputError as error:
             self.refusal = self.refusal or error
             return None
@@ -193,20 +186,20 @@ def choose_family(
         tryouts.enter(plane(variables), 0)
         return tryouts.conclude(points, loss)
     for terms in _families(points):
-        tryouts.enter(terms, 2)
-    leader, shapes = tryouts.ranked()[0][0], []
-    if (
-        len(points) > 10
-        and np.ptp(points.x[0])
-        and (leader.problem.curve.model.peaks or leader.theta.size > 5 or not tryouts.is_settled())
-    ):
-        try:
-            solution, _, shapes = fit_peaks(
+        tryouts.enter(terms, 1)
+    for contender, _ in tryouts.ranked()[: 2 if tryouts.is_settled() else 8]:
+        if not contender.problem.curve.layout.is_linear:
+            tryouts.enter(contender.problem.curve.model.terms, 3)
+    leader, shapes = tryouts.ranked()[0][0], list[Rival]()
+    suggests_peaks = leader.problem.curve.model.peaks or leader.theta.size > 5 or not tryouts.is_settled()
+    if suggests_peaks and len(points) > 6 and np.ptp(points.x[0]):
+        with suppress(InputError):  # The constraints may name the parameters of another family.
+            solution, _, ranking = fit_peaks(
                 (Term("peaks", None),), variables, tryouts.points, known, SQUARES, seed
             )
-            tryouts.solutions.append(solution)
-        except InputError:  # The constraints name parameters of another family.
-            pass
+            # The lone peaks were only scouts: they have not been checked for being spikes or backgrounds.
+            tryouts.solutions = [s for s in tryouts.solutions if not s.problem.curve.model.peaks] + [solution]
+            shapes = list(ranking)
     found = tryouts.conclude(points, loss)
     if not shapes or shapes[0].model != found.solution.problem.curve.model.text:
         return found

@@ -28,20 +28,32 @@ def robust_power(values: np.ndarray) -> float:
     return float(np.partition(squares, kept - 1)[:kept].mean()) / 0.4377 if values.size else 0.0
 
 
-def with_noise_weights(points: Points, residuals: np.ndarray) -> Points:
-    """Weights for noise that grows with the signal, as that of counts does, if the residuals show it."""
+def roughness(points: Points, rows: np.ndarray, lag: int = 1) -> np.ndarray:
+    """The noise at these rows, from divided differences of the sixth order. They leave little of any peak
+    that spans a few points, however unevenly those lie."""
+    around = rows + lag * np.arange(-3, 4)[:, None]
+    x = points.x[0, around]
+    x = np.where((np.diff(x, axis=0) > 0).all(axis=0), (x - x[0]) / (np.ptp(points.x) or 1.0), around)
+    gaps = (x[:, None] - x) / (x[-1] - x[0]) + np.eye(7)[..., None]
+    shares = 1 / gaps.prod(axis=1)
+    return np.abs((shares * points.y[around]).sum(axis=0)) / np.linalg.norm(shares, axis=0)
+
+
+def inner_rows(points: Points) -> np.ndarray:
+    return np.arange(6, len(points) - 6, len(points) // 4000 + 1)
+
+
+def with_noise_weights(points: Points) -> Points:
+    """Weights for noise that grows with the signal, as that of counts does, if the points show it."""
     if points.weights is not None or len(points) < 40:
         return points
-    level = smoothed(points.y, 3)
+    level, rows = smoothed(points.y, 3), inner_rows(points)
     level = (level - level.min()) / (np.ptp(level) or 1.0)
-    # Differences of a high order leave little of any peak that spans a few points.
-    rough, wider = (np.abs(_bends(_bends(_bends(residuals, lag), lag), lag)) for lag in (1, 2))
-    high = np.flatnonzero(level[6:-6] >= np.quantile(level[6:-6], 0.8))
-    # Where they grow steeply with their lag, they are the signal's own, and say nothing of noise.
-    if not rough.any() or robust_power(wider[high]) > 30 * robust_power(rough[high + 3]):
+    sizes, seen = roughness(points, rows), level[rows]
+    high = seen >= np.quantile(seen, 0.8)
+    # Roughness that grows steeply with its lag is the signal's own, and says nothing of noise.
+    if not sizes.any() or robust_power(roughness(points, rows[high], 2)) > 30 * robust_power(sizes[high]):
         return points
-    stride = rough.size // 5000 + 1
-    sizes, seen = rough[::stride], level[3:-3:stride]
     floors = np.geomspace(1e-5, 1, 11)
     laws = [(0.5, floor) for floor in floors] + [(1.0, floor) for floor in floors[5:]]
 
@@ -153,7 +165,7 @@ class Judge(NamedTuple):
 
     def gains(self, poorer: Scene, richer: Scene) -> tuple[float, float]:
         """How much better the richer scene fits: if shapes are only roughly right, and if they are exact."""
-        if not richer.cost < poorer.cost:
+        if not richer.cost < poorer.cost or self.is_perfect(poorer):
             return 0.0, 0.0
         points, variance = self.spectrum.points, self.variance(richer)
         if self.is_plain(richer):  # With few points, the variance is itself uncertain.

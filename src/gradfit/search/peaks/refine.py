@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.search.peaks import moves
-from gradfit.search.peaks.spectrum import GLANCE, Scene
+from gradfit.search.peaks.spectrum import GLANCE, HEIGHT, Scene
 from gradfit.search.peaks.steps import Step, Stepper
 
 
@@ -21,6 +21,11 @@ class Refiner(Stepper):
     most: int = 30
 
     def pruned(self, scene: Scene, tolerant: bool) -> Scene:
+        # In data with no noise, leftover peaks fade to nothing. One by one they would never quite go.
+        heights = np.abs(scene.peaks[:, HEIGHT])
+        if (faded := heights < 1e-5 * heights.max(initial=0)).any():
+            rest = self.spectrum.refit(scene.peaks[~faded], scene.base)
+            scene = rest if self.judge.gains(rest, scene)[1] < self.judge.penalty else scene
         while len(scene):
             steps, faults = self.poorer(scene), self.spectrum.faults(scene)
             idle = [step for step in steps if step.gain(tolerant) < self.judge.penalty]
@@ -118,7 +123,7 @@ class Refiner(Stepper):
             scene = better
         # Where no model is exact there are many minima, so try random changes until they stop paying.
         idle = 0
-        while idle < 4 and count <= 12 and not self.judge.is_plain(scene):
+        while idle < min(count, 4) and count <= 12 and not self.judge.is_plain(scene):
             sets = np.array([moves.shaken(self.spectrum, scene.peaks, rng) for _ in range(16)])
             idle += 1
             for found in self.spectrum.fit(

@@ -96,7 +96,7 @@ def _contest(
         signs = [1 if points.y.max() >= -points.y.min() else -1]
     points = without_lone_spikes(points)
     if count is None:
-        points = with_noise_weights(points, points.y)
+        points = with_noise_weights(points)
     points = whole.binned(points, signs[0])
     contest = Contest(points, _general(known, terms, variable), variable, count, seed, clear)
     sites = {sign: clear_sites(points, points.y, sign) for sign in signs}

@@ -37,18 +37,26 @@ def _boxes(n: int) -> _Boxes:
     return _Boxes(radius, middle, (middle + reaches).clip(0, n))
 
 
-def _levels(residuals: np.ndarray, variances: np.ndarray, flanks: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each box's mean, and the same in standard deviations. With `flanks`, it is measured against its
-    surroundings, so that a wrong background does not matter."""
-    edges, weights = _boxes(residuals.size).edges, variances.min() / variances
-    sums, masses = (
-        np.diff(np.concatenate([[0.0], np.cumsum(v)])[edges], axis=0) for v in (residuals * weights, weights)
-    )
+def _levels(
+    x: np.ndarray, residuals: np.ndarray, variances: np.ndarray, flanks: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each box's mean, and the same in standard deviations. With `flanks`, it is measured from the line
+    through its flanks, so that a wrong background does not matter."""
+    edges, weights = _boxes(x.size).edges, variances.min() / variances
+
+    def sums(values: np.ndarray) -> np.ndarray:
+        return np.diff(np.concatenate([[0.0], np.cumsum(values)])[edges], axis=0)
+
     with np.errstate(all="ignore"):
-        (left, level, right), spreads = sums / masses, variances.min() / masses
+        masses = sums(weights)
+        (left, level, right), spreads = sums(residuals * weights) / masses, variances.min() / masses
+        spread = spreads[1]
         if flanks:
-            level, spread = level - (left + right) / 2, spreads[1] + (spreads[0] + spreads[2]) / 4
-        return level, np.nan_to_num(level / np.sqrt(spread if flanks else spreads[1]), posinf=0, neginf=0)
+            before, here, after = sums((x - x[0]) * weights) / masses
+            share = np.nan_to_num((here - before) / (after - before), nan=0.5).clip(0, 1)
+            level = level - (1 - share) * left - share * right
+            spread = spread + (1 - share) ** 2 * spreads[0] + share**2 * spreads[2]
+        return level, np.nan_to_num(level / np.sqrt(spread), posinf=0, neginf=0)
 
 
 def _site(x: np.ndarray, box: int, level: float) -> Site:
@@ -62,7 +70,7 @@ def strongest_sites(
     x: np.ndarray, residuals: np.ndarray, variances: np.ndarray, sign: int, count: int, flanks: bool
 ) -> list[Site]:
     """The strongest bumps of this sign that do not overlap, however weak."""
-    (level, strength), (_, low, high, _) = _levels(residuals, variances, flanks), _boxes(x.size).edges
+    (level, strength), (_, low, high, _) = _levels(x, residuals, variances, flanks), _boxes(x.size).edges
     left, sites = np.flatnonzero(sign * strength > 0), []
     while left.size and len(sites) < count:
         best = int(left[np.argmax(sign * strength[left])])
@@ -79,7 +87,7 @@ def clear_sites(
     white = max(white_variance(weighted), 1e-8 * points.power / n, 1e-300)
     units = np.ones(n) if points.weights is None else points.weights**-2
     radius, middle, _ = _boxes(n)
-    level, strength = _levels(residuals, (white + errors) * units, True)
+    level, strength = _levels(points.x[0], residuals, (white + errors) * units, True)
     # Correlated noise is stronger in wide boxes. Most boxes of each size show by how much.
     most = max(1.0, slow_variance(weighted) / white)
     for own in np.split(strength, np.flatnonzero(np.diff(radius)) + 1) if most > 1 else ():
@@ -91,9 +99,10 @@ def clear_sites(
     crests = crests[np.argsort(-strength[crests], kind="stable")[:MOST_CANDIDATES]]
     # A bump shows in boxes of many sizes, and counts in the size where it is strongest.
     size, place = (values[crests].astype(np.float32) for values in (radius, middle))
-    within = np.abs(place - place[:, None]) <= np.maximum(size, size[:, None])
+    distance = np.abs(place - place[:, None])
+    within = distance <= np.maximum(size, size[:, None])
     alike = (size < 2.4 * size[:, None]) & (size[:, None] < 2.4 * size)
-    best = ~np.tril(within & alike, -1).any(axis=1)
+    best = ~np.tril(alike & (distance <= 1.3 * size[:, None]), -1).any(axis=1)
     # A wide bump may be no more than the sum of the narrow ones in it, unless those are mere ripples on it.
     inside = within & best & best[:, None] & (size < size[:, None])
     height = np.abs(level[crests])

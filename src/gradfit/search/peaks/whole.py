@@ -7,7 +7,7 @@ import numpy as np
 
 from gradfit.data.points import Points
 from gradfit.search.features import smoothed
-from gradfit.search.peaks.noise import Judge, robust_power
+from gradfit.search.peaks.noise import Judge, inner_rows, robust_power, roughness
 from gradfit.search.peaks.refine import Outcome, Refiner
 from gradfit.search.peaks.sites import Site, clear_sites
 from gradfit.search.peaks.spectrum import FWHM, HEIGHT, SETTLE, Scene, Spectrum
@@ -36,7 +36,7 @@ def binned(points: Points, sign: int) -> Points:
         return points
     narrowest = min((site.rows for site in clear_sites(points, points.y, sign)), default=math.inf)
     # Averaging bends a shape a little, which matters where there is next to no noise to average away.
-    noiseless = robust_power(np.diff(points.y, 6)) / math.comb(12, 6) < (2e-4 * np.ptp(points.y)) ** 2
+    noiseless = robust_power(roughness(points, inner_rows(points))) < (2e-4 * np.ptp(points.y)) ** 2
     size = int(min(narrowest / (POINTS_PER_PEAK / 2 if noiseless else POINTS_PER_PEAK), len(points) / 300))
     if size < 2 or noiseless:
         return points.take(slice(None, None, size)) if size > 1 else points

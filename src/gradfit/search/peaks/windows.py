@@ -125,7 +125,7 @@ def swept(spectrum: Spectrum, scene: Scene, sign: int) -> Outcome:
                 peaks = np.vstack([peaks[~window.near], found.peaks])
                 residuals[window.rows] = own.points.y - own.drawn(found.peaks)
                 changed += found.peaks[:, CENTER].tolist() if len(found) != len(start) else []
-                verdicts.append(exact)
+                verdicts.append(exact and window.judge.is_plain(found))
             scene = refit_long(spectrum, genuine(peaks), scene.base)
             errors = judge.shape_errors(scene.peaks) + judge.background_errors(scene)
             sites = clear_sites(spectrum.points, scene.residuals, sign, errors) if sweep < 1 + hopeful else []
