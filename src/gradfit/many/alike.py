@@ -73,7 +73,7 @@ def _fold_aliases(fitter: Fitter, block: Block, fitted: Fitted, wave: Wave) -> N
     if block.x.shape[2] < 3 or np.isfinite(fitter.bounds[:, wave.rates]).all():
         return
     first, second = (_angle(fitter, block, fitted.theta, wave, block.x[:, 0, k]) for k in (0, 1))
-    for row in np.flatnonzero((np.abs(second - first) > np.pi) & np.isfinite(fitted.cost)):
+    for row in np.flatnonzero((np.abs(second - first) > np.pi) & np.isfinite(fitted.cost)).tolist():
         problem = fitter.problem(block, row, fitted.scale[row])
         if even_spacing(problem.points.x[0]):
             found = tidied(solve(problem, fitted.theta[row].copy()), {})

@@ -114,7 +114,11 @@ class Errors:
             fitted.theta[rows],
             errors[:, rows][self._free].T * fitter.moving,
         )
-        vague = diagnostics.vague(theta, own, layout, lambda some, at: fitter.predict(block.take(some), at))
+        # Without its level, so that a change far below that level still counts.
+        level = np.where(block.spread == 0, block.y[:, 0], 0)[:, None] * block.present
+        vague = diagnostics.vague(
+            theta, own, layout, lambda some, at: fitter.predict(block.take(some), at) - level[some]
+        )
 
         grams = fitter.measure(block, theta, fitted.scale[rows]).outcomes.gram
         covariance = -Swept.of(grams, fitter.moving).matrices[:-1, :-1].T

@@ -22,6 +22,7 @@ RETRIED_AT_ONCE, SEARCHED_AT_ONCE = 256, 8
 # Searching stops after this many rounds in a row that find nothing, unless few curves are left.
 PATIENCE, FEW, FEW_OF_WHOLE = 2, 32, 100
 FIRST_SEARCHES, ALL_SEARCHED = 4, 16
+CLEAR = 10  # From this ratio of signal to noise variance, a wrong minimum shows, and half as many will do.
 _SHORT = Settings(tolerance=1e-4, evaluations=10, project=1)
 HINT = 2.5  # The misfit from which a retry is worth its small price.
 
@@ -160,8 +161,9 @@ def learn(
         return rescue
     searched = everyone[:0]
     if not started:
-        clearest = np.argsort(-np.nan_to_num(block.spread / block.roughness), kind="stable")
-        chosen = clearest[evenly(len(block) // 2, FIRST_SEARCHES)]
+        clarity = np.nan_to_num(block.spread / block.counts / block.roughness)
+        count = FIRST_SEARCHES // 2 if np.median(clarity) > CLEAR else FIRST_SEARCHES
+        chosen = np.argsort(-clarity, kind="stable")[evenly(len(block) // 2, count)]
         searched = everyone if len(block) <= ALL_SEARCHED else chosen
         rescue.search(searched)
         if (found := searched[np.isfinite(fitted.cost[searched])]).size:
