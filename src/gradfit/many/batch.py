@@ -78,6 +78,8 @@ class Batch:
         weight = self.curves.n * max(1, len(self.fitter.layout.free) ** 2 // 16)
         if not self.hasty:
             weight *= 4 if self.fitter.is_compiled else 512
+        if self.fitter.loss.tuning:  # Each curve is fitted again until its scale settles.
+            weight *= 8
         while begin < end:
             size = max(
                 1,
