@@ -100,7 +100,23 @@ LATER: dict[str, tuple[str, str, str]] = {}
 
 _NUMPY = {
     name: getattr(np, name)
-    for name in "exp log sqrt sin cos tan tanh cosh sinh arctan abs where pi log10 maximum".split()
+    for name in [
+        "exp",
+        "log",
+        "sqrt",
+        "sin",
+        "cos",
+        "tan",
+        "tanh",
+        "cosh",
+        "sinh",
+        "arctan",
+        "abs",
+        "where",
+        "pi",
+        "log10",
+        "maximum",
+    ]
 }
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from gradfit.errors import InputError
 
 if TYPE_CHECKING:
+    from gradfit.compat import curve_fit
     from gradfit.data.files import read
     from gradfit.fitting import fit
     from gradfit.many.fits import Fits
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 # Each name is imported when it is first used, so that `gradfit --help` does not wait for Numba.
 _HOMES = {
     "Descent": "solvers.descent",
+    "curve_fit": "compat",
     "fit": "fitting",
     "fit_many": "many.fitting",
     "Fits": "many.fits",
@@ -23,7 +25,7 @@ _HOMES = {
     "read": "data.files",
     "Result": "result",
 }
-__all__ = ["Descent", "Fits", "InputError", "Result", "fit", "fit_many", "load", "read"]
+__all__ = ["Descent", "Fits", "InputError", "Result", "curve_fit", "fit", "fit_many", "load", "read"]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,8 +11,10 @@ from gradfit.data.chunks import is_out_of_memory
 from gradfit.data.points import Dataset, check_points, held_out
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
+from gradfit.models.language import Terms
 from gradfit.models.losses import POISSON, Loss, loss_named
-from gradfit.request import ModelLike, candidate_variables, understand
+from gradfit.models.model import Model
+from gradfit.request import ModelLike, candidate_variables, trace_holds, understand, untraced
 from gradfit.result import Result
 from gradfit.search.choose import Found, search
 
@@ -61,6 +63,8 @@ def fit(
         )
         return fit_in_chunks(x, y, sigma, candidate_variables(model), of_sample)
     data = check_points(x, y, sigma, candidate_variables(model))
+    if len(data.variables) > 1 and type(x) is np.ndarray and x.ndim == 2:
+        data.arrange = np.transpose if len(x) == np.size(y) else np.asarray
     return fit_dataset(
         data, model, known, loss=loss, solver=solver, test=test, seed=seed, relative_sigma=relative_sigma
     )
@@ -84,8 +88,14 @@ def fit_dataset(
     find = search if isinstance(solver, str) and solver == "lm" else _by_descent(solver)
     understood = understand(model, data, known)
     is_test = held_out(data.points, test, seed)
-    train = data.points if is_test is None else data.points.take(~is_test)
-    solution, notes, ranking = find(understood, data.variables, train, known, chosen_loss, seed)
+
+    def fitted(written: Model | Terms) -> Found:
+        train = data.points if is_test is None else data.points.take(~is_test)
+        return find(written, data.variables, train, known, chosen_loss, seed)
+
+    solution, notes, ranking = fitted(understood)
+    if callable(model) and not trace_holds(solution, model, data, known):
+        solution, notes, ranking = fitted(untraced(model, data, solution.problem.curve.model.parameters))
     return Result(solution, data, is_test, notes, ranking, relative_sigma=bool(relative_sigma))
 
 

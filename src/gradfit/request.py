@@ -1,6 +1,7 @@
 """The user's model and data, checked against each other."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -8,16 +9,19 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.points import Dataset, Points
+from gradfit.engine.evaluate import tabulate
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Terms, parse_model
 from gradfit.models.model import Model
 from gradfit.models.parser import names_in
-from gradfit.models.tracing import opaque_model, parameter_names, traced_model
+from gradfit.models.tracing import call_with_numbers, opaque_model, parameter_names, traced_model
 from gradfit.solvers.curve import layout_of
-from gradfit.engine.evaluate import tabulate
+from gradfit.solvers.solution import Solution
 
 ModelLike = str | Callable[..., Any]
+CHECKED_POINTS = 256
+AGREEMENT = 1e-7
 
 
 @lru_cache(maxsize=256)
@@ -37,38 +41,50 @@ def candidate_variables(model: ModelLike) -> tuple[str, ...]:
 
 
 def understand(
-    model: ModelLike,
-    data: Dataset,
-    known: Constraints,
-    arrange: Callable[[np.ndarray], Any] | None = None,
-    parameters: tuple[str, ...] | None = None,
+    model: ModelLike, data: Dataset, known: Constraints, parameters: tuple[str, ...] | None = None
 ) -> Model | Terms:
     """Text as terms, which may leave choices open; a function as a graph where its trace is true to it."""
     if isinstance(model, str):
         return parse_model(model, data.variables)
     parameters = parameters or parameter_names(model)
-    opaque = opaque_model(model, parameters, data.variables, arrange)
+    if clashes := set(parameters).intersection(data.variables):  # As in f(t, x, v).
+        renamed = {name: f"{name} (data)" if name in clashes else name for name in data.variables}
+        data.variables = tuple(renamed.values())
+        data.clocks = {renamed.get(name, name): clock for name, clock in data.clocks.items()}
     traced = traced_model(model, parameters, data.variables)
-    if traced and agree(
-        traced,
-        opaque,
-        data.points,
-        [known.start.get(name, known.fixed.get(name, 1.0)) for name in parameters],
-    ):
-        return traced
+    # Values that differ from each other show up more mistakes than ones do.
+    values = [known.start.get(name, known.fixed.get(name, 1 + k / 7)) for k, name in enumerate(parameters)]
+    return traced if traced and _agree(traced, model, data, values) else untraced(model, data, parameters)
+
+
+def untraced(function: Callable[..., Any], data: Dataset, parameters: tuple[str, ...]) -> Model:
+    """The function as it is. It may need all of x at once, so the points remember where they came from."""
     data.points = replace(data.points, source=(data.points.x, np.arange(len(data.points))))
-    return opaque
+    return opaque_model(function, parameters, data.variables, data.arrange)
 
 
-def agree(traced: Model, opaque: Model, points: Points, values: list[float]) -> bool:
+def trace_holds(solution: Solution, function: Callable[..., Any], data: Dataset, known: Constraints) -> bool:
+    """Without a start, a trace was first checked at arbitrary values, where it may have had nothing to show."""
+    curve = solution.problem.curve
+    if curve.model.opaque or all(name in known.start for name in curve.free):
+        return True
+    values = curve.named(solution.theta)
+    return _agree(curve.model, function, data, [values[name] for name in curve.model.parameters])
+
+
+def _agree(traced: Model, function: Callable[..., Any], data: Dataset, values: Sequence[float]) -> bool:
     """Whether the graph gives what the function gives, at these values."""
-    assert opaque.opaque
-    x = points.x if len(points) <= 512 else np.ascontiguousarray(points.x[:, :: len(points) // 256])
-    expected = opaque.opaque(x, values)
+    x = _few(data.points).x
+    expected = call_with_numbers(function, x, values, data.variables, data.arrange)
     found = tabulate(layout_of(traced, (), (), traced.parameter_set).predictor, np.array(values), x)[0]
     with np.errstate(all="ignore"):
         error = found - expected
-        if error @ error <= 1e-20 * (expected @ expected) < np.inf:
+        if error.dot(error) <= AGREEMENT**2 * expected.dot(expected) < math.inf:
             return True
         size = np.abs(expected[np.isfinite(expected)]).max(initial=0.0)
-        return bool(np.allclose(found, expected, rtol=1e-9, atol=1e-10 * size + 1e-300, equal_nan=True))
+        return bool(np.allclose(found, expected, rtol=0, atol=AGREEMENT * size + 1e-290, equal_nan=True))
+
+
+def _few(points: Points) -> Points:
+    stride = len(points) // CHECKED_POINTS
+    return points.take(slice(None, None, stride)) if stride > 1 else points

@@ -1,6 +1,7 @@
 """The caller's arrays to checked points of gradfit's own, and the split into training and test."""
 
-from collections.abc import Collection, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
@@ -9,7 +10,12 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.columns import Clock, as_array, is_time, named_columns
+from gradfit.data.sums import dot
 from gradfit.errors import InputError
+from gradfit.threads import in_order, spans
+
+LARGEST = 1e100
+CHUNK = 1 << 15
 
 
 @dataclass(eq=False)
@@ -43,7 +49,7 @@ class Points:
     @cached_property
     def power(self) -> float:
         """The sum of the weighted data's squares: the scale against which a cost is mere rounding."""
-        return float(self.weigh(self.y) @ self.weigh(self.y))
+        return dot(weighted := self.weigh(self.y), weighted)
 
     @cached_property
     def extent(self) -> tuple[float, float]:
@@ -71,6 +77,8 @@ class Dataset:
     clocks: Mapping[str, Clock] = field(default_factory=dict)
     dropped: int = 0
     notes: tuple[str, ...] = ()
+    # For a Python function whose x was a matrix: turns the variables' rows back into one like it.
+    arrange: Callable[[np.ndarray], Any] | None = None
 
 
 def check_points(x: Any, y: Any, sigma: Any = None, wanted: Collection[str] = ()) -> Dataset:
@@ -79,39 +87,64 @@ def check_points(x: Any, y: Any, sigma: Any = None, wanted: Collection[str] = ()
     Of named columns, those in `wanted` are the variables, or all of them where it names none.
     """
     columns, x_label = variables_of(x, wanted, y)
-    given = [*columns.items(), ("y", y), *([] if sigma is None else [("sigma", sigma)])]
-    if type(y) is not np.ndarray or sigma is not None or len(columns) > 1:
+    given = [*columns.items(), ("y", y)] if sigma is None else [*columns.items(), ("y", y), ("sigma", sigma)]
+    if type(y) is not np.ndarray or len(given) > 2:
         _check_indexes(given)
-    arrays = [_flat(values, name) for name, values in given]
+    arrays, clocks = [_flat(values, name) for name, values in given], {}
     n = arrays[len(columns)].size
-    block, clocks = np.empty((len(given), n)), {}
-    for row, ((name, values), array) in enumerate(zip(given, arrays, strict=True)):
-        if array.size != n and not (row > len(columns) and np.ndim(values) == 0):
+    if not n and not arrays[0].size:
+        raise InputError("The data is empty: there are no points to fit.")
+    for row, (name, values) in enumerate(given):
+        if row > len(columns) and np.ndim(values) == 0:
+            arrays[row] = np.broadcast_to(arrays[row], n)
+        if arrays[row].size != n:
             raise InputError(
-                f"{name} has length {array.size:,} but y has length {n:,}. Give one value for each point."
+                f"{name} has length {arrays[row].size:,} but y has length {n:,}. Give one value for each point."
             )
-        if is_time(array):
-            clocks[name] = Clock.suiting(array)
-            array = clocks[name].numbers(array)
-        block[row] = array
-    if sigma is not None and (block[-1] <= 0).any():
+        if is_time(arrays[row]):
+            clocks[name] = Clock.suiting(arrays[row])
+            arrays[row] = clocks[name].numbers(arrays[row])
+    block, lows, highs = _copied(arrays)
+    notes = [f"{name} is in {clock}." for name, clock in clocks.items()]
+    if sigma is not None and not lows[-1] > 0 and (block[-1] <= 0).any():
         row = int(np.argmax(block[-1] <= 0))
         raise InputError(
             f"sigma is {block[-1, row]:g} at index {row}, but must be positive. Correct or drop that row."
         )
-    notes = [f"{name} is in {clock}." for name, clock in clocks.items()]
-    if not np.isfinite(block).all():
+    if not math.isfinite(sum(lows) + sum(highs)):
         block = _without_missing(block, [name for name, _ in given])
         notes.append(f"Dropped {n - block.shape[1]:,} of {n:,} rows that have a missing value.")
-    if not block.size:
-        raise InputError(
-            "Every row has a missing value, so there are no points to fit."
-            if n
-            else "The data is empty: there are no points to fit."
-        )
+        lows, highs = block.min(axis=1).tolist(), block.max(axis=1).tolist()
+    for (name, _), low, high in zip(given, lows, highs, strict=True):
+        if (size := max(-low, high)) > LARGEST or 0 < size < 1 / LARGEST:
+            raise InputError(
+                f"{name} reaches {size:.3g}, which is too {'large' if size > 1 else 'small'} to square. Change its unit."
+            )
     weights = None if sigma is None else np.reciprocal(block[-1], out=block[-1])
     points = Points(block[: len(columns)], block[len(columns)], weights)
+    points.extent = lows[0], highs[0]
     return Dataset(points, tuple(columns), x_label, _label(y, "y"), clocks, n - len(points), tuple(notes))
+
+
+def _copied(arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, list[float], list[float]]:
+    """The arrays as rows of float64, and each row's ends. Those are NaN where it holds a NaN."""
+    if arrays[0].size <= CHUNK:
+        block = np.array(arrays, float)
+        return block, np.minimum.reduce(block, 1).tolist(), np.maximum.reduce(block, 1).tolist()
+    block = np.empty((len(arrays), arrays[0].size))
+
+    def copy(span: tuple[int, int]) -> np.ndarray:
+        """A piece at a time, so that it is still in the cache when its ends are found."""
+        ends = []
+        for begin in range(*span, CHUNK):
+            piece = block[:, begin : begin + CHUNK]
+            for row, array in zip(piece, arrays, strict=True):
+                row[:] = array[begin : begin + CHUNK]
+            ends += [piece.min(axis=1), piece.max(axis=1)]
+        return np.array(ends)
+
+    ends = np.concatenate(list(in_order(copy, spans(arrays[0].size, 8 * CHUNK))))
+    return block, ends.min(axis=0).tolist(), ends.max(axis=0).tolist()
 
 
 def _label(values: Any, default: str) -> str:
@@ -162,6 +195,8 @@ def _without_missing(block: np.ndarray, names: Sequence[str]) -> np.ndarray:
             raise InputError(
                 f"{name} is infinite at index {np.argmax(infinite)}. Drop that row or set it to NaN."
             )
+    if not complete.any():
+        raise InputError("Every row has a missing value, so there are no points to fit.")
     return np.compress(complete, block, axis=1)
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from gradfit.engine.blocks import sum_chunk, tabulate_chunk, workspace
 from gradfit.engine.program import Program, compile_program
-from gradfit.engine.threads import in_order, spans
 from gradfit.models.graph import Node, names
 from gradfit.models.model import Piece
+from gradfit.threads import in_order, spans
 
 CHUNK = 1 << 16  # Points to a thread at a time. It is fixed, so that sums do not depend on the machine.
 

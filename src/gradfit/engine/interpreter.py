@@ -64,7 +64,20 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "arctan2": lambda a, b: a.each("atan2", b),
     **{
         name: getattr(vector_math, name)
-        for name in "exp expm1 tanh log log1p power sin cos arctan faddeeva erfcx_of_size erf".split()
+        for name in [
+            "exp",
+            "expm1",
+            "tanh",
+            "log",
+            "log1p",
+            "power",
+            "sin",
+            "cos",
+            "arctan",
+            "faddeeva",
+            "erfcx_of_size",
+            "erf",
+        ]
     },
     **{f"arc{name}": _from_c_library(f"a{name}") for name in ("sin", "cos", "sinh", "cosh", "tanh")},
     "cbrt": _from_c_library("cbrt"),

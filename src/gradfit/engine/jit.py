@@ -2,7 +2,8 @@
 
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numba
 from llvmlite import binding
 from numba import types
-from numba.core import event
+from numba.core import caching, event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, is_jitted
 
@@ -75,9 +76,24 @@ def _stamp(function: Callable[..., Any]) -> str:
     return f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(sources))):08x}"
 
 
+@contextmanager
+def _loading_directly() -> Iterator[None]:
+    """Before it reads its cache, Numba imports everything that compiling could need, SciPy's BLAS too.
+
+    These kernels need none of it, and it is a third of the command's start-up. The compiler lock is held,
+    so no other function is loaded this way.
+    """
+    usual = caching.Cache.load_overload
+    caching.Cache.load_overload = getattr(caching.Cache, "_load_overload", usual)
+    try:
+        yield
+    finally:
+        caching.Cache.load_overload = usual
+
+
 def _compile(decorator: Any, function: Callable[..., Any], signature: Any, **options: Any) -> Any:
     function.__qualname__ = f"{function.__name__}_{_stamp(function)}"
-    with event.install_listener("numba:run_pass", _Announcer()):
+    with event.install_listener("numba:run_pass", _Announcer()), _loading_directly():
         try:
             return decorator(signature, cache=True, **options, **_OPTIONS)(function)
         except (RuntimeError, OSError):  # No folder can be written, or the disk is full.

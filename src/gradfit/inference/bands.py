@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gradfit.engine.threads import spans
 from gradfit.inference.student import NORMAL_95, student_95
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.losses import POISSON
+from gradfit.threads import spans
 
 NUMBERS_AT_A_TIME = 1 << 15
 

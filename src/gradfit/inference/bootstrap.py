@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradfit.engine.threads import in_order, spans
 from gradfit.inference.correlation import accumulated
 from gradfit.inference.estimate import Interval
 from gradfit.inference.refit import nearby, whole_number
@@ -18,6 +17,7 @@ from gradfit.progress import progress
 from gradfit.search.breaks import breaks_of, scan_breaks
 from gradfit.solvers.minimise import minimise_each, solve_table
 from gradfit.solvers.problem import Problem
+from gradfit.threads import in_order, spans
 
 MOST_REFITS = 1_000_000
 NUMBERS_PER_BATCH = 1 << 16

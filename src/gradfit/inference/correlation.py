@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.inference.covariance import dot
+from gradfit.data.sums import dot
 from gradfit.inference.series import Series
 
 FEWEST_SPARE_POINTS = 5

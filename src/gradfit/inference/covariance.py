@@ -16,11 +16,6 @@ BLIND_SHARE = 1e-6  # A gradient with more than this share in a direction of no 
 _importance = cache(parse_formula)
 
 
-def dot(a: np.ndarray, b: np.ndarray) -> float:
-    """`a @ b` without BLAS, whose threads cost a long vector more than they save when the cores are busy."""
-    return float(np.einsum("i,i", a, b))
-
-
 class Spread(NamedTuple):
     """(JᵀJ)⁻¹ as `root @ root.T`, over the directions in `theta` that the data determine."""
 

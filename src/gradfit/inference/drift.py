@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from gradfit.data.sums import dot
 from gradfit.inference.correlation import Correlation, Process
-from gradfit.inference.covariance import dot
 from gradfit.inference.series import Series
 
 FEWEST_POINTS = 48

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.points import Dataset, Points, new_x
+from gradfit.data.sums import dot
 from gradfit.errors import InputError, unknown
 from gradfit.inference import diagnostics
 from gradfit.inference.bands import band
 from gradfit.inference.bootstrap import bootstrap
-from gradfit.inference.covariance import dot
 from gradfit.inference.estimate import Estimate, Interval, Peak
 from gradfit.inference.lazy import lazy
 from gradfit.inference.profile import profile

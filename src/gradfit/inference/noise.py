@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradfit.data.sums import dot
 from gradfit.inference.correlation import Correlation, Likelihood, Process, neighbours_alike, sandwiches
-from gradfit.inference.covariance import dot
 from gradfit.inference.drift import find_drift
 from gradfit.inference.series import Series
 from gradfit.inference.unevenness import Unevenness, unevenness

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.data.points import Points
-from gradfit.inference.covariance import dot
+from gradfit.data.sums import dot
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.solvers.solution import Solution
 

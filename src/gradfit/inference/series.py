@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gradfit.data.points import Points
-from gradfit.engine.threads import spans
 from gradfit.inference.covariance import Influence, Spread
 from gradfit.inference.lazy import lazy
 from gradfit.models.losses import POISSON, SQUARES
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
+from gradfit.threads import spans
 
 NUMBERS_AT_A_TIME = 1 << 19
 FEW_PARAMETERS = 32

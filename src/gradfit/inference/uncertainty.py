@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from gradfit.inference.covariance import Influence, Spread, dot
+from gradfit.data.sums import dot
+from gradfit.inference.covariance import Influence, Spread
 from gradfit.inference.diagnostics import VAGUE, suspects, vague
 from gradfit.inference.lazy import lazy
 from gradfit.inference.noise import Noise, Pattern, find_pattern

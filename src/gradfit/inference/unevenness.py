@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.inference.covariance import dot
+from gradfit.data.sums import dot
 
 # Twice the gain in log likelihood that admits each kind, beyond the logarithm of the number of points.
 # White noise passes about once in a hundred fits.

@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numba import config
 
 from gradfit.engine.evaluate import CHUNK
-from gradfit.engine.threads import in_order, spans
 from gradfit.many.alike import make_alike
 from gradfit.many.block import Block, evenly
 from gradfit.many.curves import Curves
@@ -17,6 +15,7 @@ from gradfit.many.judge import Usual, judge, unclear
 from gradfit.many.ledger import Ledger
 from gradfit.many.rescue import HINT, Rescue, alarm_for, learn
 from gradfit.many.templates import Templates
+from gradfit.threads import cores, in_order, spans
 
 SAMPLE, SMALL_BATCH = 256, 1 << 16  # Up to so many curves and points, the sample is the whole batch.
 # In points. A wave's doubtful curves are held together; a piece is one thread's turn.
@@ -84,7 +83,7 @@ class Batch:
             size = max(
                 1,
                 min(
-                    max((end - begin) // (config.NUMBA_NUM_THREADS + 1), SMALLEST_PIECE // weight),
+                    max((end - begin) // (cores() + 1), SMALLEST_PIECE // weight),
                     LARGEST_PIECE // weight,
                 ),
             )

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from gradfit.data.points import Points
-from gradfit.engine.threads import in_order
 from gradfit.errors import InputError
 from gradfit.inference.estimate import Estimate
 from gradfit.inference.uncertainty import student_95
@@ -23,6 +22,7 @@ from gradfit.search.choose import search
 from gradfit.solvers import marquardt as lm
 from gradfit.solvers.minimise import iterate
 from gradfit.solvers.shared import Swept
+from gradfit.threads import in_order
 
 CANDIDATES, JUDGES, POOLED_POINTS = 6, 48, 1 << 14
 MOST_ROUNDS = 30

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradfit.engine.threads import in_order, spans
 from gradfit.many.block import Block, evenly
 from gradfit.many.fitted import Fitted
 from gradfit.many.fitter import Fitter
@@ -14,6 +13,7 @@ from gradfit.many.judge import Usual, Verdict, freedom, judge, least_gain
 from gradfit.many.templates import Templates
 from gradfit.search.tidy import symmetries
 from gradfit.solvers.marquardt import Settings
+from gradfit.threads import in_order, spans
 
 RETRIES = 6  # The templates that a doubtful curve starts from.
 MOST_MIRRORED = 3

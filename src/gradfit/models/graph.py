@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from weakref import WeakValueDictionary
 
+MOST_DEPTH, MOST_WRITTEN_OUT = 110, 100_000
 _FOLDED: dict[str, Callable[..., float]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -122,6 +123,19 @@ def walk(*roots: Node) -> list[Node]:
         else:
             ordered[pending.pop()] = None
     return list(ordered)
+
+
+def is_tangled(root: Node) -> bool:
+    """Whether the graph is too deep, or repeats its parts too often, to be read like a written formula."""
+    depth: dict[Node, int] = {}
+    written: dict[Node, int] = {}
+    for node in walk(root):
+        chain = next((ops for ops in (("add", "sub"), ("mul", "div")) if node.op in ops), ())
+        depth[node] = max((depth[arg] + (arg.op not in chain) for arg in node.args), default=0)
+        written[node] = 1 + sum(written[arg] for arg in node.args)
+        if depth[node] > MOST_DEPTH or written[node] > MOST_WRITTEN_OUT:
+            return True
+    return False
 
 
 def names(kind: str, *roots: Node) -> tuple[str, ...]:

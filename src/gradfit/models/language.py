@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gradfit.errors import InputError, unknown
-from gradfit.models.graph import Node
+from gradfit.models.graph import Node, is_tangled
 from gradfit.models.named import NAMED
 from gradfit.models.parser import Parser, Token
 from gradfit.models.shapes import SHAPES
@@ -55,6 +55,8 @@ class _ModelParser(Parser):
                 terms.append(self._named_term())
             else:
                 node = self.product()
+                if is_tangled(node):
+                    raise self.error("This term is nested too deeply. Write it more simply.", first)
                 source = self.text[first.position : self.next.position].strip()
                 terms.append(Term("formula", 1, node if sign == "+" else -node, sign.strip("+") + source))
             sign = self.take("+", "-") or ""

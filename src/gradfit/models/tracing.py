@@ -10,9 +10,21 @@ import numpy as np
 
 from gradfit.errors import InputError
 from gradfit.models import functions
-from gradfit.models.graph import ONE, ZERO, Node, apply, constant, names, parameter, summands, variable
+from gradfit.models.graph import (
+    ONE,
+    ZERO,
+    Node,
+    apply,
+    constant,
+    is_tangled,
+    names,
+    parameter,
+    summands,
+    variable,
+)
 from gradfit.models.model import Model, formula_component
 
+Arrange = Callable[[np.ndarray], Any] | None
 _UFUNCS = {"subtract": "sub", "multiply": "mul", "divide": "div", "negative": "neg"}
 
 
@@ -23,8 +35,10 @@ class Untraceable(Exception):
 def _node(value: Any) -> Node:
     if type(value) is Tracer:
         return value.node
-    if isinstance(value, int | float) or (np.ndim(value) == 0 and np.asarray(value).dtype.kind in "fiub"):
+    if isinstance(value, (int, float)) or (np.ndim(value) == 0 and np.asarray(value).dtype.kind in "fiub"):
         return constant(value)
+    if type(value) is np.ndarray and value.dtype == object and value.size == 1:
+        return _node(value.item())
     raise Untraceable
 
 
@@ -61,8 +75,18 @@ class Tracer:
     def __bool__(self) -> bool:
         raise Untraceable
 
-    def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
-        raise Untraceable
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        """For np.asarray(x). NumPy computes with an array of objects by calling their methods."""
+        if dtype not in (None, object):
+            raise Untraceable
+        boxed = np.empty(1, object)
+        boxed[0] = self
+        return boxed
+
+    def __getattr__(self, name: str) -> Callable[..., "Tracer"]:
+        if name in ("min", "max") or functions.arity(name) is None:
+            raise AttributeError(name)
+        return partial(_operator(name), self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> "Tracer":
         name = _UFUNCS.get(ufunc.__name__, ufunc.__name__)
@@ -123,45 +147,52 @@ class _Columns(tuple[Any, ...]):
             key = key[key[0] == slice(None)]
         return super().__getitem__(self.names.index(key) if isinstance(key, str) else key)
 
+    def __getattr__(self, name: str) -> Any:
+        if name != "T" and name not in self.__dict__.get("names", ()):
+            raise AttributeError(name)
+        return self if name == "T" else self[name]
+
 
 def _argument(columns: Any, variables: tuple[str, ...]) -> Any:
     return columns[0] if len(variables) == 1 else _Columns.of(columns, variables)
+
+
+def _name(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", None) or type(function).__name__
+
+
+def call_with_numbers(
+    function: Callable[..., Any],
+    x: np.ndarray,
+    values: Sequence[float],
+    variables: tuple[str, ...],
+    arrange: Arrange,
+) -> np.ndarray:
+    """`arrange` turns the rows of x into the kind of object that the user gave."""
+    x = x.copy()  # So that a function which changes its x in place changes nothing.
+    try:
+        with np.errstate(all="ignore"):
+            result = np.asarray(
+                function(arrange(x) if arrange else _argument(x, variables), *map(np.float64, values))
+            )
+    except (ArithmeticError, np.linalg.LinAlgError):
+        return np.full(x.shape[1], np.nan)
+    if result.dtype.kind not in "fiub" or result.size not in (1, x.shape[1]):
+        raise InputError(
+            f"{_name(function)} returned {result.dtype} values of shape {result.shape}, "
+            f"but must return one real number for each of the {x.shape[1]} points."
+        )
+    return result.astype(float).ravel() if result.size > 1 else np.full(x.shape[1], result.item(), float)
 
 
 def opaque_model(
     function: Callable[..., Any],
     parameters: tuple[str, ...],
     variables: tuple[str, ...],
-    arrange: Callable[[np.ndarray], Any] | None = None,
+    arrange: Arrange = None,
 ) -> Model:
-    """The function as it is. `arrange` turns the rows of x into what the function expects."""
-    text = getattr(function, "__name__", type(function).__name__)
-    # Unlike a closure, this can be pickled where the function can.
-    evaluate = partial(_evaluate, function, text, variables, arrange)
-    return Model(text, (), parameters, variables, opaque=evaluate)
-
-
-def _evaluate(
-    function: Callable[..., Any],
-    text: str,
-    variables: tuple[str, ...],
-    arrange: Callable[[np.ndarray], Any] | None,
-    x: np.ndarray,
-    values: Sequence[float],
-) -> np.ndarray:
-    # It gets a copy, so that a function which changes its x in place changes nothing.
-    given = arrange(x.copy()) if arrange else _argument(x.copy(), variables)
-    try:
-        with np.errstate(all="ignore"):
-            result = np.asarray(function(given, *map(np.float64, values)))
-    except (ArithmeticError, np.linalg.LinAlgError):
-        return np.full(x.shape[1], np.nan)
-    if result.dtype.kind not in "fiub" or result.size not in (1, x.shape[1]):
-        raise InputError(
-            f"{text} returned {result.dtype} values of shape {result.shape}, "
-            f"but must return one real number for each of the {x.shape[1]} points."
-        )
-    return result.astype(float).ravel() if result.size > 1 else np.full(x.shape[1], result.item(), float)
+    evaluate = partial(call_with_numbers, function, variables=variables, arrange=arrange)
+    return Model(_name(function), (), parameters, variables, opaque=evaluate)
 
 
 def traced_model(
@@ -175,7 +206,10 @@ def traced_model(
         node = _node(function(x, *[Tracer(leaf) for leaf in leaves[1]]))
     except Exception:  # Whatever went wrong, calling it with numbers will show whether the fault is its own.
         return None
-    return graph_model(node, getattr(function, "__name__", type(function).__name__), parameters, variables)
+    return None if _is_tangled(node) else graph_model(node, _name(function), parameters, variables)
+
+
+_is_tangled = lru_cache(maxsize=256)(is_tangled)  # As a loop that integrates step by step is.
 
 
 @lru_cache(maxsize=256)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gradfit.errors import InputError
 from gradfit.search import features
 from gradfit.solvers.problem import Problem
 
@@ -11,16 +12,22 @@ class BlindDraws:
         self.problem, self.rng = problem, rng
         self.groups: list[np.ndarray] = []
         self.linear = np.zeros(len(problem.curve.free))
+        self.refusals, self.has_answered = 0, False
         y = problem.points.y
         anywhere = np.full((40, self.linear.size), np.nan)
         self._find_linear(self.draw(len(anywhere), y, features.interest(y), anywhere, False))
 
     def _predict(self, theta: np.ndarray) -> np.ndarray:
         try:
-            return self.problem.predict(theta)
-        except (ValueError, RuntimeError) as error:
-            # Values that nobody asked for may be ones that the function refuses.
-            self.refusal = error
+            values, self.has_answered = self.problem.predict(theta), True
+            return values
+        except InputError:
+            raise
+        except (ValueError, RuntimeError):
+            # It may refuse values that nobody asked for. If it refuses all, the fault is its own.
+            self.refusals += 1
+            if not self.has_answered and self.refusals >= 200:
+                raise
             return np.full(len(self.problem.points), np.nan)
 
     def _find_linear(self, draws: np.ndarray) -> None:

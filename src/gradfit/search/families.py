@@ -11,12 +11,12 @@ from gradfit.data.points import Points
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
 from gradfit.models.graph import parameter, variable
-from gradfit.models.language import Term, Terms, parse_model, text_of
+from gradfit.models.language import Term, Terms, parse_model
 from gradfit.models.losses import SQUARES, Loss
 from gradfit.models.model import build_model
 from gradfit.search import features
 from gradfit.search.peaks.noise import with_noise_weights
-from gradfit.search.peaks.search import fit_peaks, is_peak
+from gradfit.search.peaks.search import fit_peaks
 from gradfit.search.peaks.sites import clear_sites
 from gradfit.search.ranking import Found, Rival, scores
 from gradfit.search.single import best_fit, for_search
@@ -153,7 +153,7 @@ def choose_numbers(
                 continue
             idle = 0 if solution is tryouts.ranked()[0][0] else idle + 1
             # A polynomial may skip several powers.
-            if idle >= (2 if linear else 1) and (tryouts.is_settled() or idle >= (8 if linear else 2)):
+            if idle >= (2 if linear else 1) and (tryouts.is_settled() or (idle >= 2 and not linear)):
                 break
         current = tryouts.ranked()[0][0].problem.curve.model.terms
     return tryouts.conclude(points, loss)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gradfit.data.points import Points
+from gradfit.data.sums import dot
 
 MOST_PERIODOGRAM_BINS = 1 << 21
 
@@ -63,7 +64,7 @@ def sample_rows(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.
 
 
 def correlation_of(values: np.ndarray) -> float:
-    return float(values[1:] @ values[:-1] / (values @ values or np.inf))
+    return dot(values[1:], values[:-1]) / (dot(values, values) or np.inf)
 
 
 def memory(correlation: float) -> float:
@@ -73,8 +74,7 @@ def memory(correlation: float) -> float:
 
 def looks_like_noise(residuals: np.ndarray) -> bool:
     """Whether neighbouring residuals are no more alike than chance would make them."""
-    power = residuals @ residuals
-    return not power or residuals[1:] @ residuals[:-1] < power * min(0.4, 2.5 / np.sqrt(residuals.size))
+    return correlation_of(residuals) < min(0.4, 2.5 / residuals.size**0.5)
 
 
 def even_spacing(x: np.ndarray) -> float | None:

@@ -1,11 +1,13 @@
 """The best fit of one fully written model, from whatever starts the user gave."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from gradfit.data.points import Points
+from gradfit.data.sums import dot
 from gradfit.errors import InputError
 from gradfit.models.losses import POISSON, SQUARES, Loss
 from gradfit.search import features
@@ -43,8 +45,8 @@ def is_doubtful(solution: Solution) -> bool:
         # Scattered outliers are left unexplained on purpose, so the points count as the loss weighs them.
         points = solution.problem.reweighted(solution.theta)
         residuals = solution.problem.on(points).residuals(solution.theta)
-        return bool(residuals @ residuals > 0.5 * _spread(points, 1))
-    left = residuals @ residuals / (_spread(points, 1) or np.inf)
+        return bool(dot(residuals, residuals) > 0.5 * _spread(points, 1))
+    left = dot(residuals, residuals) / (_spread(points, 1) or np.inf)
     return left > 0.9 or (left > 0.05 and not features.looks_like_noise(residuals))
 
 
@@ -56,7 +58,7 @@ def _spread(points: Points, stride: int) -> float:
     else:
         weights = points.weights[::stride]
         deviations = (y - np.average(y, weights=weights**2)) * weights
-    return float(deviations @ deviations) * stride
+    return dot(deviations, deviations) * stride
 
 
 def best_fit(
@@ -66,7 +68,10 @@ def best_fit(
     curve = problem.curve
     started = all(name in given for name in curve.free)
     if curve.layout.is_linear and problem.loss is SQUARES:
-        return solve(problem, np.zeros(len(curve.free))), ()
+        direct = solve(problem, np.zeros(len(curve.free)))
+        if not math.isfinite(direct.cost):
+            raise _never_finite(problem)
+        return direct, ()
     local = None
     if started:
         local = solve(problem, curve.from_user(given))
@@ -81,11 +86,15 @@ def best_fit(
     if local is not None and np.isfinite(local.cost) and not (found and _is_better(found, local)):
         return tidied(local, given) if tidy else local, ()
     if found is None:
-        raise InputError(
-            f"{curve.model.text} is not finite on this data for any values that were tried. Look for a "
-            "logarithm, root or division that fails at some x, and leave those points out or give a start."
-        )
+        raise _never_finite(problem)
     return tidied(found, given), (TAKEN_OVER,) if started else ()
+
+
+def _never_finite(problem: Problem) -> InputError:
+    return InputError(
+        f"{problem.curve.model.text} is not finite on this data for any values that were tried. Look for a "
+        "logarithm, root or division that fails at some x, and leave those points out or give a start."
+    )
 
 
 def searched(problem: Problem, finder: Finder) -> Solution | None:

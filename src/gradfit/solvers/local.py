@@ -81,7 +81,9 @@ def _with_robust_scale(problem: Problem, start: np.ndarray, settings: lm.Setting
     change, earlier = 1.0, None
     for _ in range(100):
         tolerance = max(settings.tolerance, (1e-3 * min(abs(change), 1)) ** 2 / len(problem.points))
-        outcome, trace = minimise(replace(problem, scale=scale), start, settings._replace(tolerance=tolerance))
+        outcome, trace = minimise(
+            replace(problem, scale=scale), start, settings._replace(tolerance=tolerance)
+        )
         traces.append(trace[bool(traces) :])
         start = outcome.theta
         if not 0 < (ratio := robust_scale(problem, start) / scale) < math.inf:

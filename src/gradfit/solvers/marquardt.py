@@ -186,9 +186,10 @@ def _next_trial(state: Any, p: int) -> int:
                 copy(pointer(state, VECTORS), pointer(state, _vector_place(TRIAL, p)), p)
                 state[COST] = max(0.0, cost - undamped)
                 return CONVERGED
-            if 0 <= undamped <= max(negligible, rounding) or (expected <= decrease and 0 <= undamped < blur):
+            blurred = 0 <= undamped < blur
+            if 0 <= undamped <= max(negligible, rounding) or (blurred and expected <= decrease and not state[DAMPING]):
                 return CONVERGED
-            state[DAMPING] *= 0.01  # Only the damping made the step small.
+            state[DAMPING] *= 0.0 if blurred else 0.01  # Only the damping made the step small.
             decrease = _propose(state, p, BEST_GRAM, state[DAMPING])
     state[EXPECTED] = decrease
     return RUNNING if state[EVALUATIONS] < state[MOST_EVALUATIONS] else EXHAUSTED

@@ -8,10 +8,10 @@ import numpy as np
 from gradfit.engine.blocks import workspace
 from gradfit.engine.evaluate import CHUNK
 from gradfit.engine.program import Program
-from gradfit.engine.threads import in_order, spans
 from gradfit.solvers import marquardt as lm
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.problem import Problem
+from gradfit.threads import in_order, spans
 
 # A call into compiled code must end soon, for Ctrl-C is seen only between calls. In multiplications:
 WORK_PER_CALL = 2e9

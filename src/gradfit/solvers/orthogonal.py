@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.engine.threads import spans
 from gradfit.solvers.problem import Problem
+from gradfit.threads import spans
 
 ROWS_AT_A_TIME = 1 << 14
 SINGULAR = 1e-13  # Of the largest singular value, with columns of equal length. Below it lies rounding.
@@ -14,7 +14,8 @@ SINGULAR = 1e-13  # Of the largest singular value, with columns of equal length.
 def triangle(problem: Problem, theta: np.ndarray) -> np.ndarray:
     """R of the QR factors of [J r], built up block by block, so that J is never held whole."""
     size = theta.size + 1
-    whole = len(problem.points) <= ROWS_AT_A_TIME
+    # An untraced function is called on all of x, whichever rows are wanted.
+    whole = problem.curve.model.opaque or len(problem.points) <= ROWS_AT_A_TIME
     blocks = (
         problem.on(problem.points.take(slice(*span))) for span in spans(len(problem.points), ROWS_AT_A_TIME)
     )

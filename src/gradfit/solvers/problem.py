@@ -11,9 +11,9 @@ from gradfit.engine.evaluate import gram_matrix, tabulate
 from gradfit.engine.program import Program, compile_program
 from gradfit.errors import InputError
 from gradfit.models.constraints import UNBOUNDED, Constraints
+from gradfit.models.functions import compute
 from gradfit.models.graph import parameter, total, variable
 from gradfit.models.losses import MEASURED, MODELLED, POISSON, SCALE, SQUARES, WEIGHT, Loss
-from gradfit.models.functions import compute
 from gradfit.models.model import Model, Piece
 from gradfit.solvers.curve import Curve
 from gradfit.solvers.differences import Differences

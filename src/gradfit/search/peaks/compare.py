@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.data.points import Points
-from gradfit.models.constraints import Constraints
+from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.language import Terms, text_of
-from gradfit.search.peaks import moves, whole
+from gradfit.search.peaks import whole
 from gradfit.search.peaks.noise import Judge, peak_price
 from gradfit.search.peaks.refine import Outcome, Refiner
 from gradfit.search.peaks.sites import Site
-from gradfit.search.peaks.spectrum import CENTER, EXTRA, FWHM, GLANCE, Scene, Spectrum
+from gradfit.search.peaks.spectrum import CENTER, EXTRA, FWHM, GLANCE, Scene, Spectrum, nested
 from gradfit.search.peaks.windows import likeliest_shape, refit_long
 from gradfit.search.ranking import Rival
 
@@ -65,6 +65,8 @@ class Contest:
     ) -> None:
         self.points, self.known, self.variable, self.count = points, known, variable, count
         self.sign_is_clear = sign_is_clear
+        low, high = known.bounds.get("height", UNBOUNDED)
+        self.may_mix = low < 0 < high and count != 1  # Peaks and dips.
         self.rng = np.random.default_rng(seed)
         self.candidates: list[Candidate] = []
 
@@ -168,10 +170,16 @@ class Contest:
             self.finish(spectrum, whole.first_scene(spectrum, sign, found), sign)
             scene, exact, _ = self.candidates[-1].outcome
             # The gaps between dips, taken for peaks, never fit this well with no peak to spare.
-            if exact and 2 < len(scene) <= len(found) + 1 and not moves.nested(scene.peaks):
+            if exact and 2 < len(scene) <= len(found) + 1 and not nested(scene.peaks):
                 return
             if self.sign_is_clear and 0 < len(scene) <= 1.5 * len(found) + 1:
                 return
+        if (
+            self.may_mix
+            and len(self.best().scene)
+            and (len(self.best().scene) > 1 or not self.best().outcome.exact)
+        ):
+            self.finish(spectrum, whole.first_scene(spectrum, 0, []), 0)
 
     def _run_long(
         self,

@@ -16,7 +16,6 @@ SPLITS = np.array(
         [(0.4, 0.0, 1.6), (0.65, 0.0, 0.7)],
     ]
 )
-NESTED = 0.25  # Of the summed widths: 0.6 of two Gaussians' summed standard deviations.
 
 
 def added(spectrum: Spectrum, peaks: np.ndarray, sites: list[Site]) -> list[np.ndarray]:
@@ -61,10 +60,3 @@ def shaken(spectrum: Spectrum, peaks: np.ndarray, rng: np.random.Generator) -> n
     reset = rng.random(count) < 0.3
     peaks[reset, EXTRA:] = rng.choice(spectrum.usual_extras, reset.sum())
     return peaks
-
-
-def nested(peaks: np.ndarray) -> int:
-    """How many peaks have their apex so close to another's that the two look like one of another shape."""
-    center, fwhm = peaks[:, CENTER], peaks[:, FWHM]
-    close = np.abs(center - center[:, None]) < NESTED * (fwhm + fwhm[:, None])
-    return int(np.triu(close, 1).any(axis=0).sum())

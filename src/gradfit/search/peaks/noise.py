@@ -8,7 +8,7 @@ import numpy as np
 
 from gradfit.data.points import Points
 from gradfit.search.features import correlation_of, looks_like_noise, memory, smoothed
-from gradfit.search.peaks.spectrum import EXTRA, FWHM, HEIGHT, Scene, Spectrum
+from gradfit.search.peaks.spectrum import EXTRA, FWHM, HEIGHT, Scene, Spectrum, nested
 
 # No real peak has exactly its nominal shape. A misfit of this share of its height, all along its width,
 # counts as one standard deviation.
@@ -176,4 +176,7 @@ class Judge(NamedTuple):
             self.shape_errors(poorer.peaks), self.shape_errors(richer.peaks)
         ) + self.background_errors(richer)
         exact = (poorer.cost - richer.cost) / variance
-        return min(exact, float((change / (variance + errors)).sum())), exact
+        tolerant = min(exact, float((change / (variance + errors)).sum()))
+        # A twin at almost the same place is just what a slightly lopsided peak would call for.
+        twinned = nested(richer.peaks, widths_within=2) > nested(poorer.peaks, widths_within=2)
+        return tolerant / (3 if twinned else 1), exact

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.search.peaks import moves
-from gradfit.search.peaks.spectrum import GLANCE, HEIGHT, Scene
+from gradfit.search.peaks.spectrum import GLANCE, HEIGHT, Scene, nested
 from gradfit.search.peaks.steps import Step, Stepper
 
 
@@ -69,7 +69,7 @@ class Refiner(Stepper):
         whether nothing more was to be found. It gives up where the new peaks only pad out the old."""
         step, patience, weak = Step(scene, 0.0, 0.0), 2, 0
         while not self.judge.is_perfect(scene):
-            padded = weak > 2 and (moves.nested(scene.peaks) > 2 or 2 * weak > len(scene) + 2)
+            padded = weak > 2 and (nested(scene.peaks) > 2 or 2 * weak > len(scene) + 2)
             if padded or len(scene) >= self.most:
                 return step, self.judge.is_plain(step.scene) or scene is not step.scene
             plain = self.judge.is_plain(scene)
@@ -94,7 +94,7 @@ class Refiner(Stepper):
             full, further = self.grown(full, False, self.most)
             exact = Outcome(full, True, further[0].exact if further else 0.0)
             finished = exact.next_gain <= judge.penalty if further else judge.is_plain(full)
-            sudden = last > 10 * judge.penalty or not moves.nested(full.peaks)
+            sudden = last > 10 * judge.penalty or not nested(full.peaks)
             if finished and (not len(full) or judge.is_perfect(full) or (sudden and judge.is_plain(full))):
                 return exact
         # The rich scene has shown how small the noise is.
@@ -102,7 +102,7 @@ class Refiner(Stepper):
         firm, steps = informed.grown(informed.pruned(full, True), True, self.most)
         if finished and len(full) <= 2 * len(firm) + 2:
             spare = len(full) == len(firm) + 1 and judge.is_plain(full)
-            if moves.nested(full.peaks) <= moves.nested(firm.peaks) + spare:
+            if nested(full.peaks) <= nested(firm.peaks) + spare:
                 return exact
         if not steps or (steps[0].exact <= judge.penalty and judge.is_plain(firm)):
             return Outcome(firm, judge.is_plain(firm), steps[0].exact if steps else 0.0)

@@ -93,7 +93,8 @@ def _contest(
     sign, clear = whole.likely_sign(points)
     signs = [1] if low >= 0 else [-1] if high <= 0 else [sign, -sign]
     if len(terms) == 1 and terms[0].kind != "peaks" and low < 0 < high:
-        signs = [1 if points.y.max() >= -points.y.min() else -1]
+        top, bottom = points.y.max(), -points.y.min()
+        signs, clear = [1 if top >= bottom else -1], min(top, bottom) < 0.1 * max(top, bottom)
     points = without_lone_spikes(points)
     if count is None:
         points = with_noise_weights(points)
@@ -144,7 +145,7 @@ def _start(
             if not (np.abs(peaks[:, CENTER] - centre) < 0.5 * peaks[:, FWHM]).any():
                 unclaimed = np.abs(peaks[:, [CENTER]] - list(centres.values())).min(axis=1) / peaks[:, FWHM]
                 width, level = np.median(peaks[:, FWHM]), np.interp(centre, spectrum.x, best.scene.residuals)
-                peaks[np.argmax(unclaimed), :3] = best.sign * abs(level), centre, width
+                peaks[np.argmax(unclaimed), :3] = best.sign * abs(level) or level, centre, width
         starts.append(start_from(problem, known, spectrum, replace(best.scene, peaks=peaks)))
     constrained = not peaks_are_alike(model, known)
     if len(starts) == 1 and not (may_leave and len(problem.curve.free) <= (16 if constrained else 7)):

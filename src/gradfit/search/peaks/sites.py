@@ -69,11 +69,12 @@ def _site(x: np.ndarray, box: int, level: float) -> Site:
 def strongest_sites(
     x: np.ndarray, residuals: np.ndarray, variances: np.ndarray, sign: int, count: int, flanks: bool
 ) -> list[Site]:
-    """The strongest bumps of this sign that do not overlap, however weak."""
+    """The strongest bumps of this sign, or for 0 of either, that do not overlap, however weak."""
     (level, strength), (_, low, high, _) = _levels(x, residuals, variances, flanks), _boxes(x.size).edges
-    left, sites = np.flatnonzero(sign * strength > 0), []
+    strength = sign * strength if sign else np.abs(strength)
+    left, sites = np.flatnonzero(strength > 0), []
     while left.size and len(sites) < count:
-        best = int(left[np.argmax(sign * strength[left])])
+        best = int(left[np.argmax(strength[left])])
         sites.append(_site(x, best, level[best]))
         left = left[(low[left] >= high[best]) | (high[left] <= low[best])]
     return sites

@@ -19,6 +19,7 @@ from gradfit.solvers.problem import Problem
 HEIGHT, CENTER, FWHM, EXTRA = range(4)
 GLANCE = Settings(tolerance=1e-3, evaluations=7, damping=3e-3)
 SETTLE = Settings(tolerance=1e-5, evaluations=40)
+NESTED = 0.25  # Of the summed widths: 0.6 of two Gaussians' summed standard deviations.
 NARROWEST = 1.2  # In spacings of x. Anything narrower touches one point only.
 WIDEST = 0.75  # As a share of the range of x. Anything wider cannot be told from a background.
 
@@ -33,6 +34,14 @@ class Scene:
 
     def __len__(self) -> int:
         return len(self.peaks)
+
+
+def nested(peaks: np.ndarray, widths_within: float = np.inf) -> int:
+    """How many peaks have their apex so close to another's that the two look like one of another shape."""
+    center, fwhm = peaks[:, CENTER], peaks[:, FWHM]
+    close = np.abs(center - center[:, None]) < NESTED * (fwhm + fwhm[:, None])
+    close &= np.maximum(fwhm, fwhm[:, None]) / widths_within < np.minimum(fwhm, fwhm[:, None])
+    return int(np.triu(close, 1).any(axis=0).sum())
 
 
 class _Plan(NamedTuple):
@@ -116,7 +125,7 @@ class Spectrum:
         if [term.kind for term in self.background] != ["spline"]:
             return {}
         low, lower, upper, high = np.quantile(self.points.y, (0, 0.1, 0.9, 1))
-        margin, knots = 0.1 * (upper - lower), self.background[0].number or 0
+        margin, knots = 0.5 * (upper - lower), self.background[0].number or 0
         return {f"s{k}": (low - margin, high + margin) for k in range(1, knots - 1)}
 
     def limits(self, peaks: np.ndarray, near: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -27,20 +27,20 @@ class Step(NamedTuple):
 @dataclass(eq=False)
 class Stepper:
     judge: Judge
-    sign: int
+    sign: int  # 1 for peaks, -1 for dips, 0 for both.
 
     @property
     def spectrum(self) -> Spectrum:
         return self.judge.spectrum
 
-    def _sites(self, scene: Scene, sign: int, count: int, flanks: bool = True) -> list[Site]:
+    def _sites(self, scene: Scene, count: int, flanks: bool = True) -> list[Site]:
         points = self.spectrum.points
         variances = np.full(len(points), self.judge.variance(scene))
         if flanks:
             variances += self.judge.shape_errors(scene.peaks)
         if points.weights is not None:
             variances /= points.weights**2
-        return strongest_sites(self.spectrum.x, scene.residuals, variances, sign, count, flanks)
+        return strongest_sites(self.spectrum.x, scene.residuals, variances, self.sign, count, flanks)
 
     def _settled(self, scene: Scene, sets: list[np.ndarray], keep: int) -> list[Scene]:
         """A glance at each set of peaks, and a full fit of the most promising."""
@@ -52,9 +52,9 @@ class Stepper:
         spectrum, peaks = self.spectrum, scene.peaks
         if peaks.size + scene.base.size + len(spectrum.roles) > len(spectrum.points):
             return []
-        sites = self._sites(scene, self.sign, 3 if thorough else 1)
+        sites = self._sites(scene, 3 if thorough else 1)
         if thorough or not len(scene):
-            sites += self._sites(scene, self.sign, 2, flanks=False) + self._sites(scene, -self.sign, thorough)
+            sites += self._sites(scene, 2, flanks=False)
         sets = moves.added(spectrum, peaks, sites)
         if thorough:
             halves = [pair for k in self._misshapen(scene) for pair in moves.split(spectrum, peaks, k)]
@@ -86,7 +86,7 @@ class Stepper:
             return steps[0].scene
         x = self.spectrum.x
         anywhere = [Site(0.0, x[x.size // 2], (x[-1] - x[0]) / 4, 0)]
-        sites = self._sites(scene, self.sign, 1, flanks=False) or anywhere
+        sites = self._sites(scene, 1, flanks=False) or anywhere
         return self.spectrum.refit(moves.added(self.spectrum, scene.peaks, sites)[0], scene.base)
 
     def _misshapen(self, scene: Scene) -> list[int]:

@@ -58,7 +58,7 @@ def baseline(spectrum: Spectrum, sign: int, target: np.ndarray | None = None) ->
     problem, points = spectrum.base_problem, spectrum.points
     y = smoothed(points.y, 2) if target is None else target
     theta = np.zeros(len(problem.curve.free))
-    for turn in range(12 if target is None else 1):
+    for turn in range(12 if target is None and sign else 1):
         shaved = problem.on(replace(points, y=y))
         if not problem.curve.layout.is_linear and turn in (0, 6):
             found = find_start(shaved, spectrum.known.start, 0, rounds=2)

@@ -1,20 +1,28 @@
 """Spreading independent pieces of work over the cores."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
-from numba import config
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+_NAME = "gradfit"
 
-Item, Outcome = TypeVar("Item"), TypeVar("Outcome")
+
+def cores() -> int:
+    """Those that this process may use, or as many as Numba's usual setting allows."""
+    if (setting := os.environ.get("NUMBA_NUM_THREADS", "")).isdigit():
+        return max(1, int(setting))
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache
 def _pool(workers: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(workers, thread_name_prefix="gradfit")
+    return ThreadPoolExecutor(workers, thread_name_prefix=_NAME)
 
 
 if hasattr(os, "register_at_fork"):  # A forked child has none of its parent's threads.
@@ -28,17 +36,22 @@ def in_order(
 
     Only a few items are under way at a time: memory stays small, and Ctrl-C leaves little running.
     """
-    workers = workers or config.NUMBA_NUM_THREADS
-    if workers == 1 or len(items) == 1:
+    workers = 1 if len(items) <= 1 else workers or cores()
+    # A worker that waited for its own pool could wait for ever.
+    if workers == 1 or threading.current_thread().name.startswith(f"{_NAME}_"):
         yield from map(work, items)
         return
     under_way: deque[Future[Outcome]] = deque()
-    for item in items:
-        under_way.append(_pool(workers).submit(work, item))
-        if len(under_way) > 2 * workers:
+    try:
+        for item in items:
+            under_way.append(_pool(workers).submit(work, item))
+            if len(under_way) > 2 * workers:
+                yield under_way.popleft().result()
+        while under_way:
             yield under_way.popleft().result()
-    while under_way:
-        yield under_way.popleft().result()
+    finally:
+        for future in under_way:
+            future.cancel()
 
 
 def spans(total: int, size: int) -> list[tuple[int, int]]:

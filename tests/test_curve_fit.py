@@ -1,0 +1,113 @@
+"""`gradfit.curve_fit` against SciPy's."""
+
+import numpy as np
+import pytest
+from scipy import optimize
+
+import gradfit
+
+X = np.linspace(0, 4, 50)
+Y = 2.5 * np.exp(-1.3 * X) + 0.5 + np.random.default_rng(0).normal(0, 0.05, X.size)
+SIGMA = 0.03 + 0.02 * X
+TIGHT = {"ftol": 1e-14, "xtol": 1e-14}
+
+
+def decay(x, a, b, c):
+    return a * np.exp(-b * x) + c
+
+
+def assert_same(ours, theirs):
+    np.testing.assert_allclose(ours[0], theirs[0], rtol=1e-6)
+    np.testing.assert_allclose(ours[1], theirs[1], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"p0": [2, 1, 0.1]},
+        {"p0": (2, 1, 0.1), "sigma": SIGMA},
+        {"sigma": SIGMA, "absolute_sigma": True},
+        {"sigma": 0.1, "absolute_sigma": True},
+        {"sigma": 0.01 * 0.6 ** np.abs(np.subtract.outer(range(50), range(50))), "absolute_sigma": True},
+        {"bounds": (0, [3, 1, 0.5])},
+        {"bounds": optimize.Bounds([0] * 3, [10] * 3), "method": "dogbox", "p0": [1, 1, 1]},
+        {"p0": [2, 1, 0.1], "maxfev": 5000},
+    ],
+)
+def test_gives_scipys_values_and_covariance(options):
+    assert_same(
+        gradfit.curve_fit(decay, X, Y, **options), optimize.curve_fit(decay, X, Y, **options, **TIGHT)
+    )
+
+
+GRID = np.array([X, np.cos(3 * X)])
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "p0"),
+    [
+        (lambda x, a, b, c: a + b * x + c * x**2, list(X), None),
+        (lambda x, *p: np.polyval(p, x), X, [1, 1, 1]),
+        (lambda x, a, b: a * np.exp(-x[0]) + b * x[1], GRID, None),
+        (lambda x, a, b: a * np.exp(-x[0]) + b * x[1], tuple(GRID), None),
+        (lambda x, a, b: x @ [a, b], GRID.T, None),
+        (lambda x, a, b: a * np.exp(-b * x["t"]), {"t": X}, [2, 1]),
+        (lambda t, x, v: x * np.exp(-v * t), X, None),
+        (lambda x, a: a * np.ones(len(x)), X, 1),
+    ],
+)
+def test_takes_the_functions_and_xdata_that_scipy_takes(function, x, p0):
+    assert_same(gradfit.curve_fit(function, x, Y, p0), optimize.curve_fit(function, x, Y, p0, **TIGHT))
+
+
+def test_needs_no_start_in_awkward_units():
+    popt, _ = gradfit.curve_fit(decay, X * 1e-8, Y * 1e7)
+    np.testing.assert_allclose(popt, optimize.curve_fit(decay, X, Y, **TIGHT)[0] * [1e7, 1e8, 1e7], rtol=1e-6)
+
+
+def test_full_output_has_scipys_residuals():
+    ours = gradfit.curve_fit(decay, X, Y, sigma=SIGMA, full_output=True)
+    theirs = optimize.curve_fit(decay, X, Y, sigma=SIGMA, full_output=True)
+    np.testing.assert_allclose(ours[2]["fvec"], theirs[2]["fvec"], atol=1e-4)
+    assert len(ours) == 5 and ours[4] in (1, 2, 3, 4)
+
+
+def test_omits_missing_points_only_when_told():
+    y = np.where(np.arange(50) == 7, np.nan, Y)
+    options = {"sigma": SIGMA, "nan_policy": "omit"}
+    assert_same(
+        gradfit.curve_fit(decay, X, y, **options), optimize.curve_fit(decay, X, y, **options, **TIGHT)
+    )
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "options", "error"),
+    [
+        (X, np.where(X > 3, np.nan, Y), {}, ValueError),
+        ([], [], {}, ValueError),
+        (X[:2], Y[:2], {}, TypeError),
+        (X, Y, {"sigma": SIGMA[:5]}, ValueError),
+        (X, Y, {"bounds": (1, 0)}, ValueError),
+        (X, Y, {"bounds": (0, 1), "p0": [5, 5, 5]}, ValueError),
+        (X, Y, {"bounds": (0, 9), "method": "lm"}, ValueError),
+        (X, Y, {"p0": [9, 9, 9], "maxfev": 2}, RuntimeError),
+        (X, Y, {"nonsense": 1}, TypeError),
+        (X[:40], Y, {}, ValueError),
+    ],
+)
+def test_raises_what_scipy_raises(x, y, options, error):
+    for curve_fit in (optimize.curve_fit, gradfit.curve_fit):
+        with pytest.raises(error):
+            curve_fit(decay, x, y, **options)
+
+
+def test_refuses_by_name_what_it_cannot_honour():
+    with pytest.raises(ValueError, match="loss='huber'"):
+        gradfit.curve_fit(decay, X, Y, method="trf", loss="huber")
+
+
+def test_warns_of_a_singular_covariance():
+    with pytest.warns(optimize.OptimizeWarning):
+        _, pcov = gradfit.curve_fit(lambda x, a, b: a * x, X, Y)
+    assert np.isinf(pcov).all()

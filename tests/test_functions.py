@@ -1,0 +1,131 @@
+"""Python functions as models, traced or not."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import integrate, optimize, special
+
+import gradfit
+
+X = np.linspace(0, 10, 120)
+NOISE = np.random.default_rng(1).normal(0, 0.02, X.size)
+
+
+def values(result):
+    return [estimate.value for estimate in result.params.values()]
+
+
+def in_place(x, a, tau):
+    y = np.zeros_like(x)
+    y += a * np.exp(-x / tau)
+    return y
+
+
+def aliased(x, a, tau):
+    y = np.exp(-x / tau)
+    same = y
+    y *= a
+    return same
+
+
+def branching(x, a, tau):
+    return a * np.exp(-x / tau) if tau > 0 else np.zeros_like(x)
+
+
+def convolved(x, a, tau, c):
+    return np.convolve(a * np.exp(-x / tau), np.ones(5) / 5, "same") + c
+
+
+def solved(x, start, rate):
+    return integrate.odeint(lambda y, t: -abs(rate) * y, start, x, rtol=1e-11, atol=1e-13)[:, 0]
+
+
+@pytest.mark.parametrize(
+    ("function", "truth", "traced"),
+    [
+        (lambda x, a, tau: a * np.exp(-x / tau), [3, 2], True),
+        (lambda x, a, tau: a * np.exp(-np.asarray(x) / tau), [3, 2], True),
+        (lambda x, a, m, w: a * special.erfc((x - m) / w), [3, 4, 1.5], True),
+        (lambda x, a, m: np.where((x > m) & (x < 20), a * (x - m), 0), [0.5, 4.02], True),
+        (in_place, [3, 2], True),
+        (aliased, [3, 2], False),
+        (branching, [3, 2], False),
+        (lambda x, a, tau: np.array([a * math.exp(-t / tau) for t in x]), [3, 2], False),
+        (lambda x, a, k: a * np.exp(-k * np.asarray(x) / np.max(np.asarray(x))), [3, 2], False),
+        (convolved, [3, 2, 0.5], False),
+        (solved, [3, 0.5], False),
+    ],
+)
+def test_reaches_the_minimum_with_no_start(function, truth, traced):
+    y = function(X, *truth) + NOISE
+    expected, covariance = optimize.curve_fit(function, X, y, truth, ftol=1e-14, epsfcn=1e-12)
+    result = gradfit.fit(X, y, function)
+    assert result.converged and (result.curve.model.opaque is None) == traced
+    np.testing.assert_allclose(values(result), expected, rtol=1e-5)
+    np.testing.assert_allclose(
+        [p.stderr for p in result.params.values()], np.sqrt(np.diag(covariance)), rtol=1e-3
+    )
+
+
+def test_sees_a_captured_value_change():
+    settings = {"offset": 0.0}
+
+    def model(x, a):
+        return a * x + settings["offset"]
+
+    first = gradfit.fit(X, 2 * X + 5, model)
+    settings["offset"] = 5.0
+    assert values(gradfit.fit(X, 2 * X + 5, model)) == pytest.approx([2])
+    assert first.predict(0.0) == 0
+
+
+def test_a_wrong_trace_that_hides_at_arbitrary_values_is_caught_at_the_solution():
+    def model(x, a, m, s):
+        y = np.exp(-(((x - m) / s) ** 2))
+        same = y
+        y *= a
+        return same
+
+    result = gradfit.fit(X + 1000, model(X + 1000, 3, 1004, 1.5) + NOISE, model)
+    assert values(result) == pytest.approx([3, 1004, 1.5], abs=0.05)
+
+
+def test_a_function_of_all_x_gets_all_x_when_points_are_held_out():
+    result = gradfit.fit(X, convolved(X, 3, 2, 0.5), convolved, test=0.3)
+    assert result.test_rmse < 1e-8
+
+
+def test_numerical_steps_suit_a_narrow_line_far_from_zero():
+    def line(x, depth, centre, width):
+        return 1 - float(depth) / (1 + ((x - centre) / width) ** 2)
+
+    x = 7.2e9 + 300 * X
+    y = line(x, 0.6, 7.2e9 + 1400, 180) + NOISE
+    exact = gradfit.fit(x, y, "1 - depth/(1 + ((x - centre)/width)^2)")
+    result = gradfit.fit(x, y, line)
+    assert result.rss == pytest.approx(exact.rss, rel=1e-9)
+    assert result.params["centre"].stderr == pytest.approx(exact.params["centre"].stderr, rel=1e-4)
+
+
+def test_several_variables_by_name_or_place():
+    x = {"u": X, "v": np.cos(X)}
+    for function in (lambda x, a, b: a * x["u"] + b * x.v, lambda x, a, b: a * x[0] + b * x[1]):
+        assert values(gradfit.fit(x, 2 * X - np.cos(X), function)) == pytest.approx([2, -1])
+
+
+def test_a_function_cannot_change_the_callers_x():
+    def model(x, a):
+        x[:] = x * float(a)
+        return x
+
+    x = X.copy()
+    assert values(gradfit.fit(x, 2 * X, model)) == pytest.approx([2])
+    assert (x == X).all()
+
+
+def test_a_functions_own_fault_comes_through():
+    with pytest.raises(NameError):
+        gradfit.fit(X, X, lambda x, a: a * undefined)  # noqa: F821
+    with pytest.raises(gradfit.InputError, match="one real number for each"):
+        gradfit.fit(X, X, lambda x, a: np.ones(3) * float(a))
