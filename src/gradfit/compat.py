@@ -76,10 +76,10 @@ def curve_fit(
             )
         return best_fit(problem, known.start, 0, tidy=False)[0]
 
-    model = understand(f, data, known, names)
+    model = understand(f, data, known, names, checked_later=True)
     assert isinstance(model, Model)
     solution = fitted(model)
-    if not trace_holds(solution, f, data, known):
+    if not trace_holds(solution, f, data):
         solution = fitted(untraced(f, data, names))
     if solution.failure:
         raise RuntimeError(f"Optimal parameters not found: {solution.failure}")
@@ -159,7 +159,7 @@ def _dataset(
         sigma = np.asarray(sigma, float)
         if sigma.size != 1 and sigma.shape not in (y.shape, y.shape * 2):
             raise InputError("`sigma` has incorrect shape.")
-    if not (np.isfinite(x).all() and np.isfinite(y).all()):
+    if np.count_nonzero(np.isfinite(x)) + np.count_nonzero(np.isfinite(y)) < x.size + y.size:
         kept = ~(np.isnan(y) | np.isnan(x).any(axis=0)) | (nan_policy != "omit")
         x, y = np.ascontiguousarray(x[:, kept]), y[kept]
         if not (np.isfinite(x).all() and np.isfinite(y).all() and y.size):
@@ -205,5 +205,5 @@ def _covariance(solution: Solution, absolute_sigma: bool) -> np.ndarray:
 
         warnings.warn("Covariance of the parameters could not be estimated", OptimizeWarning, stacklevel=3)
         return np.full((p, p), np.inf)
-    covariance = curve.to_user(curve.to_user(covariance).T)
+    covariance = curve.covariance_to_user(covariance)
     return covariance if absolute_sigma else covariance * (solution.cost / (n - p))

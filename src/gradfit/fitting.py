@@ -86,7 +86,7 @@ def fit_dataset(
     if not (type(seed) is int or isinstance(seed, Integral)) or seed < 0:
         raise InputError(f"seed is {seed!r}, but must be a whole number from 0.")
     find = search if isinstance(solver, str) and solver == "lm" else _by_descent(solver)
-    understood = understand(model, data, known)
+    understood = understand(model, data, known, checked_later=True)
     is_test = held_out(data.points, test, seed)
 
     def fitted(written: Model | Terms) -> Found:
@@ -94,7 +94,7 @@ def fit_dataset(
         return find(written, data.variables, train, known, chosen_loss, seed)
 
     solution, notes, ranking = fitted(understood)
-    if callable(model) and not trace_holds(solution, model, data, known):
+    if callable(model) and not trace_holds(solution, model, data):
         solution, notes, ranking = fitted(untraced(model, data, solution.problem.curve.model.parameters))
     return Result(solution, data, is_test, notes, ranking, relative_sigma=bool(relative_sigma))
 

@@ -13,6 +13,7 @@ from gradfit.engine.evaluate import tabulate
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Terms, parse_model
+from gradfit.models.losses import SQUARES
 from gradfit.models.model import Model
 from gradfit.models.parser import names_in
 from gradfit.models.tracing import call_with_numbers, opaque_model, parameter_names, traced_model
@@ -41,9 +42,16 @@ def candidate_variables(model: ModelLike) -> tuple[str, ...]:
 
 
 def understand(
-    model: ModelLike, data: Dataset, known: Constraints, parameters: tuple[str, ...] | None = None
+    model: ModelLike,
+    data: Dataset,
+    known: Constraints,
+    parameters: tuple[str, ...] | None = None,
+    checked_later: bool = False,
 ) -> Model | Terms:
-    """Text as terms, which may leave choices open; a function as a graph where its trace is true to it."""
+    """Text as terms, which may leave choices open; a function as a graph where its trace is true to it.
+
+    With `checked_later`, the caller will put the solution to `trace_holds`.
+    """
     if isinstance(model, str):
         return parse_model(model, data.variables)
     parameters = parameters or parameter_names(model)
@@ -52,6 +60,8 @@ def understand(
         data.variables = tuple(renamed.values())
         data.clocks = {renamed.get(name, name): clock for name, clock in data.clocks.items()}
     traced = traced_model(model, parameters, data.variables)
+    if traced and checked_later and all(name in known.start for name in parameters):
+        return traced
     # Values that differ from each other show up more mistakes than ones do.
     values = [known.start.get(name, known.fixed.get(name, 1 + k / 7)) for k, name in enumerate(parameters)]
     return traced if traced and _agree(traced, model, data, values) else untraced(model, data, parameters)
@@ -63,13 +73,21 @@ def untraced(function: Callable[..., Any], data: Dataset, parameters: tuple[str,
     return opaque_model(function, parameters, data.variables, data.arrange)
 
 
-def trace_holds(solution: Solution, function: Callable[..., Any], data: Dataset, known: Constraints) -> bool:
-    """Without a start, a trace was first checked at arbitrary values, where it may have had nothing to show."""
-    curve = solution.problem.curve
-    if curve.model.opaque or all(name in known.start for name in curve.free):
+def trace_holds(solution: Solution, function: Callable[..., Any], data: Dataset) -> bool:
+    """Whether the function agrees with its graph at the solution, where both have most to show."""
+    curve, points = solution.problem.curve, solution.problem.points
+    if curve.model.opaque:
         return True
-    values = curve.named(solution.theta)
-    return _agree(curve.model, function, data, [values[name] for name in curve.model.parameters])
+    named = curve.named(solution.theta)
+    values = [named[name] for name in curve.model.parameters]
+    if solution.problem.loss is SQUARES and len(points) <= 2 * CHECKED_POINTS and solution.cost < math.inf:
+        # For a small fit, the same cost is the quickest proof.
+        missed = points.weigh(
+            points.y - call_with_numbers(function, points.x, values, data.variables, data.arrange)
+        )
+        if math.isclose(math.hypot(*missed.tolist()), math.sqrt(solution.cost), rel_tol=1e-10):
+            return True
+    return _agree(curve.model, function, data, values)
 
 
 def _agree(traced: Model, function: Callable[..., Any], data: Dataset, values: Sequence[float]) -> bool:

@@ -54,7 +54,7 @@ class Points:
     @cached_property
     def extent(self) -> tuple[float, float]:
         """The least and the greatest value of the first variable."""
-        return float(self.x[0].min()), float(self.x[0].max())
+        return float(np.minimum.reduce(self.x[0])), float(np.maximum.reduce(self.x[0]))
 
     def in_order(self) -> "Points":
         """Sorted by x and then y, so that the order of the rows leaves no trace."""
@@ -86,6 +86,14 @@ def check_points(x: Any, y: Any, sigma: Any = None, wanted: Collection[str] = ()
 
     Of named columns, those in `wanted` are the variables, or all of them where it names none.
     """
+    plain = (
+        type(x) is type(y) is np.ndarray and x.dtype == y.dtype == float and x.shape == y.shape == (y.size,)
+    )
+    if plain and sigma is None and 0 < y.size <= CHUNK:  # Two clean arrays, where microseconds count.
+        block = np.array((x, y))
+        x_size, y_size = np.maximum.reduce(np.abs(block), 1).tolist()
+        if 1 / LARGEST < x_size < LARGEST and 1 / LARGEST < y_size < LARGEST:
+            return Dataset(Points(block[:1], block[1]), ("x",))
     columns, x_label = variables_of(x, wanted, y)
     given = [*columns.items(), ("y", y)] if sigma is None else [*columns.items(), ("y", y), ("sigma", sigma)]
     if type(y) is not np.ndarray or len(given) > 2:
@@ -239,7 +247,7 @@ def new_x(
 
 def held_out(points: Points, fraction: float, seed: int) -> np.ndarray | None:
     """A mask of the test points. It depends on the seed and on x, not on y or on the order of the rows."""
-    if not (isinstance(fraction, Real) and 0 <= float(fraction) < 1):
+    if not (isinstance(fraction, (float, Real)) and 0 <= float(fraction) < 1):
         raise InputError(f"test is {fraction!r}, but must be a fraction from 0 to below 1, such as 0.2.")
     if not fraction:
         return None

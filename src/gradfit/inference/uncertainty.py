@@ -76,12 +76,15 @@ class Uncertainty:
 
     def _plain_stderr(self) -> list[float] | None:
         """The free parameters' errors where the solver has left all that they need, in a few microseconds."""
-        solution, layout = self.solution, self.solution.problem.curve.layout
-        if solution.variances is None or layout.polynomial:
+        solution, curve = self.solution, self.solution.problem.curve
+        layout, variances = curve.layout, solution.variances
+        if variances is None or solution.gram is None:
             return None
+        if layout.polynomial:
+            variances = curve.covariance_to_user(np.linalg.inv(solution.gram[:-1, :-1])).diagonal()
         variance = self.variance
-        errors = [math.sqrt(own * variance) for own in solution.variances.tolist()]
-        for k, value in enumerate(solution.theta.tolist()):
+        errors = [math.sqrt(abs(own) * variance) for own in variances.tolist()]
+        for k, value in enumerate(curve.to_user(solution.theta).tolist()):
             if errors[k] <= EXACT * abs(value) or not (errors[k] <= VAGUE * abs(value) or layout.linear[k]):
                 return None
         return errors

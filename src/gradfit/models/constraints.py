@@ -33,7 +33,7 @@ class Constraints:
             _option("start", start, _number, "{'a': 1}"),
             _option("bounds", bounds, _interval, "{'a': (0, None)}"),
             _option("fixed", fixed, _number, "{'c': 0}"),
-            _option("ties", ties, lambda text, _: str(text), "{'center2': 'center1 + 3.67'}"),
+            _option("ties", ties, lambda text, *_: str(text), "{'center2': 'center1 + 3.67'}"),
             (share,) if isinstance(share, str) else tuple(share or ()),
         )
 
@@ -50,6 +50,9 @@ class Constraints:
 
     def resolve(self, model: Model) -> "Constraints":
         """The same knowledge by the model's own names. A name with no number means that of every peak."""
+        plain = not (self.bounds or self.fixed or self.ties or self.share or model.limits)
+        if plain and model.parameter_set.issuperset(self.start):
+            return self
         start, bounds = spelled_out(self.start, model, "start"), spelled_out(self.bounds, model, "bounds")
         fixed, ties = spelled_out(self.fixed, model, "fixed"), spelled_out(self.ties, model, "ties")
         for role in self.share:
@@ -86,34 +89,38 @@ class Constraints:
         return Constraints(start, bounds, fixed, ties)
 
 
-def _option(option: str, given: Any, check: Callable[[Any, str], Value], example: str) -> dict[str, Value]:
+def _option(
+    option: str, given: Any, check: Callable[[Any, str, str], Value], example: str
+) -> dict[str, Value]:
     if given is None:
         return {}
     if not hasattr(given, "items"):
         raise InputError(f"{option} must map names to values, as in {option}={example}.")
-    return {str(name): check(value, f"{option} for {name}") for name, value in given.items()}
+    return {str(name): check(value, option, name) for name, value in given.items()}
 
 
-def _number(value: Any, what: str) -> float:
+def _number(value: Any, option: str, name: str) -> float:
     try:
         if math.isfinite(number := float(value)):
             return number
     except (TypeError, ValueError):
         pass
-    raise InputError(f"The value of {what} is {value!r}, but must be a finite number.")
+    raise InputError(f"The value of {option} for {name} is {value!r}, but must be a finite number.")
 
 
-def _interval(pair: Any, what: str) -> tuple[float, float]:
+def _interval(pair: Any, option: str, name: str) -> tuple[float, float]:
     try:
         low, high = (
             default if end is None else float(end) for end, default in zip(pair, UNBOUNDED, strict=True)
         )
     except (TypeError, ValueError):
         raise InputError(
-            f"The {what} are {pair!r}, but must be (low, high), with None for no limit."
+            f"The {option} for {name} are {pair!r}, but must be (low, high), with None for no limit."
         ) from None
     if not low <= high or low == math.inf or high == -math.inf:
-        raise InputError(f"The {what} are {pair!r}, but the lower bound must be below the upper.")
+        raise InputError(
+            f"The {option} for {name} are {pair!r}, but the lower bound must be below the upper."
+        )
     return low, high
 
 

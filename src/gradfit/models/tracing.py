@@ -1,8 +1,8 @@
 """A Python function to a model, by calling it with stand-ins that record what is done to them."""
 
 import inspect
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, partial, reduce
 from types import FunctionType
 from typing import Any
 
@@ -11,8 +11,6 @@ import numpy as np
 from gradfit.errors import InputError
 from gradfit.models import functions
 from gradfit.models.graph import (
-    ONE,
-    ZERO,
     Node,
     apply,
     constant,
@@ -24,6 +22,7 @@ from gradfit.models.graph import (
 )
 from gradfit.models.model import Model, formula_component
 
+MOST_OPERATIONS = 20_000
 Arrange = Callable[[np.ndarray], Any] | None
 _UFUNCS = {"subtract": "sub", "multiply": "mul", "divide": "div", "negative": "neg"}
 
@@ -32,30 +31,45 @@ class Untraceable(Exception):
     pass
 
 
-def _node(value: Any) -> Node:
-    if type(value) is Tracer:
-        return value.node
-    if isinstance(value, (int, float)) or (np.ndim(value) == 0 and np.asarray(value).dtype.kind in "fiub"):
-        return constant(value)
+# A tape lists what a function did: each entry is an operation and the places of its arguments on the tape,
+# or a leaf and its name or value. The same tape always gives the same graph, so that is built only once.
+Tape = list[tuple[Any, ...]]
+
+
+def _place(value: Any, tape: Tape) -> int:
+    if type(value) is Tracer and value.tape is tape:
+        return value.place
     if type(value) is np.ndarray and value.dtype == object and value.size == 1:
-        return _node(value.item())
-    raise Untraceable
+        return _place(value.item(), tape)
+    if not (
+        isinstance(value, (int, float)) or (np.ndim(value) == 0 and np.asarray(value).dtype.kind in "fiub")
+    ):
+        raise Untraceable
+    tape.append(("constant", float(value)))
+    return len(tape) - 1
+
+
+def _record(tape: Tape, name: str, operands: Iterable[Any]) -> "Tracer":
+    entry: list[Any] = [name]
+    for operand in operands:
+        entry.append(_place(operand, tape))
+    tape.append(tuple(entry))
+    if len(tape) > MOST_OPERATIONS:
+        raise Untraceable
+    return Tracer(tape, len(tape) - 1)
 
 
 def _operator(name: str, reflected: bool = False) -> Callable[..., "Tracer"]:
-    def record(*operands: Any) -> "Tracer":
-        return Tracer(functions.call(name, *map(_node, operands[::-1] if reflected else operands)))
-
-    return record
+    return lambda *operands: _record(operands[0].tape, name, operands[::-1] if reflected else operands)
 
 
 class Tracer:
     """Stands for x or a parameter. Whatever needs its actual value raises, which ends the tracing."""
 
-    __slots__ = ("node",)
+    __slots__ = ("place", "tape")
 
-    def __init__(self, node: Node) -> None:
-        self.node = node
+    def __init__(self, tape: Tape, place: int) -> None:
+        self.tape, self.place = tape, place
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
@@ -92,19 +106,18 @@ class Tracer:
         name = _UFUNCS.get(ufunc.__name__, ufunc.__name__)
         if method != "__call__" or options or functions.arity(name) != len(operands):
             raise Untraceable
-        return Tracer(functions.call(name, *map(_node, operands)))
+        return _record(self.tape, name, operands)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> "Tracer":
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         name = function.__name__
         if name in ("zeros_like", "ones_like", "full_like"):
-            return Tracer(_node(args[1]) if name == "full_like" else ONE if name == "ones_like" else ZERO)
+            return Tracer(
+                self.tape, _place(args[1] if name == "full_like" else name == "ones_like", self.tape)
+            )
         if name == "polyval":
-            value = ZERO
-            for coefficient in args[0]:
-                value = _node(coefficient) if value is ZERO else value * _node(args[1]) + _node(coefficient)
-            return Tracer(value)
+            return reduce(lambda value, coefficient: value * args[1] + coefficient, args[0])
         if name in ("where", "clip", "sinc") and not options and functions.arity(name) == len(args):
-            return Tracer(functions.call(name, *map(_node, args)))
+            return _record(self.tape, name, args)
         raise Untraceable
 
 
@@ -200,21 +213,37 @@ def traced_model(
 ) -> Model | None:
     """The function's graph as it is now, or None. It is traced anew each time, since what it captures may
     change; the same graph is still compiled only once."""
-    leaves = _leaves(parameters, variables)
+    tape: Tape = [("variable", name) for name in variables] + [("parameter", name) for name in parameters]
+    leaves = [Tracer(tape, place) for place in range(len(tape))]
     try:
-        x = _argument([Tracer(leaf) for leaf in leaves[0]], variables)
-        node = _node(function(x, *[Tracer(leaf) for leaf in leaves[1]]))
+        result = _place(
+            function(_argument(leaves[: len(variables)], variables), *leaves[len(variables) :]), tape
+        )
     except Exception:  # Whatever went wrong, calling it with numbers will show whether the fault is its own.
         return None
-    return None if _is_tangled(node) else graph_model(node, _name(function), parameters, variables)
-
-
-_is_tangled = lru_cache(maxsize=256)(is_tangled)  # As a loop that integrates step by step is.
+    return _replayed(tuple(tape), result, _name(function), parameters, variables)
 
 
 @lru_cache(maxsize=256)
-def _leaves(parameters: tuple[str, ...], variables: tuple[str, ...]) -> tuple[list[Node], list[Node]]:
-    return [variable(name) for name in variables], [parameter(name) for name in parameters]
+def _replayed(
+    tape: tuple[tuple[Any, ...], ...],
+    result: int,
+    text: str,
+    parameters: tuple[str, ...],
+    variables: tuple[str, ...],
+) -> Model | None:
+    leaves: dict[str, Callable[[Any], Node]] = {
+        "constant": constant,
+        "parameter": parameter,
+        "variable": variable,
+    }
+    nodes: list[Node] = []
+    for name, *rest in tape:
+        nodes.append(
+            leaves[name](*rest) if name in leaves else functions.call(name, *(nodes[k] for k in rest))
+        )
+    # A loop that integrates step by step is better run than read.
+    return None if is_tangled(nodes[result]) else graph_model(nodes[result], text, parameters, variables)
 
 
 @lru_cache(maxsize=256)

@@ -36,10 +36,16 @@ def is_doubtful(solution: Solution) -> bool:
     if not solution.converged or solution.variances is None:
         return True
     points = solution.problem.points
-    if solution.problem.loss is SQUARES and solution.cost < 0.05 * _spread(
-        points, max(1, len(points) // 1024)
-    ):
-        return False
+    if solution.problem.loss is SQUARES:
+        # The data's spread is at least that of a few of its points, which often settles it at no cost.
+        few = points.y[:: points.y.size // 32 + 1].tolist()
+        if (
+            points.weights is None
+            and solution.cost < 0.05 * math.dist(few, [sum(few) / len(few)] * len(few)) ** 2
+        ):
+            return False
+        if solution.cost < 0.05 * _spread(points, max(1, len(points) // 1024)):
+            return False
     residuals = solution.problem.on(points.in_order()).residuals(solution.theta)
     if solution.problem.loss.tuning and features.looks_like_noise(residuals - residuals.mean()):
         # Scattered outliers are left unexplained on purpose, so the points count as the loss weighs them.
@@ -54,7 +60,7 @@ def _spread(points: Points, stride: int) -> float:
     """The cost of a constant, from every `stride`-th point."""
     y = points.y[::stride]
     if points.weights is None:
-        deviations = y - y.sum() / y.size
+        deviations = y - float(np.add.reduce(y)) / y.size
     else:
         weights = points.weights[::stride]
         deviations = (y - np.average(y, weights=weights**2)) * weights

@@ -30,6 +30,7 @@ class Wave(NamedTuple):
     angle: Node
     rates: list[int]  # The parameters that set its frequency.
     phase: int | None
+    amplitudes: list[int]
 
 
 class Symmetries(NamedTuple):
@@ -50,13 +51,12 @@ def symmetries(layout: Layout) -> Symmetries:
         if node.op in PERIODIC and node.varies:
             own = [name for name in names("parameter", node) if name in index]
             shifts = [name for name in own if _is_shift(node.args[0], name, model.variables[0])]
-            waves.append(
-                Wave(
-                    node.args[0],
-                    [index[n] for n in own if n not in shifts],
-                    index[shifts[0]] if shifts else None,
-                )
-            )
+            beside = {
+                name for piece in layout.pieces if node in walk(piece.node) for name in piece.node.parameters
+            }
+            amplitudes = [k for name, k in index.items() if layout.linear[k] and name in beside]
+            rates = [index[name] for name in own if name not in shifts]
+            waves.append(Wave(node.args[0], rates, index[shifts[0]] if shifts else None, amplitudes))
     return Symmetries(signed, waves, _twins(layout, index))
 
 
@@ -160,7 +160,7 @@ def _lowest_alias(problem: Problem, theta: np.ndarray, wave: Wave) -> Iterator[n
     low, high = problem.points.extent
     if (
         abs(np.diff(_sweep(problem, theta, wave, np.array([low, high]))).item())
-        < np.pi * len(problem.points) / 50
+        < np.pi * len(problem.points) / 20
     ):
         return
     step = even_spacing(problem.points.x[0])
@@ -199,10 +199,24 @@ def _oddness(problem: Problem, theta: np.ndarray, found: Symmetries) -> tuple[fl
     )
 
 
+def _is_odd(problem: Problem, theta: np.ndarray, wave: Wave) -> bool:
+    """Whether the wave may be upside down, past half a turn in its phase, or an alias."""
+    low, high = problem.points.extent
+    leaves = problem.curve.named(theta) | {problem.curve.model.variables[0]: np.array([low, high, high])}
+    if wave.phase is not None:
+        leaves[problem.curve.free[wave.phase]] = theta[wave.phase] * np.array([1, 1, 0])
+    first, last, unshifted = compute(wave.angle, leaves).tolist()
+    too_fast = abs(last - first) > np.pi * len(problem.points) / 20
+    return too_fast or abs(last - unshifted) > np.pi or any(theta[k] < 0 for k in wave.amplitudes)
+
+
 def tidied(solution: Solution, given: Mapping[str, float]) -> Solution:
     problem, found = solution.problem, symmetries(solution.problem.curve.layout)
     values = solution.theta.tolist()
-    if (found.waves or any(values[k] < 0 for k in found.signed)) and np.isfinite(solution.cost):
+    odd = any(values[k] < 0 for k in found.signed) or any(
+        _is_odd(problem, solution.theta, wave) for wave in found.waves
+    )
+    if odd and np.isfinite(solution.cost):
         theta = _most_natural(problem, solution.theta, found)
         if theta is not solution.theta:
             other = solve(problem, theta)

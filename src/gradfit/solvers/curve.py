@@ -35,9 +35,8 @@ class Layout:
         self.pieces = [substituted(piece, self.tied) for c in model.components for piece in c.pieces]
         x = variable(model.variables[0])
         self.polynomial = find_polynomial([piece.node for piece in self.pieces], x, set(self.free) - raw)
-        self.coefficients = (
-            [self.free.index(name) for name in self.polynomial.names] if self.polynomial else []
-        )
+        powers = self.polynomial.names if self.polynomial else ()
+        self.coefficients = np.array([self.free.index(name) for name in powers], int)
         if self.polynomial:
             names = self.polynomial.names
             rest = (Piece(without(piece.node, names), piece.support) for piece in self.pieces)
@@ -140,9 +139,12 @@ class Curve:
         """The user's own free parameters, along the last axis. The map is linear."""
         if not self.layout.polynomial:
             return theta
-        converted = theta.copy()
-        converted[..., self.layout.coefficients] = theta[..., self.layout.coefficients] @ self.conversion.T
+        converted, own = theta.copy(), self.layout.coefficients
+        converted.T[own] = theta.take(own, -1).dot(self.conversion.T).T
         return converted
+
+    def covariance_to_user(self, covariance: np.ndarray) -> np.ndarray:
+        return self.to_user(self.to_user(covariance).T)
 
     def from_user(self, given: Mapping[str, float], default: float = 0.0) -> np.ndarray:
         theta = np.array([given.get(name, default) for name in self.free], float)
@@ -157,7 +159,9 @@ class Curve:
         values = dict(
             zip(self.layout.values, self.to_user(theta).tolist() + self.constants.tolist(), strict=True)
         )
-        return values | {name: float(compute(node, values)) for name, node in self.layout.tied.items()}
+        for name, node in self.layout.tied.items():
+            values[name] = float(compute(node, values))
+        return values
 
     def predict(self, theta: np.ndarray, x: np.ndarray) -> np.ndarray:
         if self.model.opaque:

@@ -187,7 +187,9 @@ def _next_trial(state: Any, p: int) -> int:
                 state[COST] = max(0.0, cost - undamped)
                 return CONVERGED
             blurred = 0 <= undamped < blur
-            if 0 <= undamped <= max(negligible, rounding) or (blurred and expected <= decrease and not state[DAMPING]):
+            if 0 <= undamped <= max(negligible, rounding) or (
+                blurred and expected <= decrease and not state[DAMPING]
+            ):
                 return CONVERGED
             state[DAMPING] *= 0.0 if blurred else 0.01  # Only the damping made the step small.
             decrease = _propose(state, p, BEST_GRAM, state[DAMPING])

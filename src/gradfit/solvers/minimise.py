@@ -114,9 +114,11 @@ def _data(problem: Problem) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndar
 
 
 def _stays_compiled(problem: Problem, settings: Settings) -> bool:
-    if problem.curve.model.opaque or len(problem.points) > CHUNK or not problem.in_memory:
+    layout, n = problem.curve.layout, problem.points.y.size
+    if layout.model.opaque or n > CHUNK or not problem.in_memory:
         return False
-    return _work(problem.program, len(problem.points)) * settings.evaluations < 5 * WORK_PER_CALL
+    small = n <= 1024 and len(layout.free) <= 16 and len(layout.pieces) <= 16
+    return small or _work(problem.program, n) * settings.evaluations < 5 * WORK_PER_CALL
 
 
 def minimise_each(

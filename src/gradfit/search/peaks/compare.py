@@ -12,7 +12,7 @@ from gradfit.models.language import Terms, text_of
 from gradfit.search.peaks import whole
 from gradfit.search.peaks.noise import Judge, peak_price
 from gradfit.search.peaks.refine import Outcome, Refiner
-from gradfit.search.peaks.sites import Site
+from gradfit.search.peaks.sites import Site, clear_sites
 from gradfit.search.peaks.spectrum import CENTER, EXTRA, FWHM, GLANCE, Scene, Spectrum, nested
 from gradfit.search.peaks.windows import likeliest_shape, refit_long
 from gradfit.search.ranking import Rival
@@ -69,6 +69,12 @@ class Contest:
         self.may_mix = low < 0 < high and count != 1  # Peaks and dips.
         self.rng = np.random.default_rng(seed)
         self.candidates: list[Candidate] = []
+        self.known_sites: dict[int, list[Site]] = {}
+
+    def sites(self, sign: int) -> list[Site]:
+        if sign not in self.known_sites:
+            self.known_sites[sign] = clear_sites(self.points, self.points.y, sign)
+        return self.known_sites[sign]
 
     def spectrum(self, shape: str, background: Terms) -> Spectrum:
         return Spectrum.of(self.points, shape, background, self.known, self.variable)
@@ -149,14 +155,12 @@ class Contest:
             self.candidates = [c for c in self.candidates if c is not leader]
             self.finish(leader.spectrum, leader.scene, leader.sign)
 
-    def run(
-        self, shapes: Sequence[str], backgrounds: Sequence[Terms], sites: dict[int, list[Site]]
-    ) -> Candidate:
-        """`sites` has the clear bumps for each sign to try. The first background is the one to begin with."""
+    def run(self, shapes: Sequence[str], backgrounds: Sequence[Terms], signs: list[int]) -> Candidate:
+        """The first of each is the one to begin with."""
         spectrum = self.spectrum(shapes[0], backgrounds[0])
-        if len(next(iter(sites.values()))) > whole.FEW:
-            return self._run_long(spectrum, shapes, backgrounds, sites)
-        self._try_signs(spectrum, sites)
+        if len(self.sites(signs[0])) > whole.FEW:
+            return self._run_long(spectrum, shapes, backgrounds, signs)
+        self._try_signs(spectrum, signs)
         first = self.best()
         for shape in (shape for shape in shapes[1:] if shape in SEARCHED_AFRESH):
             if len(first.scene) > 1 and not Judge.of(spectrum).is_perfect(first.scene):
@@ -165,8 +169,9 @@ class Contest:
         self.improve(shapes, backgrounds, 3)
         return self.best()
 
-    def _try_signs(self, spectrum: Spectrum, sites: dict[int, list[Site]]) -> None:
-        for sign, found in sites.items():
+    def _try_signs(self, spectrum: Spectrum, signs: list[int]) -> None:
+        for sign in signs:
+            found = self.sites(sign)
             self.finish(spectrum, whole.first_scene(spectrum, sign, found), sign)
             scene, exact, _ = self.candidates[-1].outcome
             # The gaps between dips, taken for peaks, never fit this well with no peak to spare.
@@ -186,12 +191,12 @@ class Contest:
         spectrum: Spectrum,
         shapes: Sequence[str],
         backgrounds: Sequence[Terms],
-        sites: dict[int, list[Site]],
+        signs: list[int],
     ) -> Candidate:
         """One refinement is dear, so the shape and, for very many peaks, the sign are chosen before it."""
         starts = (
-            (sign, whole.first_scene(spectrum, sign, found))
-            for sign, found in list(sites.items())[: 2 - self.sign_is_clear]
+            (sign, whole.first_scene(spectrum, sign, self.sites(sign)))
+            for sign in signs[: 2 - self.sign_is_clear]
         )
         sign, scene = min(starts, key=lambda start: start[1].cost)
         if len(shapes) > 1 and len(scene):
@@ -202,7 +207,9 @@ class Contest:
             other for other in (self.spectrum(spectrum.shape, b) for b in backgrounds) if not other.is_supple
         ]
         if medium and stiff:
-            self._try_signs(stiff[0], {sign: sites[sign]} | ({} if spectrum.is_supple else sites))
+            self._try_signs(
+                stiff[0], [sign] if spectrum.is_supple else sorted(signs, key=lambda other: other != sign)
+            )
         if not self.candidates or (spectrum.is_supple and not self.best().outcome.exact):
             self.finish(spectrum, scene, sign)
         self.improve(shapes if medium else [], backgrounds, 1)
@@ -213,7 +220,7 @@ class Contest:
         entries = [(c.terms, score - scores.min()) for c, score in zip(self.candidates, scores, strict=True)]
         count, judge = len(best.scene), Judge.of(best.spectrum)
         if self.count is None and count <= 2 * whole.FEW:
-            refiner, kind = Refiner(judge, best.sign), 2 if best.outcome.exact else 1
+            refiner, kind = Refiner(judge, best.sign, picky=False), 2 if best.outcome.exact else 1
             if not judge.is_perfect(best.scene):
                 gain = best.outcome.next_gain or max(
                     (step[kind] for step in refiner.richer(best.scene, False)), default=0.0

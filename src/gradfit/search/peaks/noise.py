@@ -9,6 +9,7 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.search.features import correlation_of, looks_like_noise, memory, smoothed
 from gradfit.search.peaks.spectrum import EXTRA, FWHM, HEIGHT, Scene, Spectrum, nested
+from gradfit.threads import spans
 
 # No real peak has exactly its nominal shape. A misfit of this share of its height, all along its width,
 # counts as one standard deviation.
@@ -125,7 +126,11 @@ class Judge(NamedTuple):
 
     def is_plain(self, scene: Scene) -> bool:
         """Whether nothing but white noise is left."""
-        return self.is_perfect(scene) or looks_like_noise(self.spectrum.points.weigh(scene.residuals))
+        if "plain" not in scene.memo:
+            scene.memo["plain"] = self.is_perfect(scene) or looks_like_noise(
+                self.spectrum.points.weigh(scene.residuals)
+            )
+        return bool(scene.memo["plain"])
 
     def is_perfect(self, scene: Scene) -> bool:
         return scene.cost <= self.floor * len(self.spectrum.points)
@@ -134,21 +139,27 @@ class Judge(NamedTuple):
         return max(1, len(self.spectrum.points) - scene.peaks.size - scene.base.size)
 
     def variance(self, scene: Scene) -> float:
-        residuals = self.spectrum.points.weigh(scene.residuals)
         variance = scene.cost / self.freedom(scene)
-        if not self.is_plain(scene):
-            fitted = scene.peaks.size + scene.base.size
+        if not self.is_plain(scene) and "variance" not in scene.memo:
+            residuals, fitted = (
+                self.spectrum.points.weigh(scene.residuals),
+                scene.peaks.size + scene.base.size,
+            )
             felt = variance * memory(min(_noise_correlation(residuals, fitted), 0.999))
-            variance = min(felt, slow_variance(residuals, fitted))
-        return max(min(variance, self.ceiling), self.floor)
+            scene.memo["variance"] = min(felt, slow_variance(residuals, fitted))
+        return max(min(scene.memo.get("variance", variance), self.ceiling), self.floor)
 
     def shape_errors(self, peaks: np.ndarray) -> np.ndarray:
         """The variance that imperfect shapes add at each point. It spreads past a peak, as its tails do."""
-        x, variance = self.spectrum.x, np.zeros(len(self.spectrum.points))
-        for height, center, fwhm in peaks[:, :EXTRA].tolist():
-            low, high = np.searchsorted(x, (center - 6 * fwhm, center + 6 * fwhm))
-            envelope = SHAPE_TOLERANCE * height / (1 + ((x[low:high] - center) / fwhm) ** 2)
-            variance[low:high] += envelope**2 * np.maximum(fwhm / self.spectrum.spacing[low:high], 1)
+        x, spacing = self.spectrum.x, self.spectrum.spacing
+        height, center, fwhm = peaks[:, :EXTRA].T
+        sizes = (SHAPE_TOLERANCE * height) ** 2 * np.maximum(fwhm / np.interp(center, x, spacing), 1)
+        variance = np.zeros(x.size)
+        for first, end in spans(len(peaks), 12):
+            own = slice(first, end)
+            rows = slice(*x.searchsorted(((center - 6 * fwhm)[own].min(), (center + 6 * fwhm)[own].max())))
+            envelope = 1 / (1 + np.square((x[rows] - center[own, None]) / fwhm[own, None]))
+            variance[rows] += np.einsum("k,ki,ki->i", sizes[own], envelope, envelope)
         return self.spectrum.points.weigh(self.spectrum.points.weigh(variance)) + self.outside
 
     def background_errors(self, scene: Scene) -> np.ndarray | float:
@@ -171,11 +182,13 @@ class Judge(NamedTuple):
         if self.is_plain(richer):  # With few points, the variance is itself uncertain.
             excess = (poorer.cost - richer.cost) / (variance * self.freedom(richer))
             variance *= excess / math.log1p(excess)
+        exact = (poorer.cost - richer.cost) / variance
+        if exact <= self.penalty:
+            return exact, exact
         change = points.weigh(poorer.residuals) ** 2 - points.weigh(richer.residuals) ** 2
         errors = np.minimum(
             self.shape_errors(poorer.peaks), self.shape_errors(richer.peaks)
         ) + self.background_errors(richer)
-        exact = (poorer.cost - richer.cost) / variance
         tolerant = min(exact, float((change / (variance + errors)).sum()))
         # A twin at almost the same place is just what a slightly lopsided peak would call for.
         twinned = nested(richer.peaks, widths_within=2) > nested(poorer.peaks, widths_within=2)

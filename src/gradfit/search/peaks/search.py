@@ -98,10 +98,11 @@ def _contest(
     points = without_lone_spikes(points)
     if count is None:
         points = with_noise_weights(points)
-    points = whole.binned(points, signs[0])
-    contest = Contest(points, _general(known, terms, variable), variable, count, seed, clear)
-    sites = {sign: clear_sites(points, points.y, sign) for sign in signs}
-    return contest, contest.run(shapes, _backgrounds(terms, points, sites[signs[0]]), sites)
+    sites = clear_sites(points, points.y, signs[0])
+    fewer = whole.binned(points, sites)
+    contest = Contest(fewer, _general(known, terms, variable), variable, count, seed, clear)
+    contest.known_sites[signs[0]] = sites
+    return contest, contest.run(shapes, _backgrounds(terms, fewer, sites), signs)
 
 
 def _stated(terms: Terms, best: Candidate) -> Terms:

@@ -9,7 +9,7 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.search.peaks.noise import robust_power, slow_variance, white_variance
 
-MOST_CANDIDATES = 5000
+MOST_CANDIDATES = 6000
 RIPPLE = 0.08
 
 
@@ -67,12 +67,19 @@ def _site(x: np.ndarray, box: int, level: float) -> Site:
 
 
 def strongest_sites(
-    x: np.ndarray, residuals: np.ndarray, variances: np.ndarray, sign: int, count: int, flanks: bool
+    x: np.ndarray,
+    residuals: np.ndarray,
+    variances: np.ndarray,
+    sign: int,
+    count: int,
+    flanks: bool,
+    least: float,
 ) -> list[Site]:
-    """The strongest bumps of this sign, or for 0 of either, that do not overlap, however weak."""
+    """The strongest bumps of this sign, or for 0 of either, that do not overlap, down to `least`
+    standard deviations."""
     (level, strength), (_, low, high, _) = _levels(x, residuals, variances, flanks), _boxes(x.size).edges
     strength = sign * strength if sign else np.abs(strength)
-    left, sites = np.flatnonzero(strength > 0), []
+    left, sites = np.flatnonzero(strength > least), []
     while left.size and len(sites) < count:
         best = int(left[np.argmax(strength[left])])
         sites.append(_site(x, best, level[best]))
@@ -85,7 +92,12 @@ def clear_sites(
 ) -> list[Site]:
     """Every bump that stands well out of the noise, the strongest first. `errors` add to its variance."""
     n, weighted = len(points), points.weigh(residuals)
-    white = max(white_variance(weighted), 1e-8 * points.power / n, 1e-300)
+    white = max(
+        white_variance(weighted),
+        1e-8 * points.weigh(points.y - points.y.mean()).var(),
+        1e-26 * points.power / n,
+        1e-300,
+    )
     units = np.ones(n) if points.weights is None else points.weights**-2
     radius, middle, _ = _boxes(n)
     level, strength = _levels(points.x[0], residuals, (white + errors) * units, True)
@@ -95,18 +107,19 @@ def clear_sites(
         own /= math.sqrt(min(max(robust_power(own), 1.0), most))
     strength *= sign
 
-    crests = 1 + np.flatnonzero((strength[1:-1] > strength[:-2]) & (strength[1:-1] >= strength[2:]))
-    crests = crests[strength[crests] > math.sqrt(2 * math.log(n) + 12)]
+    crests = np.flatnonzero(strength > math.sqrt(2 * math.log(n) + 12))
+    for shift in (-3, -2, -1, 1, 2, 3):  # Boxes of one size lie a third of their radius apart.
+        crests = crests[strength[crests] >= strength[(crests + shift).clip(0, strength.size - 1)]]
     crests = crests[np.argsort(-strength[crests], kind="stable")[:MOST_CANDIDATES]]
     # A bump shows in boxes of many sizes, and counts in the size where it is strongest.
     size, place = (values[crests].astype(np.float32) for values in (radius, middle))
     distance = np.abs(place - place[:, None])
-    within = distance <= np.maximum(size, size[:, None])
     alike = (size < 2.4 * size[:, None]) & (size[:, None] < 2.4 * size)
     best = ~np.tril(alike & (distance <= 1.3 * size[:, None]), -1).any(axis=1)
     # A wide bump may be no more than the sum of the narrow ones in it, unless those are mere ripples on it.
-    inside = within & best & best[:, None] & (size < size[:, None])
+    crests, size, distance = crests[best], size[best], distance[best][:, best]
+    inside = (distance <= size[:, None]) & (size < size[:, None])
     height = np.abs(level[crests])
     hollow = (inside & (height > RIPPLE * height[:, None])).any(axis=1)
-    best &= ~hollow & ~inside[~hollow].any(axis=0)
+    best = ~hollow & ~inside[~hollow].any(axis=0)
     return [_site(points.x[0], box, level[box]) for box in crests[best].tolist()]

@@ -32,6 +32,9 @@ class Scene:
     cost: float
     height_variances: np.ndarray
 
+    # What has been worked out about the residuals, since a scene is judged many times.
+    memo: dict[str, float] = field(default_factory=dict, init=False)
+
     def __len__(self) -> int:
         return len(self.peaks)
 
@@ -134,8 +137,8 @@ class Spectrum:
         With `near`, it also stays like itself: the first steps from a rough start can fling a peak away.
         """
         lower, upper = np.empty_like(peaks), np.empty_like(peaks)
-        rising = peaks[..., HEIGHT] >= 0
-        lower[..., HEIGHT], upper[..., HEIGHT] = np.where(rising, 0, -np.inf), np.where(rising, np.inf, 0)
+        rising = ~np.signbit(peaks[..., HEIGHT])  # A dip that has faded to -0.0 is still a dip.
+        lower[..., HEIGHT], upper[..., HEIGHT] = np.where(rising, 0, -np.inf), np.where(rising, np.inf, -0.0)
         lower[..., CENTER], upper[..., CENTER] = self.x[0], self.x[-1]
         lower[..., FWHM] = NARROWEST * np.interp(peaks[..., CENTER], self.x, self.spacing)
         upper[..., FWHM] = np.maximum(self.widest, lower[..., FWHM])

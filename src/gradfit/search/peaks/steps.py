@@ -28,10 +28,15 @@ class Step(NamedTuple):
 class Stepper:
     judge: Judge
     sign: int  # 1 for peaks, -1 for dips, 0 for both.
+    picky: bool = True  # False where a peak is wanted however little it gains.
 
     @property
     def spectrum(self) -> Spectrum:
         return self.judge.spectrum
+
+    def _least(self, scene: Scene, share: float) -> float:
+        """In plain noise, what shows less than this share of the penalty is not worth a fit."""
+        return share * self.judge.penalty if self.picky and self.judge.is_plain(scene) else 0.0
 
     def _sites(self, scene: Scene, count: int, flanks: bool = True) -> list[Site]:
         points = self.spectrum.points
@@ -40,7 +45,15 @@ class Stepper:
             variances += self.judge.shape_errors(scene.peaks)
         if points.weights is not None:
             variances /= points.weights**2
-        return strongest_sites(self.spectrum.x, scene.residuals, variances, self.sign, count, flanks)
+        return strongest_sites(
+            self.spectrum.x,
+            scene.residuals,
+            variances,
+            self.sign,
+            count,
+            flanks,
+            self._least(scene, 0.5) ** 0.5,
+        )
 
     def _settled(self, scene: Scene, sets: list[np.ndarray], keep: int) -> list[Scene]:
         """A glance at each set of peaks, and a full fit of the most promising."""
@@ -98,7 +111,7 @@ class Stepper:
             if u.size > 8:
                 near = near @ np.linalg.qr(np.vander(u, 8) * np.exp(-u * u / 2)[:, None])[0]
             shares.append(near @ near)
-        least = 0.3 * self.judge.penalty * self.judge.variance(scene)
+        least = max(self._least(scene, 0.6), 0.3 * self.judge.penalty) * self.judge.variance(scene)
         return [k for k in np.argsort(shares)[::-1][:MOST_SPLIT].tolist() if shares[k] > least]
 
     def poorer(self, scene: Scene, sure_too: bool = False) -> list[Step]:
@@ -120,7 +133,7 @@ class Stepper:
     def swapped(self, scene: Scene, richer: list[Step]) -> Scene:
         """Going by way of one more peak can lead to a better place for the same number."""
         faults = self.spectrum.faults(scene)
-        for step in richer[:2]:
+        for step in (step for step in richer[:2] if step.exact > self._least(scene, 0.5)):
             for back in self.poorer(step.scene, not self.judge.is_plain(scene))[:1]:
                 if back.scene.cost < scene.cost * (1 - 1e-4) and self.spectrum.faults(back.scene) <= faults:
                     return back.scene

@@ -9,7 +9,7 @@ from gradfit.data.points import Points
 from gradfit.search.features import smoothed
 from gradfit.search.peaks.noise import Judge, inner_rows, robust_power, roughness
 from gradfit.search.peaks.refine import Outcome, Refiner
-from gradfit.search.peaks.sites import Site, clear_sites
+from gradfit.search.peaks.sites import Site
 from gradfit.search.peaks.spectrum import FWHM, HEIGHT, SETTLE, Scene, Spectrum
 from gradfit.search.peaks.windows import refit_long, swept, with_sites
 from gradfit.search.trials import find_start
@@ -30,11 +30,11 @@ def likely_sign(points: Points) -> tuple[int, bool]:
     return 1 if skew >= 0 else -1, skew * above > 0 and abs(above) > 0.5 * np.abs(y - chord).sum()
 
 
-def binned(points: Points, sign: int) -> Points:
+def binned(points: Points, sites: list[Site]) -> Points:
     """Fewer points, where even the narrowest peak would still span many of them."""
     if len(points) < 600:
         return points
-    narrowest = min((site.rows for site in clear_sites(points, points.y, sign)), default=math.inf)
+    narrowest = min((site.rows for site in sites), default=math.inf)
     # Averaging bends a shape a little, which matters where there is next to no noise to average away.
     noiseless = robust_power(roughness(points, inner_rows(points))) < (2e-4 * np.ptp(points.y)) ** 2
     size = int(min(narrowest / (POINTS_PER_PEAK / 2 if noiseless else POINTS_PER_PEAK), len(points) / 300))
@@ -94,7 +94,7 @@ def refined(spectrum: Spectrum, scene: Scene, sign: int) -> Outcome:
 
 def counted(spectrum: Spectrum, scene: Scene, sign: int, count: int, rng: np.random.Generator) -> Scene:
     """The best scene with exactly this many peaks."""
-    refiner = Refiner(Judge.of(spectrum), sign)
+    refiner = Refiner(Judge.of(spectrum), sign, picky=False)
     if count <= FEW + 3:
         if len(scene) > count:
             tallest = np.argsort(-np.abs(scene.peaks[:, HEIGHT]) * np.sqrt(scene.peaks[:, FWHM]))

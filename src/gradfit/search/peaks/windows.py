@@ -1,7 +1,8 @@
 """A long spectrum, a few peaks at a time, so that its cost grows with its length."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -94,49 +95,74 @@ class Window(NamedTuple):
         return spectrum.refit(peaks[self.near], np.zeros(2 * len(spectrum.background))) if roomy else None
 
 
+@dataclass(eq=False)
+class _Sweeper:
+    judge: Judge
+    sign: int
+    verdicts: list[bool] = field(default_factory=list)  # For each window so far, whether it came out exact.
+
+    @property
+    def hopeful(self) -> bool:
+        """Where the shape keeps proving inexact, looking for weak shoulders is time lost."""
+        return len(self.verdicts) < 3 or sum(self.verdicts) > 0.4 * len(self.verdicts)
+
+    def genuine(self, peaks: np.ndarray) -> np.ndarray:
+        """What has collapsed, or presses against the width that a spline allows, is no peak."""
+        spectrum = self.judge.spectrum
+        return peaks[
+            ~(spectrum.faulty(peaks) | (spectrum.is_supple & (peaks[:, FWHM] >= 0.999 * spectrum.widest)))
+        ]
+
+    def topped_up(self, scene: Scene) -> tuple[Scene, list[float]]:
+        """With a peak at each clear bump that is left, and those bumps' centres."""
+        judge, spectrum = self.judge, self.judge.spectrum
+        if judge.is_plain(scene):
+            return scene, []
+        errors = judge.shape_errors(scene.peaks) + judge.background_errors(scene)
+        peaks = with_sites(spectrum, scene, clear_sites(spectrum.points, scene.residuals, self.sign, errors))
+        new = peaks[len(scene) :, CENTER].tolist()
+        return refit_long(spectrum, peaks, scene.base) if new else scene, new
+
+    def sweep(
+        self, scene: Scene, ranges: list[tuple[float, float]], tilting: bool, update: Callable[[float], None]
+    ) -> tuple[Scene, list[float]]:
+        """Refine each range in turn. Returns also the centres near which the count changed."""
+        peaks, residuals, changed = scene.peaks, scene.residuals.copy(), []
+        for done, stretch in enumerate(ranges):
+            update(done / len(ranges))
+            window = Window.of(self.judge, peaks, residuals, stretch, tilting)
+            if (start := window.start(peaks)) is None:
+                continue
+            refiner = Refiner(window.judge, self.sign, most=len(start) + min(6, MOST_PEAKS - len(peaks)))
+            found, exact, _ = refiner.refined(start, self.hopeful)
+            peaks = np.vstack([peaks[~window.near], found.peaks])
+            residuals[window.rows] = refiner.spectrum.points.y - refiner.spectrum.drawn(found.peaks)
+            changed += found.peaks[:, CENTER].tolist() if len(found) != len(start) else []
+            self.verdicts.append(exact and window.judge.is_plain(found))
+        return refit_long(self.judge.spectrum, self.genuine(peaks), scene.base), changed
+
+
 def swept(spectrum: Spectrum, scene: Scene, sign: int) -> Outcome:
-    judge, unsettled = Judge.of(spectrum), scene.peaks[:, CENTER]
-    supple = spectrum.is_supple
-    verdicts: list[bool] = []
-
-    def genuine(peaks: np.ndarray) -> np.ndarray:
-        """What presses against the width that the spline allows, or has collapsed, is no peak."""
-        return peaks[~(spectrum.faulty(peaks) | (supple & (peaks[:, FWHM] >= 0.999 * spectrum.widest)))]
-
-    with progress("Finding peaks", 1) as update:
-        for sweep in range(len(FIRST_CUTS)):
-            peaks, residuals, changed = scene.peaks, scene.residuals.copy(), []
-            for done, (low, high) in enumerate(ranges := stretches(peaks, sweep)):
-                update(1 - 0.5 ** (sweep + done / len(ranges)))
-                # Where the shape keeps proving inexact, looking for weak shoulders is time lost.
-                hopeful = len(verdicts) < 3 or np.mean(verdicts) > 0.4
-                if sweep > hopeful and not ((low <= unsettled) & (unsettled <= high)).any():
-                    continue
-                window = Window.of(
-                    judge, peaks, residuals, (low, high), bool(spectrum.background) and (supple or not sweep)
-                )
-                if (start := window.start(peaks)) is None:
-                    continue
-                most = len(start) + min(6, MOST_PEAKS - len(peaks))
-                (found, exact, _), own = (
-                    Refiner(window.judge, sign, most).refined(start, hopeful),
-                    window.judge.spectrum,
-                )
-                peaks = np.vstack([peaks[~window.near], found.peaks])
-                residuals[window.rows] = own.points.y - own.drawn(found.peaks)
-                changed += found.peaks[:, CENTER].tolist() if len(found) != len(start) else []
-                verdicts.append(exact and window.judge.is_plain(found))
-            scene = refit_long(spectrum, genuine(peaks), scene.base)
-            errors = judge.shape_errors(scene.peaks) + judge.background_errors(scene)
-            sites = clear_sites(spectrum.points, scene.residuals, sign, errors) if sweep < 1 + hopeful else []
-            if len(more := with_sites(spectrum, scene, sites)) > len(scene):
-                scene = refit_long(spectrum, more, scene.base)
-            unsettled = np.array([site.center for site in sites] + changed * bool(hopeful))
-            if not len(scene) or (sweep >= hopeful and not unsettled.size):
-                break
-    if len(peaks := genuine(scene.peaks)) < len(scene):
+    sweeper = _Sweeper(judge := Judge.of(spectrum), sign)
+    if not spectrum.is_supple:  # A window would take what is missing beside it for peaks of its own.
+        scene = refit_long(spectrum, sweeper.genuine(scene.peaks), scene.base)
+        scene = refit_long(spectrum, sweeper.genuine(sweeper.topped_up(scene)[0].peaks), scene.base)
+    unsettled = None
+    for sweep in range(len(FIRST_CUTS)):
+        ranges = stretches(scene.peaks, sweep)
+        if unsettled is not None:
+            ranges = [(low, high) for low, high in ranges if any(low <= at <= high for at in unsettled)]
+        tilting = spectrum.is_supple or bool(spectrum.background and not sweep and not judge.is_plain(scene))
+        with progress(f"Finding peaks, pass {sweep + 1}", 1) as update:
+            scene, changed = sweeper.sweep(scene, ranges, tilting, update)
+        scene, new = sweeper.topped_up(scene) if sweep <= sweeper.hopeful else (scene, [])
+        again = not sweep and sweeper.hopeful and not judge.is_plain(scene)
+        unsettled = None if again else new + changed * sweeper.hopeful
+        if not len(scene) or unsettled == []:
+            break
+    if len(peaks := sweeper.genuine(scene.peaks)) < len(scene):
         scene = refit_long(spectrum, peaks, scene.base)
-    return Outcome(scene, bool(np.mean(verdicts or [True]) > 0.7))
+    return Outcome(scene, sum(sweeper.verdicts) >= 0.7 * len(sweeper.verdicts))
 
 
 def likeliest_shape(
