@@ -68,11 +68,11 @@ def _ends_of_free(uncertainty: Uncertainty) -> np.ndarray:
     ]
     root = uncertainty.directions @ uncertainty.spread.root
     if (
-        coefficients
+        coefficients.size
         and np.linalg.cond(curve.conversion / np.abs(curve.conversion).max(axis=1)[:, None]) < 1e6
     ):
         raw = Curve.of(curve.model, constraints_of(problem), problem.points, centred=False)
-        groups.append((replace(problem, curve=raw), values, root, np.array(coefficients)))
+        groups.append((replace(problem, curve=raw), values, root, coefficients))
     # Along a direction of no effect, only overflow would end the search. A step's position does have ends.
     endless = uncertainty.spread.is_blind(uncertainty.directions)
     endless[uncertainty.steps] = False

@@ -123,6 +123,10 @@ def _accept(state: Any, p: int, cost: float) -> None:
         state[VECTORS + BEST * p + i] = state[VECTORS + TRIAL * p + i]
         # Marquardt's scaling, with a fading memory, so that a parameter that loses its effect stays put.
         scale[i] = max(gram[i * (p + 2)], 0.5 * scale[i]) if state[STEPS] else gram[i * (p + 2)]
+        # Where a slope vanishes, as a skew's does at zero, the bounds still say what a long step is.
+        room = state[VECTORS + UPPER * p + i] - state[VECTORS + LOWER * p + i]
+        if 0 < room < math.inf:
+            scale[i] = max(scale[i], 10 * cost / (room * room))
     state[COST] = cost
     state[STEPS] += 1
 

@@ -102,7 +102,7 @@ class Stepper:
         sites = self._sites(scene, 1, flanks=False) or anywhere
         return self.spectrum.refit(moves.added(self.spectrum, scene.peaks, sites)[0], scene.base)
 
-    def _misshapen(self, scene: Scene) -> list[int]:
+    def _misshapen(self, scene: Scene, most: int = MOST_SPLIT) -> list[int]:
         """The peaks with most to gain from a split: it can take only what is smooth in the residuals there."""
         x, residuals, shares = self.spectrum.x, self.spectrum.points.weigh(scene.residuals), []
         for _, center, fwhm in scene.peaks[:, :EXTRA].tolist():
@@ -112,20 +112,29 @@ class Stepper:
                 near = near @ np.linalg.qr(np.vander(u, 8) * np.exp(-u * u / 2)[:, None])[0]
             shares.append(near @ near)
         least = max(self._least(scene, 0.6), 0.3 * self.judge.penalty) * self.judge.variance(scene)
-        return [k for k in np.argsort(shares)[::-1][:MOST_SPLIT].tolist() if shares[k] > least]
+        return [k for k in np.argsort(shares)[::-1][:most].tolist() if shares[k] > least]
 
-    def poorer(self, scene: Scene, sure_too: bool = False) -> list[Step]:
-        """The least missed first. Peaks whose height is beyond doubt are left alone, unless `sure_too`."""
-        errors = np.interp(scene.peaks[:, CENTER], self.spectrum.x, self.judge.shape_errors(scene.peaks))
+    def _doubtful(self, scene: Scene, sure_too: bool = False) -> list[int]:
+        """The peaks whose height is not beyond doubt, the least certain first."""
+        errors: np.ndarray | float = 0.0
+        if not self.judge.is_plain(scene):
+            errors = np.interp(scene.peaks[:, CENTER], self.spectrum.x, self.judge.shape_errors(scene.peaks))
         with np.errstate(all="ignore"):
             variances = scene.height_variances * (self.judge.variance(scene) + errors)
             certainty = np.nan_to_num(scene.peaks[:, HEIGHT] ** 2 / variances, posinf=0)
         certainty[self.spectrum.faulty(scene.peaks)] = -1
-        doubtful = [
-            k
-            for k in np.argsort(certainty)[:MOST_DROPPED]
-            if sure_too or certainty[k] < 6 * self.judge.penalty
+        return [
+            k for k in np.argsort(certainty).tolist() if sure_too or certainty[k] < 6 * self.judge.penalty
         ]
+
+    def suspects(self, scene: Scene) -> list[float]:
+        """Every x near which a step would be tried."""
+        peaks = self._misshapen(scene, len(scene)) + self._doubtful(scene)
+        return [site.center for site in self._sites(scene, len(scene))] + scene.peaks[peaks, CENTER].tolist()
+
+    def poorer(self, scene: Scene, sure_too: bool = False) -> list[Step]:
+        """The least missed first. Peaks whose height is beyond doubt are left alone, unless `sure_too`."""
+        doubtful = self._doubtful(scene, sure_too)[:MOST_DROPPED]
         sets = [peaks for index in doubtful for peaks in moves.dropped(scene.peaks, index)]
         steps = [Step(new, *self.judge.gains(new, scene)) for new in self._settled(scene, sets, 2)]
         return sorted(steps, key=lambda step: step.exact)

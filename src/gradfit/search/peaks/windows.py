@@ -147,7 +147,7 @@ def swept(spectrum: Spectrum, scene: Scene, sign: int) -> Outcome:
     if not spectrum.is_supple:  # A window would take what is missing beside it for peaks of its own.
         scene = refit_long(spectrum, sweeper.genuine(scene.peaks), scene.base)
         scene = refit_long(spectrum, sweeper.genuine(sweeper.topped_up(scene)[0].peaks), scene.base)
-    unsettled = None
+    unsettled = Refiner(judge, sign).suspects(scene) if judge.is_plain(scene) else None
     for sweep in range(len(FIRST_CUTS)):
         ranges = stretches(scene.peaks, sweep)
         if unsettled is not None:
