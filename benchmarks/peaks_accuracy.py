@@ -1,4 +1,7 @@
-"""How often the peak search and `auto` are right: python benchmarks/peaks_accuracy.py [DRAWS] [FIRST SEED]."""
+"""How often the peak search and `auto` are right.
+
+python benchmarks/peaks_accuracy.py [DRAWS] [FIRST SEED]
+"""
 
 import sys
 

@@ -1,5 +1,7 @@
 """The compiled engine against NumPy, SciPy and mpmath."""
 
+from itertools import pairwise
+
 import mpmath
 import numpy as np
 import pytest
@@ -161,7 +163,7 @@ def test_every_shape_has_the_apex_width_and_area_that_it_reports(kind, extra):
     left, right = (optimize.brentq(lambda x: f(x) - 1, *ends) for ends in ((0, 1), (1, 2)))
     assert right - left == pytest.approx(0.5, rel=1e-6)
     ends = (-np.inf, 0, 0.98, 1, 1.02, 3, np.inf)
-    area = sum(integrate.quad(f, *pair)[0] for pair in zip(ends, ends[1:], strict=False))
+    area = sum(integrate.quad(f, *pair)[0] for pair in pairwise(ends))
     assert derived["area"] == pytest.approx(area, rel=1e-7)
 
 

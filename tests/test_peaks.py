@@ -29,8 +29,14 @@ def numbered(result, role, count):
 
 @pytest.mark.parametrize(
     ("kind", "seeds"),
-    [({}, 30), ({"counts": (12, 20)}, 4), ({"shape": "lorentzian"}, 5), ({"shape": "voigt"}, 3)]
-    + [({"noise": "counts"}, 5), ({"noise": "correlated"}, 5)],
+    [
+        ({}, 30),
+        ({"counts": (12, 20)}, 4),
+        ({"shape": "lorentzian"}, 5),
+        ({"shape": "voigt"}, 3),
+        ({"noise": "counts"}, 5),
+        ({"noise": "correlated"}, 5),
+    ],
 )
 def test_generated_spectra(kind, seeds):
     assert [seed for seed in range(seeds) if not finds_the_peaks(seed, **kind)] == []

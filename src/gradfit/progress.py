@@ -11,7 +11,8 @@ QUIET_SECONDS = 1.0
 @contextmanager
 def progress(label: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
     """Yields a function to call with the amount done. Only a terminal or a notebook shows the bar."""
-    due, shown = time.monotonic() + QUIET_SECONDS, []
+    due = time.monotonic() + QUIET_SECONDS
+    shown: list[Callable[[float], None]] = []
 
     with ExitStack() as stack:
 

@@ -59,7 +59,7 @@ def as_array(values: Any, name: str) -> np.ndarray:
 
 
 def _from_objects(array: np.ndarray, name: str) -> np.ndarray:
-    cells = [
+    cells: list[Any] = [
         None if type(cell).__name__ in ("NAType", "NaTType") else cell for cell in array.ravel().tolist()
     ]
     example = next((cell for cell in cells if cell is not None), None)

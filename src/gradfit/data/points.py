@@ -107,7 +107,8 @@ def check_points(x: Any, y: Any, sigma: Any = None, wanted: Collection[str] = ()
             arrays[row] = np.broadcast_to(arrays[row], n)
         if arrays[row].size != n:
             raise InputError(
-                f"{name} has length {arrays[row].size:,} but y has length {n:,}. Give one value for each point."
+                f"{name} has length {arrays[row].size:,} but y has length {n:,}. "
+                "Give one value for each point."
             )
         if is_time(arrays[row]):
             clocks[name] = Clock.suiting(arrays[row])
@@ -126,7 +127,8 @@ def check_points(x: Any, y: Any, sigma: Any = None, wanted: Collection[str] = ()
     for (name, _), low, high in zip(given, lows, highs, strict=True):
         if (size := max(-low, high)) > LARGEST or 0 < size < 1 / LARGEST:
             raise InputError(
-                f"{name} reaches {size:.3g}, which is too {'large' if size > 1 else 'small'} to square. Change its unit."
+                f"{name} reaches {size:.3g}, "
+                f"which is too {'large' if size > 1 else 'small'} to square. Change its unit."
             )
     weights = None if sigma is None else np.reciprocal(block[-1], out=block[-1])
     points = Points(block[: len(columns)], block[len(columns)], weights)

@@ -105,13 +105,15 @@ def compile_program(
     placed = [(fragment, memory.places(fragment)) for fragment in fragments]
 
     uniform_end = begin = sum(len(fragment.uniform_code) for fragment in fragments)
-    rows, columns = [], []
+    rows: list[list[int]] = []
+    columns: list[list[int]] = []
     for fragment, places in placed[:-1]:
         first, end = len(columns), begin + len(fragment.code)
         columns += [[places[part], places[scale], index[name]] for part, scale, name in fragment.columns]
         rows.append([begin, end, first, len(columns), *places[fragment.results]])
         begin = end
-    residual, weight, cost, *_ = [*placed[-1][1][fragments[-1].results].tolist(), ABSENT, ABSENT]
+    results: list[int] = placed[-1][1][fragments[-1].results].tolist()
+    residual, weight, cost = [*results, ABSENT, ABSENT][:3]
     columns.append([residual, memory.shared["constants", (1.0,)], n_free])
     code = [_placed(f.uniform_code, places) for f, places in placed] + [
         _placed(f.code, places) for f, places in placed

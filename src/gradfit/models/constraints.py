@@ -44,9 +44,11 @@ class Constraints:
         return {*self.start, *self.bounds, *self.fixed, *self.ties, *self.share}.union(*tied)
 
     def without(self, names: Collection[str]) -> "Constraints":
-        options = (self.start, self.bounds, self.fixed, self.ties)
-        kept: list[Any] = [{k: v for k, v in option.items() if k not in names} for option in options]
-        return Constraints(*kept[:4], share=tuple(name for name in self.share if name not in names))  # type: ignore[misc]
+        def rest(option: Mapping[str, Value]) -> dict[str, Value]:
+            return {name: value for name, value in option.items() if name not in names}
+
+        share = tuple(name for name in self.share if name not in names)
+        return Constraints(rest(self.start), rest(self.bounds), rest(self.fixed), rest(self.ties), share)
 
     def resolve(self, model: Model) -> "Constraints":
         """The same knowledge by the model's own names. A name with no number means that of every peak."""
@@ -63,9 +65,10 @@ class Constraints:
                         f"{role} is shared, but {leader} and {name} are fixed at different values."
                     )
                 ties.setdefault(name, leader)
-                for option in (start, bounds):
-                    if name in option:
-                        option.setdefault(leader, option.pop(name))
+                if name in start:
+                    start.setdefault(leader, start.pop(name))
+                if name in bounds:
+                    bounds.setdefault(leader, bounds.pop(name))
         for name, (low, high) in list(bounds.items()):
             if name in ties and name in self.bounds:
                 raise InputError(f"{name} is tied, so it cannot have bounds. Bound what it is tied to.")

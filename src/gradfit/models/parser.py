@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection
 from functools import reduce
+from itertools import pairwise
 from typing import NamedTuple
 
 from gradfit.errors import InputError, printable, unknown
@@ -210,5 +211,5 @@ def parse_formula(text: str, variables: Collection[str] = ("x",)) -> Node:
 def names_in(text: str) -> list[str]:
     """The names that a text uses other than as functions: the candidates for its variables."""
     tokens = Parser(text, ()).tokens
-    pairs = zip(tokens, tokens[1:], strict=False)
+    pairs = pairwise(tokens)
     return list(dict.fromkeys(a.text for a, b in pairs if a.kind in ("name", "quoted") and b.text != "("))

@@ -31,7 +31,8 @@ def search(
         if any(term.is_open for term in model):
             if any(is_peak(term) and term.is_open for term in model):
                 raise InputError(
-                    "Peaks can be counted only along one variable. State the shape and the count, as in gaussians(2)."
+                    "Peaks can be counted only along one variable. "
+                    "State the shape and the count, as in gaussians(2)."
                 )
             return choose_numbers(model, variables, points, known, loss, seed)
         model = build_model(model, variables)

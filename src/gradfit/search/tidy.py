@@ -187,7 +187,7 @@ def _lowest_alias(problem: Problem, theta: np.ndarray, wave: Wave) -> Iterator[n
 def _oddness(problem: Problem, theta: np.ndarray, found: Symmetries) -> tuple[float, ...]:
     """Lower is more natural: slow waves, then positive widths and rates, amplitudes, and small phases."""
     phases = [wave.phase for wave in found.waves if wave.phase is not None]
-    ends = np.array(problem.points.extent) if found.waves else None
+    ends = np.array(problem.points.extent)
     swept = sum(abs(np.diff(_sweep(problem, theta, wave, ends)).item()) for wave in found.waves)
     negative = theta < 0
     negative[phases] = False

@@ -22,9 +22,12 @@ WELL_CONDITIONED = 1e7  # Up to this variance inflation, the normal equations gi
 MAD_OF_NORMAL = 0.6744897501960817
 
 FAILURES = {
-    lm.STALLED: "The fit stalled: no step lowers the loss, yet this is not a minimum. Try other starts or bounds.",
-    lm.EXHAUSTED: "The fit was still moving at its last allowed step. Bound or fix the parameters that run away.",
-    lm.UNDEFINED: "The model is not finite at the starting values. Give starts or bounds where it is defined.",
+    lm.STALLED: "The fit stalled: no step lowers the loss, yet this is not a minimum. "
+    "Try other starts or bounds.",
+    lm.EXHAUSTED: "The fit was still moving at its last allowed step. "
+    "Bound or fix the parameters that run away.",
+    lm.UNDEFINED: "The model is not finite at the starting values. "
+    "Give starts or bounds where it is defined.",
 }
 
 

@@ -24,7 +24,7 @@ def triangle(problem: Problem, theta: np.ndarray) -> np.ndarray:
         table = block.table(theta)
         if not np.isfinite(table).all():
             return np.full((size, size), np.nan)
-        factor = np.linalg.qr(np.concatenate([table.T, factor]), mode="r")
+        factor = np.asarray(np.linalg.qr(np.concatenate([table.T, factor]), mode="r"))
     return factor
 
 

@@ -220,14 +220,16 @@ class Contest:
         entries = [(c.terms, score - scores.min()) for c, score in zip(self.candidates, scores, strict=True)]
         count, judge = len(best.scene), Judge.of(best.spectrum)
         if self.count is None and count <= 2 * whole.FEW:
-            refiner, kind = Refiner(judge, best.sign, picky=False), 2 if best.outcome.exact else 1
+            refiner, tolerant = Refiner(judge, best.sign, picky=False), not best.outcome.exact
             if not judge.is_perfect(best.scene):
                 gain = best.outcome.next_gain or max(
-                    (step[kind] for step in refiner.richer(best.scene, False)), default=0.0
+                    (step.gain(tolerant) for step in refiner.richer(best.scene, False)), default=0.0
                 )
                 entries.append((best.spectrum.terms(count + 1), max(judge.penalty - gain, 0.0)))
             for step in refiner.poorer(best.scene, sure_too=True)[:1] if count else ():
-                entries.append((best.spectrum.terms(count - 1), max(step[kind] - judge.penalty, 0.0)))
+                entries.append(
+                    (best.spectrum.terms(count - 1), max(step.gain(tolerant) - judge.penalty, 0.0))
+                )
         entries.sort(key=lambda entry: (entry[0] != best.terms, entry[1]))
         behind: dict[str, float] = {}
         for terms, margin in entries:

@@ -37,7 +37,7 @@ class Refiner(Stepper):
 
     def grown(self, scene: Scene, tolerant: bool, most: int) -> tuple[Scene, list[Step]]:
         """Returns also the best scenes with one more peak, which were not taken."""
-        penalty, seen = self.judge.penalty, set()
+        penalty, seen = self.judge.penalty, set[tuple[int, str]]()
 
         def worthwhile(steps: list[Step]) -> list[Step]:
             return [step for step in steps if step.gain(tolerant) > penalty and len(scene) < most]

@@ -98,6 +98,7 @@ def _contest(
     points = without_lone_spikes(points)
     if count is None:
         points = with_noise_weights(points)
+    points = whole.coarsened(points)
     sites = clear_sites(points, points.y, signs[0])
     fewer = whole.binned(points, sites)
     contest = Contest(fewer, _general(known, terms, variable), variable, count, seed, clear)

@@ -79,7 +79,7 @@ def strongest_sites(
     standard deviations."""
     (level, strength), (_, low, high, _) = _levels(x, residuals, variances, flanks), _boxes(x.size).edges
     strength = sign * strength if sign else np.abs(strength)
-    left, sites = np.flatnonzero(strength > least), []
+    left, sites = np.flatnonzero(strength > least), list[Site]()
     while left.size and len(sites) < count:
         best = int(left[np.argmax(strength[left])])
         sites.append(_site(x, best, level[best]))

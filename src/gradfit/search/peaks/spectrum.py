@@ -150,8 +150,8 @@ class Spectrum:
             lower[..., EXTRA], upper[..., EXTRA] = extra.searched or (extra.low, extra.high)
         for column, role in enumerate(self.roles):
             if role in self.known.bounds:
-                for ends in (lower, upper):
-                    ends[..., column] = ends[..., column].clip(*self.known.bounds[role])
+                for side in (lower, upper):
+                    side[..., column] = side[..., column].clip(*self.known.bounds[role])
         return lower, upper
 
     def fit(

@@ -103,7 +103,7 @@ class Stepper:
         return self.spectrum.refit(moves.added(self.spectrum, scene.peaks, sites)[0], scene.base)
 
     def _misshapen(self, scene: Scene, most: int = MOST_SPLIT) -> list[int]:
-        """The peaks with most to gain from a split: it can take only what is smooth in the residuals there."""
+        """The peaks with most to gain from a split, which can take only what is smooth in the residuals."""
         x, residuals, shares = self.spectrum.x, self.spectrum.points.weigh(scene.residuals), []
         for _, center, fwhm in scene.peaks[:, :EXTRA].tolist():
             rows = slice(*np.searchsorted(x, (center - 1.5 * fwhm, center + 1.5 * fwhm)))

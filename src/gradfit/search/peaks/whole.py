@@ -18,6 +18,7 @@ from gradfit.solvers.minimise import minimise_each
 FEW = 9
 MOST_AT_ONCE = 26  # More peaks than this are worked through in windows.
 POINTS_PER_PEAK = 16
+MANY_POINTS = 20_000
 
 
 def likely_sign(points: Points) -> tuple[int, bool]:
@@ -40,6 +41,24 @@ def binned(points: Points, sites: list[Site]) -> Points:
     size = int(min(narrowest / (POINTS_PER_PEAK / 2 if noiseless else POINTS_PER_PEAK), len(points) / 300))
     if size < 2 or noiseless:
         return points.take(slice(None, None, size)) if size > 1 else points
+    return _means(points, size)
+
+
+def coarsened(points: Points) -> Points:
+    """Of very many points, the fewest means that leave only noise between them. Looking for bumps of every
+    width in all of them would take gigabytes."""
+    size = len(points) // MANY_POINTS
+    while size > 2:
+        means = _means(points, size)
+        between = points.weigh(points.y - np.interp(points.x[0], means.x[0], means.y))[size : -2 * size]
+        details = (np.convolve(between, np.ones(width), "valid") for width in (3, min(size, 12)))
+        if all(np.abs(detail).max() ** 2 <= 50 * robust_power(detail[::size]) for detail in details):
+            return means
+        size //= 4
+    return points
+
+
+def _means(points: Points, size: int) -> Points:
     starts = np.arange(0, len(points) - size + 1, size)
     masses = np.ones(len(points)) if points.weights is None else points.weights**2
     total, x, y = (np.add.reduceat(masses * values, starts) for values in (1.0, points.x[0], points.y))

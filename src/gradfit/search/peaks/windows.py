@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ def stretches(peaks: np.ndarray, sweep: int) -> list[tuple[float, float]]:
     """Ranges of x with a few peaks each."""
     centers = np.sort(peaks[:, CENTER])
     ends = [-math.inf, *((centers[1:] + centers[:-1]) / 2)[FIRST_CUTS[sweep] :: GROUP].tolist(), math.inf]
-    return list(zip(ends, ends[1:], strict=False))
+    return list(pairwise(ends))
 
 
 class Window(NamedTuple):
@@ -127,7 +128,7 @@ class _Sweeper:
         self, scene: Scene, ranges: list[tuple[float, float]], tilting: bool, update: Callable[[float], None]
     ) -> tuple[Scene, list[float]]:
         """Refine each range in turn. Returns also the centres near which the count changed."""
-        peaks, residuals, changed = scene.peaks, scene.residuals.copy(), []
+        peaks, residuals, changed = scene.peaks, scene.residuals.copy(), list[float]()
         for done, stretch in enumerate(ranges):
             update(done / len(ranges))
             window = Window.of(self.judge, peaks, residuals, stretch, tilting)
