@@ -96,7 +96,100 @@ DEVELOPMENT = {
     "chirp": ("a*sin(w*x + k*x**2 + p)", "0 10", "a 1 2 y; w 2 5 /x; k 0.02 0.15 /x/x; p -3 3"),
 }
 # These were written after the search was frozen.
-LATER: dict[str, tuple[str, str, str]] = {}
+LATER = {
+    "fermi edge": (
+        "(a + b*x)/(exp((x - mu)/kT) + 1) + c",
+        "0 10",
+        "a 2 4 y; b -0.1 0.1 y/x; mu 3 7 x; kT 0.1 0.6 x; c 0 1 y",
+    ),
+    "einstein heat": ("C*(th/x)**2*exp(th/x)/(exp(th/x) - 1)**2", "10 400", "C 1 5 y; th 80 400 x"),
+    "schottky anomaly": (
+        "R*(D/x)**2*exp(-D/x)/(1 + exp(-D/x))**2 + g*x",
+        "0.2 10",
+        "R 2 5 y; D 2 8 x; g 0.01 0.1 y/x",
+    ),
+    "langevin": ("M*(1/tanh(x/h) - h/x) + chi*x", "0.1 20", "M 1 5 y; h 0.5 3 x; chi 0 0.03 y/x"),
+    "curie-weiss": ("C/(x - theta) + chi", "50 300", "C 50 200 yx; theta -60 40 x; chi 0 1 y"),
+    "varshni": ("E - a*x**2/(x + b)", "5 600", "E 1 3 y; a 3e-4 6e-4 y/x; b 100 400 x"),
+    "beam waist": ("w*sqrt(1 + ((x - z0)/zR)**2)", "100 200", "w 1 3 y; z0 130 170 x; zR 4 20 x"),
+    "fabry-perot": ("T/(1 + F*sin(pi*(x - x0)/fsr)**2)", "0 10", "T 1 3 y; F 3 30; x0 0 2 x; fsr 1.5 4 x"),
+    "sech pulse": ("A/cosh((x - t0)/w)**2 + c", "-10 10", "A 1 5 y; t0 -6 6 x; w 0.4 2 x; c 0 1 y"),
+    "sellmeier": ("n*sqrt(1 + B*x**2/(x**2 - C))", "0.3 2", "n 1 2 y; B 0.8 1.5; C 0.03 0.07 xx"),
+    "ramsey": (
+        "a*exp(-(x/T)**2)*cos(d*x + p) + c",
+        "0 10",
+        "a 0.3 0.5 y; T 3 8 x; d 2 10 /x; p -3 3; c 0.4 0.6 y",
+    ),
+    "double slit": (
+        "I*cos(k*(x - x0))**2*exp(-((x - x0)/w)**2) + c",
+        "-5 5",
+        "I 1 5 y; k 2 5 /x; x0 -1 1 x; w 1.5 3 x; c 0 0.3 y",
+    ),
+    "spin resonance": ("-A*(x - B)/(w**2 + (x - B)**2)**2", "330 350", "A 1 5 yxxx; B 335 345 x; w 0.4 2 x"),
+    "woods-saxon tail": (
+        "V/(1 + exp((x - R)/a)) + Z/x",
+        "1 12",
+        "V -5 -3 y; R 4 7 x; a 0.3 0.9 x; Z 0.5 2 yx",
+    ),
+    "butler-volmer": (
+        "j*(exp(al*(x - E)/V) - exp(-(1 - al)*(x - E)/V))",
+        "0.1 0.5",
+        "j 1 3 y; al 0.35 0.65; E 0.27 0.33 x; V 0.025 0.05 x",
+    ),
+    "bet isotherm": ("v*c*x/((p - x)*(1 + (c - 1)*x/p))", "0.01 0.8", "v 1 3 y; c 10 100; p 0.95 1.1 x"),
+    "toth isotherm": ("q*b*x/(1 + (b*x)**t)**(1/t)", "log 0.01 100", "q 1 5 y; b 0.5 5 /x; t 0.4 0.9"),
+    "van deemter": ("A + B/x + C*x", "0.2 10", "A 1 2 y; B 0.5 3 yx; C 0.1 0.5 y/x"),
+    "tailing peak": (
+        "A*exp(s**2/(2*t**2) - (x - m)/t)*erfc((s/t - (x - m)/s)/sqrt(2))",
+        "0 10",
+        "A 1 5 y; s 0.2 0.5 x; t 0.5 1.5 x; m 2 5 x",
+    ),
+    "vogel-fulcher": ("A*exp(B/(x - T0))", "280 400", "A 0.01 0.1 y; B 400 800 x; T0 130 190 x"),
+    "two pKa": ("V/(1 + 10**(p1 - x) + 10**(x - p2)) + c", "2 12", "V 1 5 none; p1 4 6; p2 7.5 10; c 0 0.5"),
+    "thermal unfolding": (
+        "(n + (u + m*x)*exp(H*(1/Tm - 1/x)))/(1 + exp(H*(1/Tm - 1/x)))",
+        "290 370",
+        "n 1 2 y; u 4 6 y; m -0.003 0.003 y/x; H 2e4 6e4 x; Tm 315 345 x",
+    ),
+    "richards": ("K/(1 + v*exp(-r*(x - t)))**(1/v)", "0 30", "K 1 5 y; v 0.3 3; r 0.4 1 /x; t 8 18 x"),
+    "bertalanffy weight": ("W*(1 - exp(-K*(x - t0)))**3", "0.5 15", "W 1 5 y; K 0.2 0.6 /x; t0 -1 0.3 x"),
+    "ricker": ("a*x*exp(-b*x)", "0 10", "a 1 5 y/x; b 0.3 1.5 /x"),
+    "light response": (
+        "P*(1 - exp(-a*x/P))*exp(-b*x/P) - R",
+        "0 2000",
+        "P 5 10 y; a 0.02 0.08 y/x; b 0.001 0.004 y/x; R 0.2 1 y",
+    ),
+    "briere": ("a*x*(x - T0)*sqrt(Tm - x)", "12 35", "a 1e-4 3e-4 none; T0 5 11; Tm 35.2 38"),
+    "bolus": (
+        "A*(maximum(x - t0, 0)/b)**al*exp(-(x - t0)/b) + c",
+        "0 60",
+        "A 1 5 y; t0 5 20 x; b 2 5 x; al 1.5 3.5; c 0 0.5 y",
+    ),
+    "tuning curve": ("A*exp(kappa*cos(x - mu)) + b", "0 6.28", "A 0.5 2 none; kappa 1 5; mu 0 6.28; b 0 2"),
+    "carreau": (
+        "ei + (e0 - ei)*(1 + (l*x)**2)**((n - 1)/2)",
+        "log 0.01 10000",
+        "ei 0.05 0.3 y; e0 2 5 y; l 0.1 5 /x; n 0.2 0.6",
+    ),
+    "step response": (
+        "K*(1 - exp(-z*w*x)*sin(w*sqrt(1 - z**2)*x + p)/sqrt(1 - z**2))",
+        "0 10",
+        "K 1 5 y; z 0.1 0.5; w 1.5 6 /x; p 1 1.5",
+    ),
+    "magic tyre": ("D*sin(C*arctan(B*x))", "-0.5 0.5", "D 1 5 y; C 1.3 1.9; B 8 20 /x"),
+    "creep": (
+        "e + a*(1 - exp(-x/t)) + b*(exp(x/u) - 1)",
+        "0 10",
+        "e 0 1 y; a 1 3 y; t 0.3 1 x; b 0.02 0.1 y; u 2 3 x",
+    ),
+    "van genuchten": (
+        "r + (s - r)/(1 + (a*x)**n)**(1 - 1/n)",
+        "log 1 10000",
+        "r 0.03 0.1 y; s 0.35 0.5 y; a 0.005 0.1 /x; n 1.4 3",
+    ),
+    "catenary": ("s*cosh((x - x0)/a) + h", "0 100", "s 1 3 y; x0 30 70 x; a 15 40 x; h 5 10 y"),
+    "breakthrough": ("C/2*erfc((T - x)/sqrt(D*x))", "0.1 10", "C 1 5 y; T 2 6 x; D 0.1 1 x"),
+}
 
 _NUMPY = {
     name: getattr(np, name)
