@@ -126,3 +126,15 @@ def test_window(xs, window, kept):
 def test_errors_name_the_cause(text, options, message):
     with pytest.raises(InputError, match=message):
         pick(text, **options)
+
+
+@pytest.mark.parametrize("text", ["time,signal\n1,\n2,\n4,\n", "time;signal\n1;NA\n2;NA\n4;NA\n"])
+def test_a_column_with_only_a_header_does_not_turn_x_into_y(text):
+    with pytest.raises(InputError, match=r"no values in column 2 \('signal'\)"):
+        pick(text)
+    assert pick(text, y=1).y.tolist() == [1, 2, 4]
+
+
+def test_an_empty_column_that_would_have_been_y_is_mentioned():
+    points = pick("time,signal,other\n1,,5\n2,,6\n4,,8\n")
+    assert points.y_label == "other" and "Passed over column 2 ('signal')" in " ".join(points.notes)

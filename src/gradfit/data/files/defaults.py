@@ -19,7 +19,20 @@ def default_axes(table: "Table", taken: Collection[int] = ()) -> tuple[int | Non
     x, y = headed(table, "x", taken), headed(table, "y", taken)
     if x is None:
         x = default_x(table, [*taken, y] if y else taken, need_y=y is None)
+    if x is None and y is None:
+        _refuse_half_empty(table, taken)
     return x, y or default_y(table, [*taken, x] if x else taken, after=x or 0)
+
+
+def _refuse_half_empty(table: "Table", taken: Collection[int]) -> None:
+    """Beside a column that has only its header, a lone column of numbers is as likely x as y."""
+    numbered = enumerate(table.columns, start=1)
+    empty = [n for n, column in numbered if column.name and n not in taken and column.is_empty]
+    if empty and (free := free_columns(table, taken)):
+        raise table.error(
+            f"there are no values in {table.describe(empty[0])}. "
+            f"Fill it, or give --y {free[0]} to fit {table.describe(free[0])} against the row number."
+        )
 
 
 def headed(table: "Table", name: str, taken: Collection[int]) -> int | None:

@@ -62,7 +62,7 @@ def select(
     values = {number: role_values(table, role, number, is_variable=role in xs) for role, number in roles}
     notes = [_summary(table, roles), *table.notes]
     if need_y and y is None and not headed(table, "y", ()):
-        notes += _passed_over(table, [*taken, y_column, sigma_column])
+        notes += _passed_over(table, y_column, [*taken, sigma_column])
     remarks = ((number, table.columns[number - 1].remark) for number in values if number)
     notes += [f"Column {number} {remark}." for number, remark in remarks if remark]
 
@@ -157,10 +157,13 @@ def _summary(table: Table, roles: list[tuple[str, int | None]]) -> str:
     return f"Read {table.row_noun}s {table.line(0)}–{table.line(-1)} of {place}: {used}."
 
 
-def _passed_over(table: Table, used: list[int | None]) -> list[str]:
-    spare = [table.describe(number) for number in free_columns(table, [n for n in used if n])]
+def _passed_over(table: Table, y: int | None, others: list[int | None]) -> list[str]:
+    spare = [table.describe(number) for number in free_columns(table, [n for n in (y, *others) if n])]
     listed = ", ".join(spare[:3]) + (", …" if len(spare) > 3 else "")
-    return [f"Also there: {listed}. Choose with --x and --y."] if spare else []
+    before_y = enumerate(table.columns[:y], start=1)
+    empty = [table.describe(n) for n, column in before_y if column.name and column.is_empty]
+    notes = [f"Passed over {name}, which has no values." for name in empty[:1]]
+    return notes + [f"Also there: {listed}. Choose with --x and --y."] * bool(spare)
 
 
 def _narrow(table: Table, keep: np.ndarray, wanted: np.ndarray, option: str, notes: list[str]) -> None:
