@@ -2,9 +2,11 @@
 
 import atexit
 import csv
+import io
 import subprocess
 import tempfile
 from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -184,7 +186,8 @@ def interface_cases(scale):
     np.savetxt(wide, np.column_stack([PEAK.x, y.T]), delimiter=",", header=header, comments="")
 
     def command():
-        run(["batch", str(wide), "--model", PEAK.model, "--out", str(table), "--workers", "1"])
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            run(["batch", str(wide), "--model", PEAK.model, "--out", str(table), "--workers", "1"])
         with table.open() as rows:
             return [float(row["rss"]) for row in csv.DictReader(rows)]
 
