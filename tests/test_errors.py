@@ -182,9 +182,7 @@ def test_in_exact_data_a_surplus_component_is_undetermined_and_a_zero_is_not():
 def test_the_rule_for_vague_parameters_on_arrays():
     layout = gradfit.fit(X, Y, DECAY).curve.layout
     theta, stderr = np.array([[9, 2.5, 0], [9, 2.5, 0]]), np.array([[1, 0.1, 1], [1, 40, 1]])
-    found = diagnostics.vague(
-        theta, stderr, layout, diagnostics.curves_of(layout, np.empty((1, 0)), X[None, None])
-    )
+    found = diagnostics.vague(theta, stderr, layout, lambda _, at: decay(X, *at.T[..., None]))
     assert found.tolist() == [[False, False, False], [False, True, False]]
 
 
@@ -216,3 +214,33 @@ def test_a_faint_missing_feature_is_found():
 def test_exact_data_raise_no_alarm(options, dtype):
     assert gradfit.fit(X, decay(X, **START).astype(dtype), DECAY, **options).warnings == []
     assert gradfit.fit(X, np.full(X.size, 3, dtype), "line", **options).warnings == []
+
+
+def test_a_voigt_peak_that_is_nearly_gaussian_keeps_its_errors():
+    x = np.linspace(-3, 3, 60)
+    curves = [np.exp(-(x**2)) + np.random.default_rng(seed).normal(0, 0.04, x.size) for seed in range(20)]
+    for y in curves:
+        result = gradfit.fit(x, y, "voigt + constant")
+        assert np.isfinite([result.params["fraction"].stderr, *result.derived["area"].interval]).all()
+
+
+def test_a_gaussian_fitted_as_pearson_has_no_exponent_but_an_area():
+    x = np.linspace(-5, 5, 200)
+    y = np.exp(-(np.abs(x) ** 2.1)) + np.random.default_rng(0).normal(0, 0.01, x.size)
+    result, plain = gradfit.fit(x, y, "pearson7"), gradfit.fit(x, y, "gaussian").derived["area"]
+    assert result.params["exponent"].stderr == result.derive("2*exponent").stderr == np.inf
+    assert plain.stderr < result.derived["area"].stderr < 3 * plain.stderr
+
+
+def test_the_gaussian_width_of_a_lorentzian_ends_where_its_fraction_does():
+    x = np.linspace(-8, 8, 200)
+    result = gradfit.fit(x, (1 + x**2) ** -0.97 + np.random.default_rng(0).normal(0, 0.01, x.size), "voigt")
+    assert "fraction is on its upper bound" in result.warnings[0]
+    least = gradfit.fit(x, result.train.y, "voigt", fixed={"fraction": result.params["fraction"].interval[0]})
+    widest = least.derived["fwhm_gaussian"].value
+    assert result.derived["fwhm_gaussian"].interval == pytest.approx((0, widest), abs=0.03 * widest)
+
+
+def test_parameters_on_the_same_bound_share_a_warning():
+    result = gradfit.fit(X, noisy(-1 - X), "a + b*x + c*x^2", bounds={"a": (0, None), "b": (0, None)})
+    assert result.warnings[0] == "a and b are on their lower bound, 0, so their intervals are one-sided."

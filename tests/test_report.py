@@ -130,3 +130,22 @@ def test_a_loaded_result_shows_the_same(peaks, tmp_path):
     peaks.save(tmp_path / "fit.json")
     loaded = gradfit.load(tmp_path / "fit.json")
     assert (str(loaded), loaded.to_dict()) == (str(peaks), peaks.to_dict())
+
+
+def test_a_long_spline_is_left_to_the_json():
+    result = gradfit.fit(X, TWO_PEAKS, "spline(30)")
+    assert not re.search(r"\bs\d", str(result)) and "30 coefficients" in str(result)
+    assert "s29" in result.params and row(gradfit.fit(X, TWO_PEAKS, "spline(6)"), "s5")
+
+
+def test_a_limit_of_the_search_is_not_shown_as_a_bound(peaks, tmp_path):
+    solution, k = peaks.solution, peaks.curve.free.index("fwhm1")
+    bounds = solution.problem.bounds.copy()
+    bounds[1, k] = solution.theta[k]
+    held = replace(peaks, solution=replace(solution, problem=replace(solution.problem, bounds=bounds)))
+    held.save(tmp_path / "fit.json")
+    for result in (held, gradfit.load(tmp_path / "fit.json")):
+        assert row(result, "fwhm1")[-1] == "at the search's limit"
+        assert "that the search set" in result.warnings[0] and "bound" not in str(result)
+    own = gradfit.fit(X, TWO_PEAKS, "gaussians(2)", bounds={"fwhm1": (None, 1.65)})
+    assert row(own, "fwhm1")[-1] == "on its upper bound"

@@ -55,14 +55,7 @@ def fit_in_chunks(
     rss, squares = sums[:2].sum(axis=1).tolist()
     weight, mean, within = sums[2:]
     total = within.sum() + weight @ (mean - np.average(mean, weights=weight)) ** 2
-    with np.errstate(all="ignore"):
-        misfit = found.cost if errors.absolute else float(n * np.log(found.cost / n))
-    quality = Quality(
-        float(1 - rss / total) if total else 1.0,
-        misfit + 2 * spread.rank,
-        misfit + math.log(n) * spread.rank,
-        None if sample.points.weights is None else rss / freedom,
-    )
+    quality = Quality.of_sums(errors, n, rss, float(total), float(within.sum() + weight @ mean**2))
     vars(result).update(n_train=n, n_test=0, rss=rss, rmse=math.sqrt(squares / n), quality=quality)
     noise = rough.uncertainty.noise
     result.warnings.extend([STRUCTURE] * bool(noise and noise.findings.structure))

@@ -1,11 +1,12 @@
 """The conventional covariance of the fitted parameters: (JᵀJ)⁻¹ times the variance of the noise."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gradfit.models.functions import compute
+from gradfit.models.losses import Loss
 from gradfit.models.parser import parse_formula
 from gradfit.solvers.local import WELL_CONDITIONED
 from gradfit.solvers.orthogonal import SINGULAR, Directions, triangle
@@ -68,19 +69,25 @@ class Influence(NamedTuple):
     """What a robust loss makes of the residuals (Huber, Robust Statistics, 1981, section 7.6)."""
 
     residuals: np.ndarray  # Those that would move a least-squares fit as the real ones move this one.
-    weight: float  # The mean weight of a point in the gram.
-    slope: float  # The mean of half the loss's second derivative.
+    weight: Any  # The mean weight of a point in the gram.
+    slope: Any  # The mean of half the loss's second derivative.
 
     @classmethod
     def of(cls, solution: Solution) -> "Influence":
-        problem = solution.problem
-        residuals, importance = problem.residuals(solution.theta), _importance(problem.loss.importance, ())
+        problem, theta = solution.problem, solution.theta
+        return cls.of_residuals(problem.loss, problem.residuals(theta), problem.scale, theta.size)
 
-        # Each residual, and a little to either side of it.
-        near = residuals + np.array([[-1e-4], [0.0], [1e-4]]) * problem.scale
-        weights = compute(importance, {"r": near, "scale": problem.scale})
-        below, pulls, above = near * weights
-        slopes = (above - below) / (2e-4 * problem.scale)
-        slope = max(float(slopes.mean()), 0.05)
-        few_points = 1 + solution.theta.size / residuals.size * float(slopes.var()) / slope**2
-        return cls(pulls * (few_points / slope), float(weights[1].mean()), slope)
+    @classmethod
+    def of_residuals(
+        cls, loss: Loss, residuals: np.ndarray, scale: Any, p: int, present: Any = True
+    ) -> "Influence":
+        """Of one curve, or of a curve in each row, with a column of scales and a mask of its points."""
+        importance = _importance(loss.importance, ())
+        below, above = residuals - 1e-4 * scale, residuals + 1e-4 * scale
+        low, own, high = (compute(importance, {"r": r, "scale": scale}) for r in (below, residuals, above))
+        slopes = (above * high - below * low) / (2e-4 * scale)
+        slope = np.maximum(slopes.mean(axis=-1, where=present), 0.05)
+        count = np.broadcast_to(present, residuals.shape).sum(axis=-1)
+        few_points = 1 + p / count * slopes.var(axis=-1, where=present) / slope**2
+        pulls = residuals * own * (few_points / slope)[..., None]
+        return cls(pulls, own.mean(axis=-1, where=present), slope)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gradfit.inference.noise import Findings
-from gradfit.models.functions import compute
-from gradfit.models.graph import total
+from gradfit.models.constraints import UNBOUNDED
 from gradfit.solvers.curve import Layout
 
 VAGUE = 3.0  # Standard errors over the value, from which a parameter is looked at more closely.
+ALIKE = 0.99  # The correlation from which one parameter only makes up for another.
 MOST_NAMES = 8
 
 
@@ -36,29 +36,29 @@ def vague(
     with np.errstate(all="ignore"):
         for k in np.flatnonzero(found.any(axis=0)):
             rows = np.flatnonzero(found[:, k])
-            step = np.outer(stderr[rows, k], np.arange(theta.shape[1]) == k)
-            below, middle, half, above = (curves(rows, theta[rows] + t * step) for t in (-1, 0, 0.5, 1))
+            # Outside its range a shape's parameter means nothing, so the probes keep within it.
+            least, most = layout.model.limits.get(layout.free[k], UNBOUNDED)
+            reach, centre = np.minimum(stderr[rows, k], (most - least) / 2), theta[rows]
+            centre[:, k] = centre[:, k].clip(least + reach, most - reach)
+            step = np.outer(reach, np.arange(theta.shape[1]) == k)
+            below, middle, half, above = (curves(rows, centre + t * step) for t in (-1, 0, 0.5, 1))
             even, odd = above + below - 2 * middle, above + middle - 2 * half
             bend = np.maximum(np.abs(even).max(axis=1), 4 * np.abs(odd).max(axis=1))
             blur = rounding * np.abs(middle).max(axis=1)
-            found[rows, k] = ~(bend < np.abs(above - below).max(axis=1) / 2 + blur)
+            straight = bend < np.abs(above - below).max(axis=1) / 2 + blur
+            found[rows, k] = ~straight | (stderr[rows, k] > most - least)
     return found
 
 
-def curves_of(
-    layout: Layout, constants: np.ndarray, x: np.ndarray
-) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-    """`curves` for many fits of a graph. `constants` (fits, values) and `x` (fits, variables, points) may
-    each have one row for all the fits, and x must be finite."""
-    root = total(piece.node for piece in layout.pieces)
+def rests_on(vague: np.ndarray, uses: np.ndarray, layout: Layout) -> np.ndarray:
+    """For each fit (a row of `vague`), whether each quantity (a row of `uses`) is lost with its parameters.
 
-    def curves(rows: np.ndarray, theta: np.ndarray) -> np.ndarray:
-        fixed, at = (table if len(table) == 1 else table[rows] for table in (constants, x))
-        leaves = dict(zip(layout.values, (*theta.T[..., None], *fixed.T[..., None]), strict=True))
-        leaves |= zip(layout.model.variables, at.transpose(1, 0, 2), strict=True)
-        return np.broadcast_to(compute(root, leaves), (len(rows), x.shape[2]))
-
-    return curves
+    A peak's shape parameter is vague where all its values give much the same peak, as a large exponent of
+    Pearson VII does. The area and the widths are then as well known as ever.
+    """
+    shapes = np.array([name in layout.model.limits for name in layout.free], bool)
+    of_shape_alone = ~uses[:, ~shapes].any(axis=1, keepdims=True)
+    return vague @ (uses & (of_shape_alone | ~shapes)).T
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -86,9 +86,19 @@ def between_points(name: str) -> str:
     )
 
 
-def on_bound(name: str, value: float, is_lower: bool) -> str:
+def on_bound(names: Sequence[str], value: float, is_lower: bool) -> str:
+    side = "lower" if is_lower else "upper"
+    if len(names) == 1:
+        return f"{names[0]} is on its {side} bound, {value:g}, so its interval is one-sided."
+    return f"{_listed(names)} are on their {side} bound, {value:g}, so their intervals are one-sided."
+
+
+def held_by_search(names: Sequence[str]) -> str:
+    one = len(names) == 1
     return (
-        f"{name} is on its {'lower' if is_lower else 'upper'} bound, {value:g}, so its interval is one-sided."
+        f"{_listed(names)} stopped at {'a limit' if one else 'limits'} that the search set to keep the peaks "
+        f"apart from each other and the background, so {'its interval is' if one else 'their intervals are'} "
+        "one-sided. Fit a narrower range for a closer look."
     )
 
 

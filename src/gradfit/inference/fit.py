@@ -22,6 +22,7 @@ from gradfit.inference.propagation import covariance, estimate, interval_of_free
 from gradfit.inference.quality import Quality, rmse
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.inference.validation import Validation, cross_validate
+from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.functions import compute
 from gradfit.models.graph import parameter
 from gradfit.models.losses import POISSON, SQUARES
@@ -40,6 +41,7 @@ class Fit:
     search_notes: tuple[str, ...] = ()
     ranking: Sequence[Rival] = ()
     relative_sigma: bool = False
+    known: Constraints | None = None  # What the user said, where a search may have added limits of its own.
 
     def __getstate__(self) -> dict[str, Any]:
         # Read-only mappings cannot be pickled, and are quickly made again.
@@ -154,6 +156,16 @@ class Fit:
         return tuple(found)
 
     @lazy
+    def held_by_search(self) -> tuple[str, ...]:
+        """The parameters that lie on a bound which neither the user nor their shape has set."""
+        theta, free = self.solution.theta, self.curve.free
+        touching = np.flatnonzero((theta == self.solution.problem.bounds).any(axis=0))
+        if self.known is None or not touching.size or not self.curve.model.peaks:
+            return ()
+        stated = self.known.resolve(self.curve.model).bounds
+        return tuple(free[k] for k in touching if theta[k] not in stated.get(free[k], UNBOUNDED))
+
+    @lazy
     def warnings(self) -> list[str]:
         """Reasons to doubt the fit or its errors, in plain words."""
         solution, uncertainty, free = self.solution, self.uncertainty, self.curve.free
@@ -166,8 +178,13 @@ class Fit:
         elif names := [free[k] for k in lost if k not in uncertainty.steps]:
             found.append(diagnostics.undetermined(names))
         found += [diagnostics.between_points(free[k]) for k in uncertainty.steps]
+        bounded: dict[tuple[float, bool], list[str]] = {}
         for side, k in zip(*np.nonzero(solution.theta == solution.problem.bounds), strict=True):
-            found.append(diagnostics.on_bound(free[k], solution.theta[k], side == 0))
+            if free[k] not in self.held_by_search:
+                bounded.setdefault((solution.theta[k], side == 0), []).append(free[k])
+        found += [diagnostics.on_bound(names, *bound) for bound, names in bounded.items()]
+        if self.held_by_search:
+            found.append(diagnostics.held_by_search(self.held_by_search))
         if noise := uncertainty.noise:
             found += diagnostics.noise_warnings(noise.findings, solution.problem.loss is POISSON)
         return found

@@ -25,14 +25,17 @@ def written(formula: str, model: Model) -> Node:
     return substitute(node, model.derived)
 
 
-def _linearised(uncertainty: Uncertainty, node: Node) -> tuple[float, np.ndarray]:
-    """The value, and the slope in each free parameter."""
+def _linearised(
+    uncertainty: Uncertainty, node: Node, moved: dict[str, float] | None = None
+) -> tuple[float, np.ndarray]:
+    """The value, and the slope in each free parameter: at the fit, or with some parameters moved."""
     layout = uncertainty.solution.problem.curve.layout
+    values = uncertainty.values | moved if moved else uncertainty.values
     node = substitute(node, layout.tied)
     if node.op == "parameter":
-        value, slopes = uncertainty.values[node.value], {node.value: 1.0}
+        value, slopes = values[node.value], {node.value: 1.0}
     else:
-        value, slopes = value_and_gradient(node, uncertainty.values)
+        value, slopes = value_and_gradient(node, values)
     return value, np.array([slopes.get(name, 0.0) for name in layout.free])
 
 
@@ -56,7 +59,31 @@ def interval_of_free(uncertainty: Uncertainty, k: int) -> Interval:
     return max(lower, value - half), min(upper, value + half)
 
 
-def _interval(uncertainty: Uncertainty, value: float, stderr: float, slopes: np.ndarray) -> Interval:
+def _reach(uncertainty: Uncertainty, node: Node, value: float, k: int) -> Interval:
+    """How far below and above its value a formula gets over the interval of one of its parameters.
+
+    The other parameters follow as their correlations say, and add what error they have left.
+    """
+    free, values = uncertainty.solution.problem.curve.free, uncertainty.values
+    root = uncertainty.directions @ uncertainty.spread.root
+    follow = root @ root[k] / (root[k] @ root[k])
+    below = above = 0.0
+    for end in (values[free[k]], *interval_of_free(uncertainty, k)):
+        shifts = zip(free, (follow * (end - values[free[k]])).tolist(), strict=True)
+        moved = {name: values[name] + shift for name, shift in shifts} | {free[k]: end}
+        there, slopes = _linearised(uncertainty, node, moved)
+        if not np.isfinite([there, *slopes]).all():
+            return math.inf, math.inf
+        slopes[k] -= slopes @ follow
+        rest = float(uncertainty.half_widths((slopes @ uncertainty.directions)[None])[0])
+        below = max(below, math.hypot(there - value, rest) * (there <= value))
+        above = max(above, math.hypot(there - value, rest) * (there >= value))
+    return below, above
+
+
+def _interval(
+    uncertainty: Uncertainty, node: Node, value: float, stderr: float, slopes: np.ndarray
+) -> Interval:
     if stderr == math.inf:
         return -math.inf, math.inf
     half = _half_width(uncertainty, stderr, slopes @ uncertainty.directions)
@@ -64,7 +91,15 @@ def _interval(uncertainty: Uncertainty, value: float, stderr: float, slopes: np.
     if used.sum() == 1:  # A tied or shared parameter ends where the bounds of its leader take it.
         room = (solution.problem.bounds - solution.theta)[:, used] * slopes[used]
         return value + max(-half, float(room.min())), value + min(half, float(room.max()))
-    return value - half, value + half
+    below = above = half
+    curve = solution.problem.curve
+    shapes = [k for k in np.flatnonzero(used).tolist() if curve.free[k] in curve.model.limits]
+    # The tangent runs on past the end of a shape's range, and may be upright there, as a square root's is.
+    if len(shapes) == 1 and 0 < uncertainty.stderr[k := shapes[0]] < math.inf:
+        ends = interval_of_free(uncertainty, k)
+        if np.equal(ends, solution.problem.bounds[:, k]).any():
+            below, above = (min(half, side) for side in _reach(uncertainty, node, value, k))
+    return value - below, value + above
 
 
 def estimate(uncertainty: Uncertainty, node: Node) -> Estimate:
@@ -72,7 +107,7 @@ def estimate(uncertainty: Uncertainty, node: Node) -> Estimate:
     value, slopes = _linearised(uncertainty, node)
     usable = math.isfinite(value) and np.isfinite(slopes).all()
     stderr = float(uncertainty.stderr_of(slopes[None])[0]) if usable else math.inf
-    return Estimate(value, stderr, partial(_interval, uncertainty, value, stderr, slopes))
+    return Estimate(value, stderr, partial(_interval, uncertainty, node, value, stderr, slopes))
 
 
 def covariance(uncertainty: Uncertainty, scaled: bool = True) -> np.ndarray:

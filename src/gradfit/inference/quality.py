@@ -26,19 +26,24 @@ class Quality(NamedTuple):
 
     @classmethod
     def of(cls, uncertainty: Uncertainty, rss: float) -> "Quality":
-        points, cost = uncertainty.solution.problem.points, float(uncertainty.solution.cost)
-        n, freedom = len(points), uncertainty.freedom
+        points = uncertainty.solution.problem.points
         with np.errstate(all="ignore"):
             weights = None if points.weights is None else (points.weights / points.weights.max()) ** 2
             deviations = points.weigh(points.y - np.average(points.y, weights=weights))
-            total = dot(deviations, deviations)
+            return cls.of_sums(uncertainty, len(points), rss, dot(deviations, deviations), points.power)
+
+    @classmethod
+    def of_sums(cls, uncertainty: Uncertainty, n: int, rss: float, total: float, power: float) -> "Quality":
+        """`total` and `power` are the weighted sums of squares of y, about its mean and about zero."""
+        cost, freedom = float(uncertainty.solution.cost), uncertainty.freedom
+        with np.errstate(all="ignore"):
             # Minus twice the log likelihood, without the terms that are the same for every model.
             misfit = cost if uncertainty.absolute else float(n * np.log(cost / n))
         # Level data has no variance to explain: a fit either reproduces it or does not.
-        rounding = 1e-28 * points.power
+        rounding, weighted = 1e-28 * power, uncertainty.solution.problem.points.weights is not None
         return cls(
             1 - rss / total if total > rounding else float(rss <= 100 * rounding),
             misfit + 2 * (n - freedom),
             misfit + math.log(n) * (n - freedom),
-            rss / freedom if points.weights is not None and freedom > 0 else None,
+            rss / freedom if weighted and freedom > 0 else None,
         )

@@ -94,6 +94,7 @@ def _describe(fit: Fit) -> dict[str, Any]:
         | fit.quality._asdict(),
         "notes": fit.notes,
         "warnings": fit.warnings,
+        "held_by_search": fit.held_by_search,
         "ranking": [{"model": rival.model, "behind": rival.behind} for rival in fit.ranking],
     }
 
@@ -129,6 +130,7 @@ def _read(field: Field, cls: type[Loaded]) -> Loaded:
         ),
         notes=field["notes"].texts(),
         warnings=list(field["warnings"].texts()),
+        held_by_search=field["held_by_search"].texts() if "held_by_search" in field.value else (),
     )
     if (is_test is None) != (test_rmse is None) or (is_test is None) != (fit.n_test == 0):
         raise numbers.wrong("for the same held-out points as the data")

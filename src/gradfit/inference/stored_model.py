@@ -9,7 +9,17 @@ from gradfit.inference.document import Field
 from gradfit.inference.refit import constraints_of
 from gradfit.models.constraints import UNBOUNDED, tie_graphs
 from gradfit.models.functions import PUBLIC
-from gradfit.models.graph import Node, apply, constant, parameter, substitute, total, variable, walk
+from gradfit.models.graph import (
+    Node,
+    apply,
+    constant,
+    is_tangled,
+    parameter,
+    substitute,
+    total,
+    variable,
+    walk,
+)
 from gradfit.models.language import parse_model
 from gradfit.models.model import MOST_PARAMETERS, Model, build_model
 from gradfit.models.tracing import graph_model
@@ -17,7 +27,6 @@ from gradfit.solvers.curve import Curve, layout_of
 from gradfit.solvers.solution import Solution
 
 MOST_NODES = 20_000
-MOST_TERMS = 100_000
 ARITIES = {name: function.arity for name, function in PUBLIC.items()} | {"neg": 1}
 ARITIES |= dict.fromkeys(["add", "sub", "mul", "div", "pow", "less", "less_equal", "not_equal"], 2)
 
@@ -57,7 +66,9 @@ def read_model(field: Field) -> tuple[Curve, np.ndarray, np.ndarray]:
     names = model.parameters
     fixed = {name: value.number(finite=True) for name, value in field["fixed"].named(names).items()}
     ties = tuple((name, text.text()) for name, text in field["ties"].named(set(names) - set(fixed)).items())
-    _check_size(substitute(total(c.node for c in model.components), tie_graphs(ties, model)), field)
+    if tied := tie_graphs(ties, model):
+        for piece in (piece for component in model.components for piece in component.pieces):
+            _check_size(substitute(piece.node, tied), field)
     chebyshev = field["chebyshev"].named(names)
     layout = layout_of(model, tuple(fixed), ties, model.parameter_set.difference(chebyshev))
     if chebyshev.keys() != {layout.free[k] for k in layout.coefficients}:
@@ -126,18 +137,5 @@ def _graph(field: Field, parameters: tuple[str, ...], variables: tuple[str, ...]
 
 
 def _check_size(root: Node, field: Field) -> None:
-    """A few nodes that each use the one before twice would unfold into a sum or product without end."""
-    terms: dict[Node, int] = {}
-    factors: dict[Node, int] = {}
-    powers: set[Node] = set()  # Numbers times powers of x, which are multiplied into a sum.
-    for node in walk(root):
-        is_product, own = node.op in ("mul", "div", "neg"), [terms[arg] for arg in node.args]
-        if node.op in ("constant", "variable") or (
-            (is_product or node.op == "pow") and powers >= set(node.args)
-        ):
-            powers.add(node)
-        unfolds = node.op == "neg" or (is_product and not powers.isdisjoint(node.args))
-        terms[node] = sum(own) if node.op in ("add", "sub") else max(own) if unfolds else 1
-        factors[node] = sum(factors[arg] for arg in node.args) if is_product else 1
-        if max(terms[node], factors[node]) > MOST_TERMS:
-            raise field.wrong(f"of at most {MOST_TERMS:,} terms")
+    if is_tangled(root):
+        raise field.wrong("of fewer terms, or less deeply nested")

@@ -6,12 +6,12 @@ import numpy as np
 
 from gradfit.data.sums import dot
 from gradfit.inference.covariance import Influence, Spread
-from gradfit.inference.diagnostics import VAGUE, suspects, vague
+from gradfit.inference.diagnostics import ALIKE, VAGUE, rests_on, suspects, vague
 from gradfit.inference.lazy import lazy
 from gradfit.inference.noise import Noise, Pattern, find_pattern
 from gradfit.inference.series import Series
 from gradfit.inference.student import NORMAL_95, student_95, student_95_of
-from gradfit.models.losses import POISSON
+from gradfit.models.losses import POISSON, Loss
 from gradfit.search.breaks import breaks_of
 from gradfit.solvers.solution import Solution
 
@@ -20,14 +20,15 @@ MOST_KNOTS = 1024
 MOST_PROBES = 4096
 
 
+def is_absolute(loss: Loss, weighted: bool, relative_sigma: bool) -> bool:
+    """Whether the size of the noise is known beforehand, and not taken from the residuals."""
+    return loss is POISSON or (weighted and not relative_sigma and not loss.tuning)
+
+
 class Uncertainty:
     def __init__(self, solution: Solution, relative_sigma: bool = False) -> None:
         self.solution, problem = solution, solution.problem
-        weighted = problem.points.weights is not None
-        # Whether the size of the noise is known beforehand, and not taken from the residuals.
-        self.absolute = problem.loss is POISSON or (
-            weighted and not relative_sigma and not problem.loss.tuning
-        )
+        self.absolute = is_absolute(problem.loss, problem.points.weights is not None, relative_sigma)
 
     @lazy
     def values(self) -> dict[str, float]:
@@ -118,12 +119,12 @@ class Uncertainty:
         with np.errstate(all="ignore"):
             unit = self.directions @ self.spread.root
             unit /= np.linalg.norm(unit, axis=1, keepdims=True)
-            follows = (np.abs(unit @ unit[found].T) > 0.99).any(axis=1)
+            follows = (np.abs(unit @ unit[found].T) > ALIKE).any(axis=1)
         return found | (follows & (errors > VAGUE * np.abs(problem.curve.to_user(theta))))
 
     def stderr_of(self, slopes: np.ndarray) -> np.ndarray:
         """For quantities with these slopes in the user's free parameters, a row each."""
-        rests_on_vague = (slopes[:, self.vague] != 0).any(axis=1)
+        rests_on_vague = rests_on(self.vague, slopes != 0, self.solution.problem.curve.layout)
         return np.where(rests_on_vague, np.inf, self._propagated(slopes @ self.directions))
 
     def examine(self) -> tuple[Series, Pattern]:

@@ -10,14 +10,12 @@ import numpy as np
 from gradfit.engine.evaluate import tabulate
 from gradfit.engine.program import Program, compile_program
 from gradfit.inference import diagnostics
+from gradfit.inference.covariance import Influence
 from gradfit.many.block import Block
 from gradfit.many.fitted import Fitted
 from gradfit.many.fitter import Fitter
-from gradfit.models.functions import compute
 from gradfit.models.graph import Node, names, parameter, substitute, variable
-from gradfit.models.losses import POISSON
 from gradfit.models.model import Piece
-from gradfit.models.parser import parse_formula
 from gradfit.solvers.shared import Swept
 
 TRUSTED_INFLATION = 1e11  # Beyond it, the kernel's variances may be rounding of what should be infinite.
@@ -31,22 +29,13 @@ class Pooled(NamedTuple):
     noise: float
 
 
-def is_absolute(fitter: Fitter, weighted: bool, relative_sigma: bool) -> bool:
-    return fitter.loss is POISSON or (weighted and not relative_sigma and not fitter.loss.tuning)
-
-
 def noise_squares(fitter: Fitter, block: Block, fitted: Fitted) -> np.ndarray:
-    """The sum of squares from which each curve's noise is estimated. For a robust loss, see `Influence`."""
+    """The sum of squares from which each curve's noise is estimated."""
     if not fitter.loss.tuning:
         return fitted.cost
     residuals, scale = fitter.residuals(block, fitted.theta), fitted.scale[:, None]
-    importance, present = parse_formula(fitter.loss.importance, ()), block.present
-    below, at, above = (residuals + step * scale for step in (-1e-4, 0, 1e-4))
-    low, own, high = (compute(importance, {"r": r, "scale": scale}) for r in (below, at, above))
-    slopes = (above * high - below * low) / (2e-4 * scale)
-    slope = np.maximum(slopes.mean(axis=1, where=present), 0.05)
-    few_points = 1 + fitted.outcomes.p / block.counts * slopes.var(axis=1, where=present) / slope**2
-    return own.mean(axis=1, where=present) * ((residuals * own) ** 2).sum(axis=1) * (few_points / slope) ** 2
+    pulls, weight, _ = Influence.of_residuals(fitter.loss, residuals, scale, fitted.outcomes.p, block.present)
+    return weight * (pulls**2).sum(axis=1)
 
 
 @dataclass(eq=False)
@@ -123,12 +112,12 @@ class Errors:
         grams = fitter.measure(block, theta, fitted.scale[rows]).outcomes.gram
         covariance = -Swept.of(grams, fitter.moving).matrices[:-1, :-1].T
         variances = np.einsum("nii->ni", covariance)
-        alike = covariance**2 > 0.99**2 * variances[:, :, None] * variances[:, None]
+        alike = covariance**2 > diagnostics.ALIKE**2 * variances[:, :, None] * variances[:, None]
         values = fitter.named(block, theta)
         sizes = np.abs([values[name] for name in layout.free]).T
         vague |= (alike & vague[:, None]).any(axis=2) & (own > diagnostics.VAGUE * sizes)
-        for k, node in enumerate(self.nodes.values()):
-            errors[k, rows[vague[:, [name in node.parameters for name in layout.free]].any(axis=1)]] = np.inf
+        uses = np.array([[name in node.parameters for name in layout.free] for node in self.nodes.values()])
+        errors[:, rows] = np.where(diagnostics.rests_on(vague, uses, layout).T, np.inf, errors[:, rows])
 
 
 @lru_cache(maxsize=2048)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from gradfit.errors import InputError
+from gradfit.inference.uncertainty import is_absolute
 from gradfit.many.batch import Batch
 from gradfit.many.curves import Curves
-from gradfit.many.errors import is_absolute
 from gradfit.many.fits import Fits
 from gradfit.many.fitter import Fitter
 from gradfit.many.joint import fit_jointly
@@ -143,7 +143,7 @@ class Job:
 
     @np.errstate(all="ignore")
     def fit(self, curves: Curves, fitter: Fitter, notes: tuple[str, ...]) -> Fits:
-        absolute = is_absolute(fitter, curves.sigma is not None, self.relative_sigma)
+        absolute = is_absolute(fitter.loss, curves.sigma is not None, self.relative_sigma)
         ledger, shared = Ledger(fitter, curves.size, absolute), {}
         with progress("Fitting", None if fitter.shared else curves.size) as report:
             batch = Batch(curves, fitter, ledger, self.workers and int(self.workers), report)

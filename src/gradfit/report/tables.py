@@ -13,7 +13,7 @@ from gradfit.report.record import PEAK_VALUES
 from gradfit.report.rounding import rounded, significant, span, with_margin
 
 MOST_PEAKS_IN_FULL = 10  # Of more peaks, the parameters do not repeat what the table of peaks shows.
-MOST_RIVALS = 10
+MOST_RIVALS, MOST_COEFFICIENTS = 10, 12
 STRONG_CORRELATION, MOST_CORRELATIONS = 0.9, 5
 
 
@@ -34,7 +34,9 @@ class Summary(NamedTuple):
 
 def summarise(fit: Fit, extras: Extras) -> Summary:
     left_out = _repeated(fit) if len(fit.peaks) > MOST_PEAKS_IN_FULL and not extras.intervals else set()
-    parameters = {name: estimate for name, estimate in fit.params.items() if name not in left_out}
+    knots = _knots(fit) if not extras.intervals else set()
+    hidden = left_out | knots
+    parameters = {name: estimate for name, estimate in fit.params.items() if name not in hidden}
     derived = {name: estimate for name, estimate in fit.derived.items() if name not in left_out}
     areas = {f"area{peak.number}" for peak in fit.curve.model.peaks}
     derived = {name: estimate for name, estimate in derived.items() if name not in areas}
@@ -43,12 +45,14 @@ def summarise(fit: Fit, extras: Extras) -> Summary:
         _estimates("Parameters", parameters, _remarks(fit), extras.intervals),
         _estimates("Derived values", derived | dict(extras.derived), {}, {}),
         Table("Quality of fit", (), list(_quality(fit, extras)), (False, True)),
-        _correlations(fit),
+        _correlations(fit, knots),
         _ranking(fit),
     ]
     notes = list(fit.notes)
     if left_out:
         notes.append("The peaks' standard errors and derived widths are in the JSON and the data frame.")
+    if knots:
+        notes.append(f"The spline's {len(knots)} coefficients are in the JSON and the data frame.")
     return Summary(fit.model, _status(fit), list(fit.warnings), [t for t in tables if t.rows], notes)
 
 
@@ -65,6 +69,12 @@ def _status(fit: Fit) -> str:
 def _repeated(fit: Fit) -> set[str]:
     roles = ((peak, role) for peak in fit.curve.model.peaks for role in (*PEAK_VALUES, *peak.derived))
     return {role + peak.number for peak, role in roles}
+
+
+def _knots(fit: Fit) -> set[str]:
+    """The coefficients of a long spline, which say nothing one by one."""
+    splines = (part for part in fit.curve.model.components if part.kind == "spline")
+    return {name for part in splines if len(part.names) > MOST_COEFFICIENTS for name in part.names.values()}
 
 
 def _error(estimate: Estimate) -> float:
@@ -92,6 +102,7 @@ def _remarks(fit: Fit) -> dict[str, str]:
     for name, value, low, high in zip(layout.free, fit.solution.theta, lows, highs, strict=True):
         if value in (low, high):
             remarks[name] = f"on its {'lower' if value == low else 'upper'} bound"
+    remarks |= dict.fromkeys(fit.held_by_search, "at the search's limit")
     return remarks | dict.fromkeys(layout.fixed, "fixed") | {n: f"= {t}" for n, t in layout.ties.items()}
 
 
@@ -128,9 +139,11 @@ def _quality(fit: Fit, extras: Extras) -> Iterator[tuple[str, str]]:
         yield "outliers", f"{np.count_nonzero(fit.outliers):,}"
 
 
-def _correlations(fit: Fit) -> Table:
+def _correlations(fit: Fit, knots: set[str]) -> Table:
     names, free = list(fit.params), np.isin(list(fit.params), fit.curve.free)
+    is_knot = np.array([name in knots for name in names])
     strength = np.triu(np.nan_to_num(np.abs(fit.correlation)), 1) * np.outer(free, free)
+    strength[np.outer(is_knot, is_knot)] = 0
     pairs = np.argwhere(strength >= STRONG_CORRELATION)
     strongest = pairs[np.argsort(-strength[tuple(pairs.T)], kind="stable")[:MOST_CORRELATIONS]]
     rows: list[tuple[str, ...]] = [
