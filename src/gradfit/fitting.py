@@ -96,7 +96,7 @@ def fit_dataset(
     solution, notes, ranking = fitted(understood)
     if callable(model) and not trace_holds(solution, model, data):
         solution, notes, ranking = fitted(untraced(model, data, solution.problem.curve.model.parameters))
-    return Result(solution, data, is_test, notes, ranking, relative_sigma=bool(relative_sigma))
+    return Result(solution, data, is_test, notes, ranking, bool(relative_sigma), known)
 
 
 def _by_descent(solver: Any) -> Callable[..., Found]:
