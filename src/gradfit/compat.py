@@ -12,7 +12,8 @@ from gradfit.errors import InputError
 from gradfit.inference.covariance import Spread
 from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.model import Model
-from gradfit.models.tracing import call_with_numbers, parameter_names
+from gradfit.models.signature import parameter_names
+from gradfit.models.tracing import call_with_numbers
 from gradfit.request import trace_holds, understand, untraced
 from gradfit.search.single import best_fit
 from gradfit.solvers.local import THOROUGH, solve

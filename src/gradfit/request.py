@@ -16,7 +16,8 @@ from gradfit.models.language import Terms, parse_model
 from gradfit.models.losses import SQUARES
 from gradfit.models.model import Model
 from gradfit.models.parser import names_in
-from gradfit.models.tracing import call_with_numbers, opaque_model, parameter_names, traced_model
+from gradfit.models.signature import parameter_names
+from gradfit.models.tracing import call_with_numbers, opaque_model, traced_model
 from gradfit.solvers.curve import layout_of
 from gradfit.solvers.solution import Solution
 

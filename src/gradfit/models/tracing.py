@@ -1,9 +1,7 @@
 """A Python function to a model, by calling it with stand-ins that record what is done to them."""
 
-import inspect
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial, reduce
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -21,8 +19,10 @@ from gradfit.models.graph import (
     variable,
 )
 from gradfit.models.model import Model, formula_component
+from gradfit.models.signature import by_position
 
 MOST_OPERATIONS = 20_000
+MOST_REFUSALS = 200
 Arrange = Callable[[np.ndarray], Any] | None
 _UFUNCS = {"subtract": "sub", "multiply": "mul", "divide": "div", "negative": "neg"}
 
@@ -121,29 +121,6 @@ class Tracer:
         raise Untraceable
 
 
-def parameter_names(function: Callable[..., Any], count: int | None = None) -> tuple[str, ...]:
-    """The names of the arguments after x. `count` is how many there are, where the caller knows."""
-    if type(function) is FunctionType and not function.__dict__:
-        code = function.__code__
-        positional = code.co_varnames[: code.co_argcount]
-    else:
-        try:
-            arguments = inspect.signature(function).parameters.values()
-        except (TypeError, ValueError):
-            arguments = {}.values()
-        positional = tuple(
-            a.name for a in arguments if a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD)
-        )
-    own = positional[1:]
-    if count is not None:
-        return (*own, *(f"p{k}" for k in range(len(own), count)))[:count]
-    if not own:
-        raise InputError(
-            "Unable to determine number of fit parameters. Write the function as f(x, a, b, ...)."
-        )
-    return own
-
-
 class _Columns(tuple[Any, ...]):
     """Several variables, which a function may unpack, index or look up by name."""
 
@@ -186,7 +163,9 @@ def call_with_numbers(
     try:
         with np.errstate(all="ignore"):
             result = np.asarray(
-                function(arrange(x) if arrange else _argument(x, variables), *map(np.float64, values))
+                by_position(function)(
+                    arrange(x) if arrange else _argument(x, variables), *map(np.float64, values)
+                )
             )
     except (ArithmeticError, np.linalg.LinAlgError):
         return np.full(x.shape[1], np.nan)
@@ -198,14 +177,50 @@ def call_with_numbers(
     return result.astype(float).ravel() if result.size > 1 else np.full(x.shape[1], result.item(), float)
 
 
+class _Opaque:
+    """A function to be called with values that nobody asked for. Where it refuses them, it is undefined."""
+
+    def __init__(self, function: Callable[..., Any], variables: tuple[str, ...], arrange: Arrange) -> None:
+        self.function, self.variables, self.arrange = by_position(function), variables, arrange
+        self.refusals, self.has_answered = 0, False
+
+    def __call__(self, x: np.ndarray, values: Sequence[float]) -> np.ndarray:
+        try:
+            found = call_with_numbers(self.function, x, values, self.variables, self.arrange)
+        except InputError:
+            raise
+        except (TypeError, ValueError, RuntimeError, Warning):
+            if not self.has_answered and (found_singly := self._singly(x, values)) is not None:
+                return found_singly
+            self.refusals += 1
+            # If it refuses everything, the fault is its own.
+            if not self.has_answered and self.refusals >= MOST_REFUSALS:
+                raise
+            return np.full(x.shape[1], np.nan)
+        self.has_answered = self.has_answered or bool(np.isfinite(found).any())
+        return found
+
+    def _singly(self, x: np.ndarray, values: Sequence[float]) -> np.ndarray | None:
+        """Try one x at a time, which math.exp(x) and `if x > 0` need, and keep to that if it works."""
+        if len(x) > 1 or isinstance(self.function, np.vectorize):
+            return None
+        singly = np.vectorize(self.function, otypes=[float])
+        try:
+            found = call_with_numbers(singly, x, values, self.variables, None)
+        except Exception:  # The first refusal is the one to report.
+            return None
+        if np.isfinite(found).any():
+            self.function, self.arrange, self.has_answered = singly, None, True
+        return found
+
+
 def opaque_model(
     function: Callable[..., Any],
     parameters: tuple[str, ...],
     variables: tuple[str, ...],
     arrange: Arrange = None,
 ) -> Model:
-    evaluate = partial(call_with_numbers, function, variables=variables, arrange=arrange)
-    return Model(_name(function), (), parameters, variables, opaque=evaluate)
+    return Model(_name(function), (), parameters, variables, opaque=_Opaque(function, variables, arrange))
 
 
 def traced_model(
@@ -217,7 +232,8 @@ def traced_model(
     leaves = [Tracer(tape, place) for place in range(len(tape))]
     try:
         result = _place(
-            function(_argument(leaves[: len(variables)], variables), *leaves[len(variables) :]), tape
+            by_position(function)(_argument(leaves[: len(variables)], variables), *leaves[len(variables) :]),
+            tape,
         )
     except Exception:  # Whatever went wrong, calling it with numbers will show whether the fault is its own.
         return None

@@ -1,10 +1,14 @@
 """Starting values for a function whose insides cannot be read: each parameter tries every likely role."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gradfit.errors import InputError
 from gradfit.search import features
 from gradfit.solvers.problem import Problem
+
+MANY_POINTS = 512
 
 
 class BlindDraws:
@@ -12,28 +16,28 @@ class BlindDraws:
         self.problem, self.rng = problem, rng
         self.groups: list[np.ndarray] = []
         self.linear = np.zeros(len(problem.curve.free))
-        self.refusals, self.has_answered = 0, False
         y = problem.points.y
         anywhere = np.full((40, self.linear.size), np.nan)
-        self._find_linear(self.draw(len(anywhere), y, features.interest(y), anywhere, False))
-
-    def _predict(self, theta: np.ndarray) -> np.ndarray:
-        try:
-            values, self.has_answered = self.problem.predict(theta), True
-            return values
-        except InputError:
-            raise
-        except (ValueError, RuntimeError):
-            # It may refuse values that nobody asked for. If it refuses all, the fault is its own.
-            self.refusals += 1
-            if not self.has_answered and self.refusals >= 200:
-                raise
-            return np.full(len(self.problem.points), np.nan)
-
-    def _find_linear(self, draws: np.ndarray) -> None:
-        """A set of parameters is linear if the function is straight along a line through all of them."""
-        usable = (theta for theta in draws if np.isfinite(y := self._predict(theta)).all() and np.ptp(y) > 0)
+        draws = self.draw(len(anywhere), y, features.interest(y), anywhere, False)
+        usable = (
+            theta for theta in draws if np.isfinite(y := problem.predict(theta)).all() and np.ptp(y) > 0
+        )
         bases = [theta for _, theta in zip(range(3), usable, strict=False)]
+        if len(y) > MANY_POINTS and bases and all(map(self._is_pointwise, bases)):
+            self.problem = problem.on(replace(problem.points, source=None))
+        self._find_linear(bases)
+
+    def _is_pointwise(self, theta: np.ndarray) -> bool:
+        """Whether the function gives the same on a few of the points as it gives there among all."""
+        rows = np.unique(self.rng.integers(1, len(self.problem.points) - 1, 64))
+        try:
+            alone = self.problem.curve.predict(theta, self.problem.points.take(rows).x)
+        except (InputError, IndexError):
+            return False
+        return np.allclose(alone, self.problem.predict(theta)[rows], rtol=1e-12, atol=0)
+
+    def _find_linear(self, bases: list[np.ndarray]) -> None:
+        """A set of parameters is linear if the function is straight along a line through all of them."""
         lower, upper = self.problem.bounds
         for k in range(self.linear.size if bases else 0):
             self.linear[k] = 1
@@ -43,7 +47,7 @@ class BlindDraws:
                     self.linear, (theta * self.rng.uniform(0.1, 0.7, theta.size)).clip(lower, upper), theta
                 )
                 own = np.where(np.arange(theta.size) == k, end, theta)
-                here, middle, there, moved = map(self._predict, (theta, (theta + end) / 2, end, own))
+                here, middle, there, moved = map(self.problem.predict, (theta, (theta + end) / 2, end, own))
                 with np.errstate(all="ignore"):
                     bends.append(
                         (
@@ -94,21 +98,25 @@ class BlindDraws:
         )
         return np.where(np.isnan(kept), values, kept)
 
-    def screen(self, starts: np.ndarray, count: int) -> np.ndarray:
+    def screen(self, starts: np.ndarray, count: int, sample: Problem | None = None) -> np.ndarray:
         """The starts that come closest with their linear parameters solved. Derivatives would cost more."""
-        points, linear = self.problem.points, np.flatnonzero(self.linear)
+        sample = sample or self.problem
+        points, linear = sample.points, np.flatnonzero(self.linear)
         weights, size = 1.0 if points.weights is None else points.weights, np.abs(points.y).max() or 1.0
         costs = np.full(len(starts), np.inf)
         with np.errstate(all="ignore"):
             for row, theta in enumerate(starts):
-                base = self._predict(theta)
+                base = sample.predict(theta)
                 if not np.isfinite(base).all():
                     continue
                 residuals = (points.y - base) * weights
                 if linear.size:
                     columns = (
                         np.array(
-                            [self._predict(theta + size * unit) - base for unit in np.eye(theta.size)[linear]]
+                            [
+                                sample.predict(theta + size * unit) - base
+                                for unit in np.eye(theta.size)[linear]
+                            ]
                         )
                         * weights
                     )

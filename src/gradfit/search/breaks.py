@@ -1,6 +1,5 @@
 """Steps and corners. Derivatives cannot move one past a point, so every gap between points is tried."""
 
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from gradfit.models.functions import JUMPS, KINKS, compute
 from gradfit.models.graph import Node, summands, walk
 from gradfit.solvers.curve import Layout
-from gradfit.solvers.local import solve
+from gradfit.solvers.local import solve, solve_holding
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.minimise import minimise_each
 from gradfit.solvers.problem import Problem
@@ -88,7 +87,4 @@ def finish_at_breaks(solution: Solution) -> Solution:
     if solution.converged or not np.isfinite(solution.cost):
         return solution
     # A corner that sits on a point has no derivative. It is a minimum if the rest is at one.
-    bounds, held = problem.bounds.copy(), [index for index, _ in breaks]
-    bounds[:, held] = solution.theta[held]
-    rest = solve(replace(problem, bounds=bounds), solution.theta)
-    return replace(rest, problem=replace(rest.problem, bounds=problem.bounds), gram=None, variances=None)
+    return solve_holding(problem, solution.theta, [index for index, _ in breaks])

@@ -9,10 +9,11 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.data.sums import dot
 from gradfit.errors import InputError
+from gradfit.models.constraints import Constraints
 from gradfit.models.losses import POISSON, SQUARES, Loss
 from gradfit.search import features
 from gradfit.search.breaks import breaks_of, finish_at_breaks
-from gradfit.search.tidy import tidied
+from gradfit.search.tidy import Wave, symmetries, tidied
 from gradfit.search.trials import find_start
 from gradfit.solvers.local import solve
 from gradfit.solvers.problem import Problem
@@ -37,6 +38,8 @@ def is_doubtful(solution: Solution) -> bool:
         return True
     points = solution.problem.points
     if solution.problem.loss is SQUARES:
+        if (waves := symmetries(solution.problem.curve.layout).waves) and _has_missed(solution, waves):
+            return True
         # The data's spread is at least that of a few of its points, which often settles it at no cost.
         few = points.y[:: points.y.size // 32 + 1].tolist()
         if (
@@ -54,6 +57,16 @@ def is_doubtful(solution: Solution) -> bool:
         return bool(dot(residuals, residuals) > 0.5 * _spread(points, 1))
     left = dot(residuals, residuals) / (_spread(points, 1) or np.inf)
     return left > 0.9 or (left > 0.05 and not features.looks_like_noise(residuals))
+
+
+def _has_missed(solution: Solution, waves: list[Wave]) -> bool:
+    """Whether a wave has no height while the residuals have structure, as when a trend explains the rest."""
+    assert solution.variances is not None
+    problem, theta = solution.problem, solution.theta
+    faint = 25 * solution.cost / len(problem.points) * solution.variances
+    if not any(wave.amplitudes and all(theta[k] ** 2 < faint[k] for k in wave.amplitudes) for wave in waves):
+        return False
+    return not features.looks_like_noise(problem.on(problem.points.in_order()).residuals(theta))
 
 
 def _spread(points: Points, stride: int) -> float:
@@ -77,7 +90,7 @@ def best_fit(
         direct = solve(problem, np.zeros(len(curve.free)))
         if not math.isfinite(direct.cost):
             raise _never_finite(problem)
-        return direct, ()
+        return direct if direct.variances is not None else _centred(direct, given, seed), ()
     local = None
     if started:
         local = solve(problem, curve.from_user(given))
@@ -93,7 +106,52 @@ def best_fit(
         return tidied(local, given) if tidy else local, ()
     if found is None:
         raise _never_finite(problem)
-    return tidied(found, given), (TAKEN_OVER,) if started else ()
+    if found.variances is None and finder is None:
+        found = _centred(found, given, seed)
+    return _within_range(tidied(found, given)), (TAKEN_OVER,) if started else ()
+
+
+def _centred(solution: Solution, given: Mapping[str, float], seed: int) -> Solution:
+    """A bounded coefficient leaves its polynomial in raw powers of x, which may have no digits to spare.
+
+    Fit it without those bounds too, and take that fit where it keeps to them anyway.
+    """
+    problem, curve = solution.problem, solution.problem.curve
+    if curve.model.opaque or not np.isfinite(problem.bounds).any():
+        return solution
+    fixed = dict(zip(curve.layout.fixed, curve.constants.tolist(), strict=False))
+    loose = Problem.of(
+        curve.model, Constraints(fixed=fixed, ties=curve.layout.ties), problem.points, problem.loss
+    )
+    if loose.curve.layout.polynomial == curve.layout.polynomial:
+        return solution
+    others = np.delete(np.arange(len(curve.free)), loose.curve.layout.coefficients)
+    loose.bounds[:, others] = problem.bounds[:, others]
+    other = best_fit(loose, given, seed)[0]
+    values = other.problem.curve.to_user(other.theta)
+    return (
+        other if (values == values.clip(*problem.bounds)).all() and _is_better(other, solution) else solution
+    )
+
+
+def _within_range(solution: Solution) -> Solution:
+    """Squares overflow past 1e154, which stops a fit short of its minimum with no other sign."""
+    problem, sizes = solution.problem, np.abs(solution.theta)
+    extreme = np.flatnonzero(
+        (problem.curve.layout.linear != 0) & ((sizes > 1e135) | ((sizes < 1e-135) & (sizes > 0)))
+    )
+    low, high = problem.points.extent
+    if not extreme.size or low <= 0 <= high:
+        return solution
+    residuals = problem.on(problem.points.in_order()).residuals(solution.theta)
+    if solution.converged and features.looks_like_noise(residuals):
+        return solution
+    x = problem.curve.model.variables[0]
+    return replace(
+        solution,
+        failure=f"{problem.curve.free[extreme[0]]} has run to the limit of floating-point numbers, because "
+        f"{x} is far from zero. Measure {x} from a point near the data, such as {low:.10g}.",
+    )
 
 
 def _never_finite(problem: Problem) -> InputError:

@@ -225,6 +225,11 @@ class Sampler:
                 self.settle(term, self._offset(known, sign, sign != known_sign, aim))
             elif aim.measure == "range" and term.varies:
                 self.settle(term, aim._replace(size=aim.size * self.between(0.02, 1)))
+            elif term.varies and np.ndim(known) == 0 and sign * known < 0:
+                # As in x/x0 - 1, which often passes through zero at a feature far narrower than x0.
+                crossing = self.uniform() < (0.1 if aim.one_sided else 0.5)
+                size = -sign * known * np.where(crossing, 1, self.between(0.1, 3))
+                self.settle(term, Aim(size, crossing, one_sided=aim.one_sided))
             else:
                 size = np.where(known != 0, known, 1.0 if aim.size is None else aim.size)
                 self.settle(

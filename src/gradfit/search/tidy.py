@@ -17,7 +17,7 @@ from gradfit.models.structure import linear_parameters
 from gradfit.search.features import even_spacing
 from gradfit.search.starts import PERIODIC
 from gradfit.solvers.curve import Layout
-from gradfit.solvers.local import solve
+from gradfit.solvers.local import solve, solve_holding
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.minimise import minimise_each
 from gradfit.solvers.problem import Problem
@@ -217,18 +217,33 @@ def tidied(solution: Solution, given: Mapping[str, float]) -> Solution:
         _is_odd(problem, solution.theta, wave) for wave in found.waves
     )
     if odd and np.isfinite(solution.cost):
-        theta = _most_natural(problem, solution.theta, found)
+        blur = _blur(problem, solution.theta, found)
+        theta = _most_natural(problem, solution.theta, found, blur)
         if theta is not solution.theta:
-            other = solve(problem, theta)
-            if (
-                other.converged >= solution.converged
-                and other.cost <= solution.cost * (1 + 1e-7) + 1e-24 * problem.points.power
-            ):
+            # Far from x = 0, rounding alone would move a phase by many turns.
+            phases = [wave.phase for wave in found.waves if wave.phase is not None]
+            other = solve_holding(problem, theta, phases) if blur > 1e-20 else solve(problem, theta)
+            rounding = (blur + 1e-24) * problem.points.power
+            margin = (
+                1e-7 * solution.cost
+                + rounding
+                + np.sqrt(blur * problem.points.power) * np.sqrt(solution.cost)
+            )
+            if other.converged >= solution.converged and other.cost <= solution.cost + margin:
                 solution = replace(other, trace=np.vstack([solution.trace[:-1], other.trace[-1:]]))
     return in_order(solution, given) if found.twins else solution
 
 
-def _most_natural(problem: Problem, theta: np.ndarray, found: Symmetries) -> np.ndarray:
+def _blur(problem: Problem, theta: np.ndarray, found: Symmetries) -> float:
+    """The share of the curve's power by which rounding in the waves' angles can change it."""
+    unshifted = theta.copy()
+    unshifted[[wave.phase for wave in found.waves if wave.phase is not None]] = 0
+    ends = np.array(problem.points.extent)
+    angles = [_sweep(problem, values, wave, ends) for wave in found.waves for values in (theta, unshifted)]
+    return float(min(1e-6, (8 * np.finfo(float).eps * np.abs(angles).max(initial=0.0)) ** 2))
+
+
+def _most_natural(problem: Problem, theta: np.ndarray, found: Symmetries, blur: float) -> np.ndarray:
     sample = problem.points.take(slice(None, None, len(problem.points) // 2048 + 1))
     drawn = Problem(
         problem.curve, replace(sample, y=problem.on(sample).predict(theta), weights=None), problem.bounds
@@ -243,7 +258,7 @@ def _most_natural(problem: Problem, theta: np.ndarray, found: Symmetries) -> np.
             problem.curve.layout.linear == 0, np.array(starts).clip(*problem.bounds)[:, None], problem.bounds
         )
         ends = minimise_each(drawn, np.array(starts), _MATCH, held)
-        same = ends.theta[ends.cost <= 1e-16 * drawn.points.power]
+        same = ends.theta[ends.cost <= (1e-16 + blur) * drawn.points.power]
         best = min([theta, *same], key=lambda candidate: _oddness(problem, candidate, found))
         if best is theta:
             break

@@ -114,6 +114,17 @@ def _leaders(outcomes: Outcomes, count: int, distinct: bool) -> np.ndarray:
     return outcomes.theta[order[worthwhile][:count]]
 
 
+def _run(problem: Problem, starts: np.ndarray, stage: Stage, linear: np.ndarray) -> Outcomes:
+    """A loose tolerance ends on an untried step. Where a slope fades, that may land anywhere."""
+    ends = minimise_each(problem, starts, stage.settings, linear=linear)
+    best = ends[int(np.argmin(ends.cost))]
+    with np.errstate(all="ignore"):
+        cost = np.square(problem.residuals(best.theta)).sum()
+    if not np.isfinite(best.cost) or cost <= 1.01 * best.cost + 1e-20 * problem.points.power:
+        return ends
+    return minimise_each(problem, starts, stage.settings._replace(tolerance=0), linear=linear)
+
+
 def find_start(
     problem: Problem,
     given: Mapping[str, float],
@@ -125,8 +136,9 @@ def find_start(
 
     The problem's points must be in order. `incumbent` is a fit to beat.
     """
-    rng, points, curve = np.random.default_rng(seed), problem.points, problem.curve
+    rng, curve = np.random.default_rng(seed), problem.curve
     draws = BlindDraws(problem, rng) if curve.model.opaque else Draws(problem, rng)
+    problem, points = draws.problem, draws.problem.points
     first, second, last = COSTLY_STAGES if curve.model.opaque else STAGES
     count = STAGES[0].entrants
     users = np.where(np.isin(curve.free, list(given)), curve.from_user(given), np.nan)
@@ -145,19 +157,19 @@ def find_start(
         starts[:, draws.linear != 0] = 0.0
         starts = starts[np.isfinite(starts).all(axis=1)]
         if isinstance(draws, BlindDraws):
-            starts = draws.screen(starts, first.entrants)
+            starts = draws.screen(starts, first.entrants, sample)
         if index == 0 and incumbent is not None:
             starts = np.vstack([starts, incumbent])
         if not len(starts):
             continue
-        starts = _leaders(
-            minimise_each(sample, starts, first.settings, linear=draws.linear), second.entrants, False
-        )
+        starts = _leaders(_run(sample, starts, first, draws.linear), second.entrants, False)
         if not len(starts):
             continue
-        middle = minimise_each(sample, starts, second.settings, linear=draws.linear)
+        middle = _run(sample, starts, second, draws.linear)
         agreeing = int((middle.cost <= middle.cost.min() * (1 + SAME_COST) + exact).sum())
-        ends = minimise_each(judge, _leaders(middle, last.entrants, True), last.settings, linear=draws.linear)
+        if not np.isfinite(middle.cost).any():
+            continue
+        ends = _run(judge, _leaders(middle, last.entrants, True), last, draws.linear)
         theta, cost = scan_breaks(judge, ends.theta[np.argmin(ends.cost)], float(ends.cost.min()))
         if cost < lowest * (1 - SAME_COST):
             hits, idle = agreeing, 0

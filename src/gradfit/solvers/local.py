@@ -39,6 +39,14 @@ def solve(problem: Problem, start: np.ndarray, settings: lm.Settings | None = No
     return _solve(problem, start, chosen)
 
 
+def solve_holding(problem: Problem, start: np.ndarray, held: list[int]) -> Solution:
+    """Solve with some parameters kept where they start. They still count as free in the errors."""
+    bounds = problem.bounds.copy()
+    bounds[:, held] = start[held]
+    rest = solve(replace(problem, bounds=bounds), start)
+    return replace(rest, problem=replace(rest.problem, bounds=problem.bounds), gram=None, variances=None)
+
+
 def _solve(problem: Problem, start: np.ndarray, settings: lm.Settings) -> Solution:
     outcome, trace = minimise(problem, start, settings)
     if settings is BRIEF and outcome.status in (lm.EXHAUSTED, lm.STALLED):
