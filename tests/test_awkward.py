@@ -122,3 +122,26 @@ def test_reciprocal_functions():
     y = 1 / np.cosh(x) + 2 / np.tanh(x) + 3 / np.tan(x) + 4 / np.sinh(x)
     result = gradfit.fit(x, y, "a*sech(x) + b*coth(x) + c*cot(x) + d*csch(x)")
     assert values(result) == pytest.approx({"a": 1, "b": 2, "c": 3, "d": 4})
+
+
+@pytest.mark.parametrize("unit", [1e-6, 30, 1e3, 1e6])
+def test_an_untraced_wave_is_tidy(unit):
+    def ringing(x, a, period, phase, tau):
+        return a * np.exp(-x / tau) * np.cos(2 * np.pi * x / float(period) + phase)
+
+    y = ringing(X, 2, 1.5, 1, 5) + noise(0.01, seed=1)
+    expected = {"a": 2, "period": 1.5 * unit, "phase": 1, "tau": 5 * unit}
+    assert values(gradfit.fit(X * unit, y, ringing, seed=1)) == pytest.approx(expected, rel=0.02)
+
+
+def test_a_complex_power_of_a_trial_value_is_passed_over():
+    def hill(x, top, half, n):
+        return top * x**n / (float(half) ** float(n) + x**n)
+
+    assert values(gradfit.fit(X, hill(X, 2, 3, 2.5), hill)) == pytest.approx({"top": 2, "half": 3, "n": 2.5})
+
+
+def test_an_x_that_the_function_refuses_is_an_error_not_a_nan():
+    result = gradfit.fit(X, X, lambda x, a: a * x * np.ones(X.size))
+    with pytest.raises(ValueError, match="broadcast"):
+        result.predict(X[:3])

@@ -31,6 +31,10 @@ class Untraceable(Exception):
     pass
 
 
+class _Misshapen(InputError):
+    """An answer that no other values would mend. A complex one may come from a negative number's power."""
+
+
 # A tape lists what a function did: each entry is an operation and the places of its arguments on the tape,
 # or a leaf and its name or value. The same tape always gives the same graph, so that is built only once.
 Tape = list[tuple[Any, ...]]
@@ -170,7 +174,7 @@ def call_with_numbers(
     except (ArithmeticError, np.linalg.LinAlgError):
         return np.full(x.shape[1], np.nan)
     if result.dtype.kind not in "fiub" or result.size not in (1, x.shape[1]):
-        raise InputError(
+        raise (InputError if result.dtype.kind == "c" else _Misshapen)(
             f"{_name(function)} returned {result.dtype} values of shape {result.shape}, "
             f"but must return one real number for each of the {x.shape[1]} points."
         )
@@ -182,22 +186,27 @@ class _Opaque:
 
     def __init__(self, function: Callable[..., Any], variables: tuple[str, ...], arrange: Arrange) -> None:
         self.function, self.variables, self.arrange = by_position(function), variables, arrange
-        self.refusals, self.has_answered = 0, False
+        self.refusals, self.sizes = 0, set[int]()
+        self.accepted: Sequence[float] | None = None  # Values at which it has given an answer.
 
     def __call__(self, x: np.ndarray, values: Sequence[float]) -> np.ndarray:
         try:
             found = call_with_numbers(self.function, x, values, self.variables, self.arrange)
-        except InputError:
-            raise
+        except _Misshapen as error:
+            raise InputError(str(error)) from None
         except (TypeError, ValueError, RuntimeError, Warning):
-            if not self.has_answered and (found_singly := self._singly(x, values)) is not None:
-                return found_singly
-            self.refusals += 1
-            # If it refuses everything, the fault is its own.
-            if not self.has_answered and self.refusals >= MOST_REFUSALS:
-                raise
+            if self.accepted is None:
+                if (found_singly := self._singly(x, values)) is not None:
+                    return found_singly
+                self.refusals += 1
+                if self.refusals >= MOST_REFUSALS:  # It refuses everything, so the fault is its own.
+                    raise
+            elif x.shape[1] not in self.sizes:  # This raises if it is the x that the function refuses.
+                call_with_numbers(self.function, x, self.accepted, self.variables, self.arrange)
+                self.sizes.add(x.shape[1])
             return np.full(x.shape[1], np.nan)
-        self.has_answered = self.has_answered or bool(np.isfinite(found).any())
+        if self.accepted is None and np.isfinite(found).any():
+            self.accepted, self.sizes = values, {x.shape[1]}
         return found
 
     def _singly(self, x: np.ndarray, values: Sequence[float]) -> np.ndarray | None:
@@ -209,8 +218,9 @@ class _Opaque:
             found = call_with_numbers(singly, x, values, self.variables, None)
         except Exception:  # The first refusal is the one to report.
             return None
-        if np.isfinite(found).any():
-            self.function, self.arrange, self.has_answered = singly, None, True
+        if not np.isfinite(found).any():
+            return None
+        self.function, self.arrange, self.accepted = singly, None, values
         return found
 
 

@@ -1,10 +1,10 @@
 """Starting values for a function whose insides cannot be read: each parameter tries every likely role."""
 
 from dataclasses import replace
+from itertools import filterfalse, islice
 
 import numpy as np
 
-from gradfit.errors import InputError
 from gradfit.search import features
 from gradfit.solvers.problem import Problem
 
@@ -26,13 +26,16 @@ class BlindDraws:
         if len(y) > MANY_POINTS and bases and all(map(self._is_pointwise, bases)):
             self.problem = problem.on(replace(problem.points, source=None))
         self._find_linear(bases)
+        points = self.problem.points
+        self.grid = points.source[0] if points.source else points.x[:, :MANY_POINTS]
+        self.step = features.even_spacing(self.grid[0]) if len(points.x) == 1 else None
 
     def _is_pointwise(self, theta: np.ndarray) -> bool:
         """Whether the function gives the same on a few of the points as it gives there among all."""
         rows = np.unique(self.rng.integers(1, len(self.problem.points) - 1, 64))
         try:
             alone = self.problem.curve.predict(theta, self.problem.points.take(rows).x)
-        except (InputError, IndexError):
+        except Exception:  # It answers for all of x, so this only shows that it needs them.
             return False
         return np.allclose(alone, self.problem.predict(theta)[rows], rtol=1e-12, atol=0)
 
@@ -127,5 +130,22 @@ class BlindDraws:
                     theta[linear] += size * shares
                     residuals = residuals - shares @ columns
                 costs[row] = residuals @ residuals
-        order = np.argsort(costs, kind="stable")[:count]
-        return starts[order[np.isfinite(costs[order])]]
+        order = np.argsort(costs, kind="stable")
+        ranked = starts[order[np.isfinite(costs[order])]]
+        resolved = list(islice(filterfalse(self.is_alias, ranked), count))
+        return np.array(resolved) if resolved else ranked[:count]
+
+    def is_alias(self, theta: np.ndarray) -> bool:
+        """Whether the curve swings between the points of a grid, so that a slower one would do."""
+        if self.step is None:
+            return False
+        curve, x, nudge = (
+            self.problem.curve,
+            self.grid,
+            1e-6 * self.step + np.spacing(np.abs(self.grid).max()),
+        )
+        here, beside = curve.predict(theta, x), curve.predict(theta, x + nudge)
+        with np.errstate(all="ignore"):
+            # From point to point, a wave that turns by π changes by 2/π of what its slope promises.
+            promised = np.median(np.abs(beside - here)) * self.step / nudge
+            return bool(promised > 4 * np.abs(np.diff(here)).mean() + 1e-6 * np.abs(here).max())

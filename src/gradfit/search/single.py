@@ -1,7 +1,10 @@
 """The best fit of one fully written model, from whatever starts the user gave."""
 
 import math
+import threading
+import warnings
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +15,7 @@ from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
 from gradfit.models.losses import POISSON, SQUARES, Loss
 from gradfit.search import features
+from gradfit.search.blind_tidy import natural_form
 from gradfit.search.breaks import breaks_of, finish_at_breaks
 from gradfit.search.tidy import Wave, symmetries, tidied
 from gradfit.search.trials import find_start
@@ -99,16 +103,26 @@ def best_fit(
         if not is_doubtful(local):
             return tidied(local, given) if tidy else local, ()
 
-    found = searched(
-        problem, finder or (lambda easier, incumbent: find_start(easier, given, seed, incumbent=incumbent))
-    )
+    with _hushed(curve.model.opaque is not None):
+        found = searched(
+            problem,
+            finder or (lambda easier, incumbent: find_start(easier, given, seed, incumbent=incumbent)),
+        )
     if local is not None and np.isfinite(local.cost) and not (found and _is_better(found, local)):
         return tidied(local, given) if tidy else local, ()
     if found is None:
         raise _never_finite(problem)
+    if curve.model.opaque and (theta := natural_form(problem, found.theta)) is not found.theta:
+        found = solve(problem, theta)
     if found.variances is None and finder is None:
         found = _centred(found, given, seed)
     return _within_range(tidied(found, given)), (TAKEN_OVER,) if started else ()
+
+
+def _hushed(opaque: bool) -> AbstractContextManager[object]:
+    """A function's warnings about trial values are of no use. Only one thread may change the filters."""
+    safe = opaque and threading.current_thread() is threading.main_thread()
+    return warnings.catch_warnings(action="ignore") if safe else nullcontext()
 
 
 def _centred(solution: Solution, given: Mapping[str, float], seed: int) -> Solution:

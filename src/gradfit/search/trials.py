@@ -114,15 +114,18 @@ def _leaders(outcomes: Outcomes, count: int, distinct: bool) -> np.ndarray:
     return outcomes.theta[order[worthwhile][:count]]
 
 
-def _run(problem: Problem, starts: np.ndarray, stage: Stage, linear: np.ndarray) -> Outcomes:
-    """A loose tolerance ends on an untried step. Where a slope fades, that may land anywhere."""
-    ends = minimise_each(problem, starts, stage.settings, linear=linear)
+def _run(problem: Problem, starts: np.ndarray, stage: Stage, draws: Draws | BlindDraws) -> Outcomes:
+    ends = minimise_each(problem, starts, stage.settings, linear=draws.linear)
     best = ends[int(np.argmin(ends.cost))]
     with np.errstate(all="ignore"):
         cost = np.square(problem.residuals(best.theta)).sum()
-    if not np.isfinite(best.cost) or cost <= 1.01 * best.cost + 1e-20 * problem.points.power:
-        return ends
-    return minimise_each(problem, starts, stage.settings._replace(tolerance=0), linear=linear)
+    if np.isfinite(best.cost) and not cost <= 1.01 * best.cost + 1e-20 * problem.points.power:
+        # A loose tolerance ends on an untried step. Where a slope fades, that may land anywhere.
+        ends = minimise_each(problem, starts, stage.settings._replace(tolerance=0), linear=draws.linear)
+    if isinstance(draws, BlindDraws):
+        resolved = np.array([not draws.is_alias(theta) for theta in ends.theta])
+        return ends[resolved] if resolved.any() else ends
+    return ends
 
 
 def find_start(
@@ -162,14 +165,14 @@ def find_start(
             starts = np.vstack([starts, incumbent])
         if not len(starts):
             continue
-        starts = _leaders(_run(sample, starts, first, draws.linear), second.entrants, False)
+        starts = _leaders(_run(sample, starts, first, draws), second.entrants, False)
         if not len(starts):
             continue
-        middle = _run(sample, starts, second, draws.linear)
+        middle = _run(sample, starts, second, draws)
         agreeing = int((middle.cost <= middle.cost.min() * (1 + SAME_COST) + exact).sum())
         if not np.isfinite(middle.cost).any():
             continue
-        ends = _run(judge, _leaders(middle, last.entrants, True), last, draws.linear)
+        ends = _run(judge, _leaders(middle, last.entrants, True), last, draws)
         theta, cost = scan_breaks(judge, ends.theta[np.argmin(ends.cost)], float(ends.cost.min()))
         if cost < lowest * (1 - SAME_COST):
             hits, idle = agreeing, 0

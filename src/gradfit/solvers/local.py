@@ -49,7 +49,9 @@ def solve_holding(problem: Problem, start: np.ndarray, held: list[int]) -> Solut
 
 def _solve(problem: Problem, start: np.ndarray, settings: lm.Settings) -> Solution:
     outcome, trace = minimise(problem, start, settings)
-    if settings is BRIEF and outcome.status in (lm.EXHAUSTED, lm.STALLED):
+    for turn in range(5 if settings is BRIEF else 0):  # A new turn forgets the damping that led to a stall.
+        if outcome.status != lm.STALLED and (turn or outcome.status != lm.EXHAUSTED):
+            break
         outcome, further = minimise(problem, outcome.theta, SPARING)
         trace = np.vstack([trace, further[1:]])
     cost, status, _, inflation = outcome.table[:4].tolist()
