@@ -97,6 +97,11 @@ def test_auto_names_the_family(seed):
     assert peaks_accuracy.names_the_family(seed)
 
 
+def test_auto_finds_a_decay_on_timestamps():
+    result = gradfit.fit(1.7e9 + X, np.exp(-X / 2) + 3 + NOISE)
+    assert values(result) == pytest.approx({"amplitude": 1, "tau": 2, "offset": 3}, rel=0.02)
+
+
 def test_autos_ranking_can_be_pasted_back():
     y = np.exp(-X / 2) + NOISE
     result = gradfit.fit(X, y)

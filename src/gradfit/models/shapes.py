@@ -128,7 +128,7 @@ SHAPES = {
         "from Lorentzian (exponent 1) to Gaussian (large exponent)",
         "exp(-exponent*log1p(4*expm1(log(2)/exponent)*u^2))",
         "sqrt(pi/(4*expm1(log(2)/exponent)))*exp(gammaln(exponent - 0.5) - gammaln(exponent))",
-        Extra("exponent", (2.0,), 0.51, 1e4, (1.0, 1e3)),
+        Extra("exponent", (2.0,), 0.51, 1e4, (1.0, 40.0)),
     ),
     "skew_normal": Shape(
         "Gaussian leaning to either side",

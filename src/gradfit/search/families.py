@@ -163,6 +163,10 @@ def _families(points: Points) -> Iterator[Terms]:
     for text in FAMILIES:
         if points.extent[0] >= 0 or not text.startswith(NEED_POSITIVE_X):
             yield parse_model(text)
+    low, high = points.extent
+    if abs(low) > 3 * (high - low):  # On years or timestamps, an amplitude at x = 0 would overflow.
+        decay = f"amplitude*exp(-(x {'-' if low > 0 else '+'} {abs(low)!r})/tau)"
+        yield from map(parse_model, (decay, f"{decay} + constant"))
 
 
 def plane(variables: Iterable[str]) -> Terms:

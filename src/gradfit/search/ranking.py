@@ -34,12 +34,12 @@ def scores(solutions: Sequence[Solution]) -> np.ndarray:
         )
     found = []
     for solution in solutions:
-        p = solution.theta.size
-        # With few points to spare, a close fit is easily luck.
-        luck = 3 * p * (p + 1) / (n - p - 0.5) if n > p else math.inf
-        found.append(
-            independent * math.log(max(solution.cost, floor))
-            + p * (math.log(independent) + 3)
-            + luck * (solution.cost > floor or n <= p)
-        )
-    return np.nan_to_num(found, nan=np.inf, posinf=np.inf)
+        p, linear = solution.theta.size, solution.problem.curve.layout.linear.sum()
+        # A nonlinear parameter has more ways to follow the noise than a linear one.
+        price = p * (math.log(independent) + 3) + 5 * (p - linear)
+        if n <= p:
+            price = math.inf
+        elif solution.cost > floor:  # With few points to spare, a close fit is easily luck.
+            price += 3 * p * (p + 1) / (n - p - 0.5)
+        found.append(independent * math.log(max(solution.cost, floor)) + price)
+    return np.array(found)

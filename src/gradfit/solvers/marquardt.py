@@ -98,7 +98,7 @@ def _rounding(state: Any, p: int) -> float:
 def _is_stationary(state: Any, p: int, rounding: float) -> bool:
     """Whether no parameter that is free to move could lower the cost by itself."""
     gram, held = pointer(state, _matrix_place(BEST_GRAM, p)), pointer(state, _vector_place(HELD, p))
-    negligible = max(1e-9, state[TOLERANCE]) * state[COST] + 1e4 * rounding
+    negligible = max(1e-9, 30 * state[TOLERANCE]) * state[COST] + 1e4 * rounding
     stationary = True
     for i in range(p):
         stationary &= held[i] != 0 or gram[p * (p + 1) + i] ** 2 <= negligible * gram[i * (p + 2)]
@@ -129,6 +129,16 @@ def _accept(state: Any, p: int, cost: float) -> None:
             scale[i] = max(scale[i], 10 * cost / (room * room))
     state[COST] = cost
     state[STEPS] += 1
+
+
+@inline
+def _blame_long_steps(state: Any, p: int) -> None:
+    """One parameter that leaps can spoil every step. Damping it alone keeps the others moving."""
+    vectors = pointer(state, VECTORS)
+    for i in range(p):
+        best = vectors[BEST * p + i]
+        if not vectors[LINEAR * p + i] and abs(vectors[TRIAL * p + i] - best) > 0.5 * abs(best) > 0:
+            vectors[SCALE * p + i] *= 10
 
 
 @inline
@@ -173,6 +183,7 @@ def _next_trial(state: Any, p: int) -> int:
     else:
         state[DAMPING] = max(state[DAMPING], 1e-14) * state[GROWTH]
         state[GROWTH] *= 2
+        _blame_long_steps(state, p)
     if accepted:
         _accept(state, p, cost)
         rounding = _rounding(state, p)

@@ -161,13 +161,16 @@ class Contest:
         if len(self.sites(signs[0])) > whole.FEW:
             return self._run_long(spectrum, shapes, backgrounds, signs)
         self._try_signs(spectrum, signs)
-        first = self.best()
-        for shape in (shape for shape in shapes[1:] if shape in SEARCHED_AFRESH):
-            if len(first.scene) > 1 and not Judge.of(spectrum).is_perfect(first.scene):
-                other = spectrum.shaped(shape)
-                self.finish(other, whole.first_scene(other, first.sign, []), first.sign)
+        self._try_afresh(spectrum, shapes)
         self.improve(shapes, backgrounds, 3)
         return self.best()
+
+    def _try_afresh(self, spectrum: Spectrum, shapes: Sequence[str]) -> None:
+        """Peaks that suit one shape may be the wrong number for another, so those are searched for anew."""
+        first = self.best()
+        if 1 < len(first.scene) <= whole.FEW + 3 and not Judge.of(spectrum).is_perfect(first.scene):
+            for other in (spectrum.shaped(s) for s in shapes if s in SEARCHED_AFRESH and s != spectrum.shape):
+                self.finish(other, whole.first_scene(other, first.sign, []), first.sign)
 
     def _try_signs(self, spectrum: Spectrum, signs: list[int]) -> None:
         for sign in signs:
@@ -210,6 +213,7 @@ class Contest:
             self._try_signs(
                 stiff[0], [sign] if spectrum.is_supple else sorted(signs, key=lambda other: other != sign)
             )
+            self._try_afresh(stiff[0], shapes)
         if not self.candidates or (spectrum.is_supple and not self.best().outcome.exact):
             self.finish(spectrum, scene, sign)
         self.improve(shapes if medium else [], backgrounds, 1)

@@ -76,9 +76,15 @@ class Refiner(Stepper):
             further = self.richer(scene, False) if plain else self.best_richer(scene)
             if further and further[0].exact > self.judge.penalty:
                 step = further[0]
-            elif not further or plain or not len(scene) or (patience := patience - 1) < 0:
+            elif not further or plain:
                 break
-            scene, weak = further[0].scene, weak + (further[0].tolerant < self.judge.penalty)
+            # While many peaks are missing they pass for correlated noise, and a real step looks poor.
+            elif further[0].scene.cost > 0.8 * scene.cost and (patience := patience - 1) < 0:
+                break
+            scene, weak = (
+                further[0].scene,
+                weak + (further[0].tolerant < self.judge.penalty < further[0].exact),
+            )
         return step, True
 
     def refined(self, scene: Scene, hopeful: bool = True) -> Outcome:

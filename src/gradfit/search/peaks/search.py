@@ -54,7 +54,8 @@ def _backgrounds(terms: Terms, points: Points, sites: list[Site]) -> list[Terms]
         return list(product(*options))[:12]
     plain = [parse_model(text) if text else () for text in BACKGROUNDS]
     # A background is what changes slowly beside the peaks.
-    slow = KNOT_SPACING * np.quantile([site.fwhm for site in sites] or [np.ptp(points.x)], 0.8)
+    heights, widths = np.array([(abs(site.height), site.fwhm) for site in sites] or [(1, np.ptp(points.x))]).T
+    slow = KNOT_SPACING * max(np.quantile(widths, 0.8), np.median(widths[heights > 0.05 * heights.max()]))
     knots = int(min(np.ptp(points.x) / slow + 3, len(points) / 8, COUNTS["spline"][1]))
     splines = [
         (Term("spline", n),) for n in dict.fromkeys((knots, knots // 2, 6)) if 6 <= n <= len(points) / 8
