@@ -138,3 +138,7 @@ def test_a_column_with_only_a_header_does_not_turn_x_into_y(text):
 def test_an_empty_column_that_would_have_been_y_is_mentioned():
     points = pick("time,signal,other\n1,,5\n2,,6\n4,,8\n")
     assert points.y_label == "other" and "Passed over column 2 ('signal')" in " ".join(points.notes)
+
+
+def test_the_number_of_a_replicate_is_not_x():
+    assert first_row("sample,Replicate,dose,effect\nA,1,0.5,7\nA,2,0.5,8\nA,1,2,9\n") == ({"x": 0.5}, 7)

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from gradfit.data.files.table import Table
 
 INDEX_NAME = re.compile(
-    r"|#|index|idx|id|no\.?|nr\.?|row|row ?(no\.?|number)|obs|point|unnamed: 0", re.IGNORECASE
+    r"|#|index|idx|id|no\.?|nr\.?|row|row ?(no\.?|number)|obs|point|rep|replicate|unnamed: 0", re.IGNORECASE
 )
 
 
