@@ -4,8 +4,9 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numba
@@ -57,13 +58,14 @@ def pointer(context: Any, source: Any, offset: Any) -> Any:
     return types.CPointer(source.dtype)(source, INT), emit
 
 
-class _Announcer(event.Listener):
-    spoken = False
+@cache
+def _say_once(message: str) -> None:
+    print(f"gradfit: {message}", file=sys.stderr, flush=True)
 
+
+class _Announcer(event.Listener):
     def on_start(self, _: event.Event) -> None:
-        if not _Announcer.spoken:
-            _Announcer.spoken = True
-            print("gradfit: compiling for this processor. This is done once.", file=sys.stderr, flush=True)
+        _say_once("compiling for this processor. This is done once.")
 
     def on_end(self, _: event.Event) -> None:
         pass
@@ -84,7 +86,14 @@ def _loading_directly() -> Iterator[None]:
     so no other function is loaded this way.
     """
     usual = caching.Cache.load_overload
-    caching.Cache.load_overload = getattr(caching.Cache, "_load_overload", usual)
+
+    def load(store: Any, *request: Any) -> Any:
+        try:
+            return getattr(caching.Cache, "_load_overload", usual)(store, *request)
+        except (EOFError, UnpicklingError):  # A crash cut a file short. Left so, it would stop every run.
+            return store.flush()
+
+    caching.Cache.load_overload = load
     try:
         yield
     finally:
@@ -93,11 +102,12 @@ def _loading_directly() -> Iterator[None]:
 
 def _compile(decorator: Any, function: Callable[..., Any], signature: Any, **options: Any) -> Any:
     function.__qualname__ = f"{function.__name__}_{_stamp(function)}"
-    with event.install_listener("numba:run_pass", _Announcer()), _loading_directly():
-        try:
+    try:
+        with event.install_listener("numba:run_pass", _Announcer()), _loading_directly():
             return decorator(signature, cache=True, **options, **_OPTIONS)(function)
-        except (RuntimeError, OSError):  # No folder can be written, or the disk is full.
-            return decorator(signature, **options, **_OPTIONS)(function)
+    except (RuntimeError, OSError):  # No folder can be written, or the disk is full.
+        _say_once("compiling on every run. To keep the result, set NUMBA_CACHE_DIR to a writable folder.")
+        return decorator(signature, **options, **_OPTIONS)(function)
 
 
 _UNLINKED: list[tuple[Callable[..., Any], Any]] = []

@@ -26,7 +26,8 @@ Draw = Callable[[np.random.Generator, int], np.ndarray]  # A row of y for each r
 
 
 def bootstrap(uncertainty: Uncertainty, n: int, seed: int) -> dict[str, Interval]:
-    n, seed = whole_number("n", n, 2, MOST_REFITS), whole_number("seed", seed, 0, math.inf)
+    n = whole_number("The number of refits", n, 2, MOST_REFITS)
+    seed = whole_number("seed", seed, 0, math.inf)
     solution, curve = uncertainty.solution, uncertainty.solution.problem.curve
     samples = curve.to_user(_refits(uncertainty, n, seed)) if curve.free else np.empty((1, 0))
     values = uncertainty.values | dict(zip(curve.free, samples.T, strict=True))

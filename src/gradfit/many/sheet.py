@@ -1,5 +1,6 @@
 """The table that `gradfit batch` writes, and what it says about it."""
 
+import io
 import re
 from pathlib import Path
 
@@ -67,11 +68,13 @@ def as_text(rows: pl.DataFrame, separator: str = ",") -> str:
 
 
 def write(rows: pl.DataFrame, path: Path, separator: str | None) -> None:
-    with replacing(path) as draft, draft.open("wb") as file:
-        if separator is None:
-            rows.write_parquet(file)
-        else:
-            file.write(f"{as_text(rows, separator)}\n".encode())
+    content = io.BytesIO()  # Polars would report a full disk as an error of its own.
+    if separator is None:
+        rows.write_parquet(content)
+    else:
+        content.write(f"{as_text(rows, separator)}\n".encode())
+    with replacing(path) as draft:
+        draft.write_bytes(content.getbuffer())
 
 
 def summary(fits: Fits, found: Gathered, warnings: list[str]) -> str:

@@ -57,5 +57,7 @@ def tidy(axes: Axes) -> None:
 
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
     kind = picture_format(Path(path))
+    picture = io.BytesIO()  # On a full disk, the PDF writer hides the cause behind a fault of its own.
+    figure.savefig(picture, format=kind, dpi=DOTS_PER_INCH)
     with replacing(path) as draft:
-        figure.savefig(draft, format=kind, dpi=DOTS_PER_INCH)
+        draft.write_bytes(picture.getbuffer())
