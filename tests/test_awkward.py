@@ -145,3 +145,11 @@ def test_an_x_that_the_function_refuses_is_an_error_not_a_nan():
     result = gradfit.fit(X, X, lambda x, a: a * x * np.ones(X.size))
     with pytest.raises(ValueError, match="broadcast"):
         result.predict(X[:3])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_standing_wave_in_two_variables(seed):
+    u, v = np.random.default_rng(seed).uniform(0, 10, (2, 400))
+    y = np.sin(2 * u + 1) * np.cos(3 * v) + noise(0.02, 400)
+    result = gradfit.fit({"u": u, "v": v}, y, "a*sin(k*u + p)*cos(m*v)", seed=seed)
+    assert values(result) == pytest.approx({"a": 1, "k": 2, "p": 1, "m": 3}, rel=0.02)

@@ -1,4 +1,4 @@
-"""Natural signs and phases for a function whose insides cannot be read, by trying changes on it."""
+"""Natural signs and phases found by trying changes: for untraced functions and waves in several variables."""
 
 from collections.abc import Iterator
 from itertools import product

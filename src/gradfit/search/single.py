@@ -13,12 +13,15 @@ from gradfit.data.points import Points
 from gradfit.data.sums import dot
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
+from gradfit.models.graph import walk
 from gradfit.models.losses import POISSON, SQUARES, Loss
 from gradfit.search import features
 from gradfit.search.blind_tidy import natural_form
 from gradfit.search.breaks import breaks_of, finish_at_breaks
+from gradfit.search.starts import PERIODIC
 from gradfit.search.tidy import Wave, symmetries, tidied
 from gradfit.search.trials import find_start
+from gradfit.solvers.curve import Layout
 from gradfit.solvers.local import solve
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
@@ -112,11 +115,16 @@ def best_fit(
         return tidied(local, given) if tidy else local, ()
     if found is None:
         raise _never_finite(problem)
-    if curve.model.opaque and (theta := natural_form(problem, found.theta)) is not found.theta:
+    unread = curve.model.opaque or (len(curve.model.variables) > 1 and _has_waves(curve.layout))
+    if unread and (theta := natural_form(problem, found.theta)) is not found.theta:
         found = solve(problem, theta)
     if found.variances is None and finder is None:
         found = _centred(found, given, seed)
     return _within_range(tidied(found, given)), (TAKEN_OVER,) if started else ()
+
+
+def _has_waves(layout: Layout) -> bool:
+    return any(node.op in PERIODIC for node in walk(*(piece.node for piece in layout.pieces)))
 
 
 def _hushed(opaque: bool) -> AbstractContextManager[object]:

@@ -19,6 +19,7 @@ from gradfit.solvers.problem import Problem
 PROBES, TRIAL_POINTS, JUDGED_POINTS = 64, 256, 8192
 MOST_ROUNDS = 14
 SAME_COST = 1e-5
+SLOW_CYCLES = np.geomspace(0.5, 16, 48)
 
 
 class Stage(NamedTuple):
@@ -62,7 +63,11 @@ class Draws:
 
         @cache
         def cycles(node: Node) -> tuple[np.ndarray, np.ndarray]:
-            return features.strongest_cycles(compute(node, self._leaves(slice(None)))[0], unexplained)
+            found, power = features.strongest_cycles(compute(node, self._leaves(slice(None)))[0], unexplained)
+            if len(problem.points.x) == 1:
+                return found, power
+            # A wave that also runs along another variable cancels out of this one's periodogram.
+            return np.append(found, SLOW_CYCLES), np.append(power, np.full(SLOW_CYCLES.size, power.mean()))
 
         # A probe stands for the rows up to halfway to its neighbours.
         own = np.add.reduceat(shares, np.concatenate([[0], (rows[:-1] + rows[1:] + 1) // 2]))
