@@ -126,7 +126,7 @@ def _accept(state: Any, p: int, cost: float) -> None:
         # Where a slope vanishes, as a skew's does at zero, the bounds still say what a long step is.
         room = state[VECTORS + UPPER * p + i] - state[VECTORS + LOWER * p + i]
         if 0 < room < math.inf:
-            scale[i] = max(scale[i], 10 * cost / (room * room))
+            scale[i] = max(scale[i], 0.02 * cost / (room * room))
     state[COST] = cost
     state[STEPS] += 1
 
@@ -191,7 +191,10 @@ def _next_trial(state: Any, p: int) -> int:
     cost, decrease = state[COST], _propose(state, p, BEST_GRAM, state[DAMPING])
     negligible = state[TOLERANCE] * cost
     if not accepted and not abs(decrease) > max(negligible, blur, rounding):
-        return CONVERGED if _is_stationary(state, p, rounding) else STALLED
+        if _is_stationary(state, p, rounding):
+            return CONVERGED
+        if state[DAMPING] > 1e3:  # Until then, it may be a bound that has cut the step short.
+            return STALLED
     if accepted:
         # After the next step, about this share of its decrease would be left.
         left = min(1.0, max(1e-4, decrease / expected)) if not first else 1.0

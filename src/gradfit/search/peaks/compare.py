@@ -35,13 +35,17 @@ class Candidate(NamedTuple):
     def terms(self) -> Terms:
         return self.spectrum.terms(len(self.scene))
 
+    @property
+    def stretched(self) -> int:
+        """How many peaks run into the search's limits, and so are really a part of the background."""
+        spectrum, peaks = self.spectrum, self.scene.peaks
+        too_wide = peaks[:, FWHM] >= 0.999 * min(spectrum.widest, np.ptp(spectrum.x))
+        return int((too_wide | np.isin(peaks[:, CENTER], spectrum.x[[0, -1]])).sum())
+
     def price(self, exact: bool) -> float:
         """Of its parameters, in χ². Where no shape is exact, allowing for that has made their gains small."""
         spectrum, peaks, each = self.spectrum, self.scene.peaks, math.log(len(self.spectrum.points))
-        # A peak that runs into the search's limits is really a part of the background.
-        stretched = peaks[:, FWHM] >= 0.999 * min(spectrum.widest, np.ptp(spectrum.x))
-        stretched |= np.isin(peaks[:, CENTER], spectrum.x[[0, -1]])
-        count = len(peaks) + 2 * stretched.sum() + 2 * spectrum.faults(self.scene)
+        count = len(peaks) + 2 * self.stretched + 2 * spectrum.faults(self.scene)
         # Under a few peaks, a spline could as easily swallow a broad one.
         supple = len(peaks) <= whole.FEW and spectrum.is_supple
         return (
@@ -98,10 +102,11 @@ class Contest:
         variances = np.full(len(self.points), judge.variance(closest.scene))
         if not closest.outcome.exact:
             variances += judge.shape_errors(closest.scene.peaks) + judge.background_errors(closest.scene)
-        misfits = [(self.points.weigh(c.scene.residuals) ** 2 / variances).sum() for c in self.candidates]
-        return np.nan_to_num(
-            np.add(misfits, [c.price(closest.outcome.exact) for c in self.candidates]), nan=np.inf
-        )
+        scores = []
+        for candidate in self.candidates:
+            misfit = (self.points.weigh(candidate.scene.residuals) ** 2 / variances).sum()
+            scores.append(misfit * (2 if candidate.stretched else 1) + candidate.price(closest.outcome.exact))
+        return np.nan_to_num(scores, nan=np.inf)
 
     def best(self) -> Candidate:
         return self.candidates[int(np.argmin(self.scores())) if len(self.candidates) > 1 else 0]

@@ -18,7 +18,7 @@ from gradfit.search.peaks import whole
 from gradfit.search.peaks.assign import known_centres, peaks_are_alike, start_from
 from gradfit.search.peaks.compare import Candidate, Contest
 from gradfit.search.peaks.fences import at_fence, fenced, is_sound, unfenced
-from gradfit.search.peaks.noise import with_noise_weights, without_lone_spikes
+from gradfit.search.peaks.noise import Judge, with_noise_weights, without_lone_spikes
 from gradfit.search.peaks.sites import Site, clear_sites
 from gradfit.search.peaks.spectrum import CENTER, FWHM, Spectrum
 from gradfit.search.ranking import Found
@@ -192,7 +192,11 @@ def fit_peaks(
         start = _start(replace(problem, points=easier, loss=SQUARES), resolved, best, seed, False)
         assert start is not None
         solution = solve(fenced(problem, start, best.spectrum), start)
-        if best.outcome.exact and len(model.peaks) <= whole.MOST_AT_ONCE and at_fence(solution, problem):
+        if (
+            Judge.of(best.spectrum).is_plain(best.scene)
+            and len(model.peaks) <= whole.MOST_AT_ONCE
+            and at_fence(solution, problem)
+        ):
             free = solve(problem, solution.theta)
             solution = free if is_sound(free, best.spectrum, may_leave=False) else solution
         return Found(in_order(unfenced(solution, problem), resolved.start), (), ranking)
