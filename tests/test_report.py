@@ -149,3 +149,9 @@ def test_a_limit_of_the_search_is_not_shown_as_a_bound(peaks, tmp_path):
         assert "that the search set" in result.warnings[0] and "bound" not in str(result)
     own = gradfit.fit(X, TWO_PEAKS, "gaussians(2)", bounds={"fwhm1": (None, 1.65)})
     assert row(own, "fwhm1")[-1] == "on its upper bound"
+
+
+def test_wide_bounds_do_not_round_an_undetermined_value_away():
+    result = gradfit.fit(X, X + NOISE, lambda x, a, b: a * x, start={"b": 2}, bounds={"b": (0.5, 1e4)})
+    assert float(row(result, "b")[1]) == pytest.approx(result.params["b"].value, rel=1e-5)
+    assert row(result, "b")[2] == "0.5 to 10000"
