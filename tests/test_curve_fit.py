@@ -75,9 +75,10 @@ def test_full_output_has_scipys_residuals():
 
 def test_omits_missing_points_only_when_told():
     y = np.where(np.arange(50) == 7, np.nan, Y)
-    options = {"sigma": SIGMA, "nan_policy": "omit"}
+    kept = np.isfinite(y)
     assert_same(
-        gradfit.curve_fit(decay, X, y, **options), optimize.curve_fit(decay, X, y, **options, **TIGHT)
+        gradfit.curve_fit(decay, X, y, sigma=SIGMA, nan_policy="omit"),
+        optimize.curve_fit(decay, X[kept], y[kept], sigma=SIGMA[kept], **TIGHT),
     )
 
 

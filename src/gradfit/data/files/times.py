@@ -104,7 +104,7 @@ def _run_past_midnight(values: np.ndarray) -> bool:
     if not steps.size or values[known].max() >= ONE_DAY:
         return False
     for direction in (1, -1):
-        back = direction * steps < np.timedelta64(0)
+        back = direction * steps < np.timedelta64(0, "s")
         if back.any() and back.mean() <= 0.5 and (2 * abs(steps[back]) >= ONE_DAY).all():
             days = direction * np.concatenate([[0], np.cumsum(back)])
             values[known] += (days - days.min()) * ONE_DAY
