@@ -9,7 +9,7 @@ import sys
 
 from harness import measure
 
-PARTS = ("core", "descent", "inference", "many", "reading", "showing")
+PARTS = ("core", "descent", "inference", "many", "showing")
 
 
 def duration(seconds):

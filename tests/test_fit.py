@@ -185,6 +185,11 @@ def test_a_fit_with_no_minimum_names_the_parameters_that_run_away():
     assert "not determined" in " ".join(result.warnings) and result.params["a"].stderr == np.inf
 
 
+def test_a_fit_that_rounding_decides_is_not_called_converged():
+    result = gradfit.fit(1.7e9 + X / 6, Y, "poly(2)", fixed={"c2": 2})
+    assert not result.converged and "Shift x" in result.warnings[0]
+
+
 def test_a_fit_cut_short_is_not_called_converged():
     problem = gradfit.fit(X, Y, DECAY).solution.problem
     assert not solve(problem, np.array([1.0, 1.0, 1.0]), THOROUGH._replace(evaluations=3)).converged

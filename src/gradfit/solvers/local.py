@@ -29,6 +29,10 @@ FAILURES = {
     lm.UNDEFINED: "The model is not finite at the starting values. "
     "Give starts or bounds where it is defined.",
 }
+CANCELLING = (
+    "The model's terms cancel so closely that rounding decides the fit. "
+    "Shift x so that the data lie near 0, or write the model about a point in the data."
+)
 
 
 def solve(problem: Problem, start: np.ndarray, settings: lm.Settings | None = None) -> Solution:
@@ -71,6 +75,12 @@ def _solve(problem: Problem, start: np.ndarray, settings: lm.Settings) -> Soluti
             solution.failure = None
         elif solution.cost < cost * (1 - 1e-6):  # Still going down, so the first stop was no minimum.
             solution.failure = FAILURES[lm.EXHAUSTED]
+    layout = problem.curve.layout
+    if (solution.gram is None or (layout.polynomial and layout.fixed)) and status != lm.UNDEFINED:
+        with np.errstate(all="ignore"):
+            rounding = lm.EPSILON**2 * (outcome.gram.diagonal()[:-1] * solution.theta**2).sum()
+        if 100 * rounding > solution.cost and solution.cost > 1e-12 * problem.points.power:
+            solution.failure = CANCELLING
     return solution
 
 

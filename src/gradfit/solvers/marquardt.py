@@ -107,11 +107,14 @@ def _is_stationary(state: Any, p: int, rounding: float) -> bool:
 
 @inline
 def _is_firm(state: Any, p: int) -> bool:
-    """Whether the step just proposed can be taken untried. Among look-alike parameters it may be vast."""
+    """Whether the step just proposed can be taken untried. Among look-alike parameters, or for one
+    whose effect has faded, it may be vast."""
     gram, factor = pointer(state, _matrix_place(BEST_GRAM, p)), pointer(state, _matrix_place(FACTOR, p))
     firm = True
     for i in range(p):
-        firm &= gram[i * (p + 2)] * factor[i * (p + 2)] < 1e4
+        best, trial = state[VECTORS + BEST * p + i], state[VECTORS + TRIAL * p + i]
+        short = state[VECTORS + LINEAR * p + i] != 0 or abs(trial - best) <= 0.01 * abs(best)
+        firm &= short and gram[i * (p + 2)] * factor[i * (p + 2)] < 1e4
     return firm
 
 

@@ -19,6 +19,7 @@ from gradfit.search.ranking import Rival
 
 # The other shapes lie close to one of these, and are reached by converting its peaks.
 SEARCHED_AFRESH = ("gaussian", "pseudo_voigt", "skew_normal")
+CURVED = ("poly(3)", "exponential + constant")
 
 
 class Candidate(NamedTuple):
@@ -39,7 +40,9 @@ class Candidate(NamedTuple):
     def stretched(self) -> int:
         """How many peaks run into the search's limits, and so are really a part of the background."""
         spectrum, peaks = self.spectrum, self.scene.peaks
-        too_wide = peaks[:, FWHM] >= 0.999 * min(spectrum.widest, np.ptp(spectrum.x))
+        # A spline can take over much of a peak before the peak reaches its limit.
+        share = 0.6 if spectrum.is_supple and len(peaks) <= whole.FEW else 0.999
+        too_wide = peaks[:, FWHM] >= share * min(spectrum.widest, np.ptp(spectrum.x))
         return int((too_wide | np.isin(peaks[:, CENTER], spectrum.x[[0, -1]])).sum())
 
     def price(self, exact: bool) -> float:
@@ -167,6 +170,13 @@ class Contest:
             return self._run_long(spectrum, shapes, backgrounds, signs)
         self._try_signs(spectrum, signs)
         self._try_afresh(spectrum, shapes)
+        first = self.best()
+        if first.stretched or (first.scene.peaks[:, FWHM] > 0.2 * np.ptp(spectrum.x)).any():
+            # Broad peaks may be standing in for a curved background, and have spoilt the others.
+            for other in (self.spectrum(shapes[0], b) for b in backgrounds[1:] if text_of(b) in CURVED):
+                self.finish(other, whole.first_scene(other, signs[0], []), signs[0])
+                if not Judge.of(other).is_plain(self.candidates[-1].scene):
+                    self.candidates.pop()
         self.improve(shapes, backgrounds, 3)
         return self.best()
 

@@ -100,7 +100,7 @@ class Refiner(Stepper):
             full, further = self.grown(full, False, self.most)
             exact = Outcome(full, True, further[0].exact if further else 0.0)
             finished = exact.next_gain <= judge.penalty if further else judge.is_plain(full)
-            sudden = last > 10 * judge.penalty or not nested(full.peaks)
+            sudden = nested(full.peaks) <= (last > 10 * judge.penalty)
             if finished and (not len(full) or judge.is_perfect(full) or (sudden and judge.is_plain(full))):
                 return exact
         # The rich scene has shown how small the noise is.
