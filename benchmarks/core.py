@@ -213,13 +213,19 @@ def peak_searches(rng):
                 lambda ours, theirs: np.mean(np.array(ours) <= np.array(theirs) * 1.001) > 0.9,
                 goal=5,
             )
-    small, large = (spectrum(rng.integers(2**31), (k, k), points=500 * k, gaps=(1.5, 6)) for k in (20, 200))
+
+    def counts(k):
+        spectra = [
+            spectrum(seed, (k, k), points=500 * k, gaps=(1.5, 6)) for seed in rng.integers(2**31, size=5)
+        ]
+        return lambda: {len(gradfit.fit(d.x, d.y, "gaussians + line").peaks) for d in spectra}
+
     yield Case(
-        "200 peaks on 100,000 points",
-        lambda: len(gradfit.fit(large.x, large.y, "gaussians + line").peaks),
+        "5 spectra of 200 peaks on 100,000 points",
+        counts(200),
         "gradfit, 20 peaks on 10,000 points",
-        lambda: len(gradfit.fit(small.x, small.y, "gaussians + line").peaks),
-        lambda many, few: (many, few) == (200, 20),
+        counts(20),
+        lambda many, few: (many, few) == ({200}, {20}),
         goal=1 / 15,
     )
 

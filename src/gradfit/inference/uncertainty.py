@@ -70,7 +70,8 @@ class Uncertainty:
 
     def _propagated(self, gradients: np.ndarray, variance: float | None = None) -> np.ndarray:
         with np.errstate(all="ignore"):
-            parts = self.spread.root.T @ gradients.T
+            used = np.flatnonzero(gradients.any(axis=0))  # A peak's area rests on three of hundreds.
+            parts = self.spread.root[used].T @ gradients[:, used].T
             lengths = np.sqrt(np.einsum("ij,ij->j", parts, parts))
             errors = np.where(lengths == 0, 0.0, lengths * math.sqrt(variance or self.variance))
         return np.where(self.spread.is_blind(gradients) | np.isnan(errors), np.inf, errors)
@@ -125,7 +126,8 @@ class Uncertainty:
     def stderr_of(self, slopes: np.ndarray) -> np.ndarray:
         """For quantities with these slopes in the user's free parameters, a row each."""
         rests_on_vague = rests_on(self.vague, slopes != 0, self.solution.problem.curve.layout)
-        return np.where(rests_on_vague, np.inf, self._propagated(slopes @ self.directions))
+        used = np.flatnonzero(slopes.any(axis=0))
+        return np.where(rests_on_vague, np.inf, self._propagated(slopes[:, used] @ self.directions[used]))
 
     def examine(self) -> tuple[Series, Pattern]:
         """The residuals along x and what they show. These are as long as the data, so they are not kept."""

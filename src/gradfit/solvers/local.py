@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gradfit.engine.evaluate import CHUNK
 from gradfit.models.losses import SQUARES
 from gradfit.solvers import marquardt as lm
 from gradfit.solvers.minimise import minimise
@@ -18,6 +19,8 @@ THOROUGH = lm.Settings(tolerance=1e-21, evaluations=1000, linear_damping=0.01)
 MANY_PARAMETERS = 40
 BRIEF, SPARING = lm.Settings(tolerance=1e-15, evaluations=15), lm.Settings(tolerance=1e-7, evaluations=600)
 DIRECT = lm.Settings(tolerance=1e-21, evaluations=100, damping=0.0)
+# The second pass over the data only refines. It is left out where the first keeps 10 digits of the cost.
+ONE_PASS = DIRECT._replace(tolerance=1 - 1e-5)
 WELL_CONDITIONED = 1e7  # Up to this variance inflation, the normal equations give errors to 8 digits.
 MAD_OF_NORMAL = 0.6744897501960817
 
@@ -37,6 +40,10 @@ CANCELLING = (
 
 def solve(problem: Problem, start: np.ndarray, settings: lm.Settings | None = None) -> Solution:
     direct = problem.loss is SQUARES and problem.curve.layout.is_linear
+    if direct and not settings and len(problem.points) > CHUNK and np.isinf(problem.bounds).all():
+        solution = _solve(problem, start, ONE_PASS)
+        if solution.gram is not None and (solution.theta != start).all():
+            return solution
     chosen = settings or (DIRECT if direct else THOROUGH if start.size <= MANY_PARAMETERS else BRIEF)
     if problem.loss.tuning:
         return _with_robust_scale(problem, start, chosen)

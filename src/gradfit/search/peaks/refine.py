@@ -78,9 +78,11 @@ class Refiner(Stepper):
                 step = further[0]
             elif not further or plain:
                 break
-            # While many peaks are missing they pass for correlated noise, and a real step looks poor.
-            elif further[0].scene.cost > 0.8 * scene.cost and (patience := patience - 1) < 0:
-                break
+            else:
+                # While many peaks are missing they pass for correlated noise, and a real step looks poor.
+                patience -= further[0].scene.cost > 0.8 * scene.cost
+                if patience < 0:
+                    break
             scene, weak = (
                 further[0].scene,
                 weak + (further[0].tolerant < self.judge.penalty < further[0].exact),

@@ -114,6 +114,12 @@ class _Sweeper:
             ~(spectrum.faulty(peaks) | (spectrum.is_supple & (peaks[:, FWHM] >= 0.999 * spectrum.widest)))
         ]
 
+    def cleaned(self, scene: Scene, refit: bool = False) -> Scene:
+        peaks = self.genuine(scene.peaks)
+        return (
+            refit_long(self.judge.spectrum, peaks, scene.base) if refit or len(peaks) < len(scene) else scene
+        )
+
     def topped_up(self, scene: Scene) -> tuple[Scene, list[float]]:
         """With a peak at each clear bump that is left, and those bumps' centres."""
         judge, spectrum = self.judge, self.judge.spectrum
@@ -146,8 +152,7 @@ class _Sweeper:
 def swept(spectrum: Spectrum, scene: Scene, sign: int) -> Outcome:
     sweeper = _Sweeper(judge := Judge.of(spectrum), sign)
     if not spectrum.is_supple:  # A window would take what is missing beside it for peaks of its own.
-        scene = refit_long(spectrum, sweeper.genuine(scene.peaks), scene.base)
-        scene = refit_long(spectrum, sweeper.genuine(sweeper.topped_up(scene)[0].peaks), scene.base)
+        scene = sweeper.cleaned(sweeper.topped_up(sweeper.cleaned(scene, not judge.is_plain(scene)))[0])
     unsettled = Refiner(judge, sign).suspects(scene) if judge.is_plain(scene) else None
     for sweep in range(len(FIRST_CUTS)):
         ranges = stretches(scene.peaks, sweep)
@@ -161,9 +166,7 @@ def swept(spectrum: Spectrum, scene: Scene, sign: int) -> Outcome:
         unsettled = None if again else new + changed * sweeper.hopeful
         if not len(scene) or unsettled == []:
             break
-    if len(peaks := sweeper.genuine(scene.peaks)) < len(scene):
-        scene = refit_long(spectrum, peaks, scene.base)
-    return Outcome(scene, sum(sweeper.verdicts) >= 0.7 * len(sweeper.verdicts))
+    return Outcome(sweeper.cleaned(scene), sum(sweeper.verdicts) >= 0.7 * len(sweeper.verdicts))
 
 
 def likeliest_shape(
