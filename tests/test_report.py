@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import gradfit
-from gradfit.search.choose import Rival
+from gradfit.search.ranking import Rival
 
 X = np.linspace(0, 10, 200)
 NOISE = np.random.default_rng(1).normal(0, 0.02, X.size)

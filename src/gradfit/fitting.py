@@ -16,7 +16,8 @@ from gradfit.models.losses import POISSON, Loss, loss_named
 from gradfit.models.model import Model
 from gradfit.request import ModelLike, candidate_variables, trace_holds, understand, untraced
 from gradfit.result import Result
-from gradfit.search.choose import Found, search
+from gradfit.search.choose import search
+from gradfit.search.ranking import Found
 
 
 def fit(

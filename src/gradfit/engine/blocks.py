@@ -23,7 +23,7 @@ from gradfit.engine.program import (
 from gradfit.engine.reductions import COLUMN, add_products, extent
 
 _ALIGNMENT = 8  # Numbers to a cache line.
-WEIGHTS, MODEL, VARIABLES = REGISTER, 2 * REGISTER, 3 * REGISTER  # Places, counted from `Program.inputs`.
+VARIABLES = 3 * REGISTER  # Counted from `Program.inputs`: after y, the weights and the model.
 
 
 def workspace(program: Program, extra: int = 0) -> tuple[np.ndarray, np.ndarray]:

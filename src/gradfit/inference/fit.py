@@ -26,7 +26,7 @@ from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.functions import compute
 from gradfit.models.graph import parameter
 from gradfit.models.losses import POISSON, SQUARES
-from gradfit.search.choose import Rival
+from gradfit.search.ranking import Rival
 from gradfit.solvers.curve import Curve
 from gradfit.solvers.solution import Solution
 

@@ -23,7 +23,7 @@ from gradfit.inference.stored_model import describe_model, read_model
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.losses import SQUARES, loss_named
 from gradfit.output import replacing
-from gradfit.search.choose import Rival
+from gradfit.search.ranking import Rival
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 

@@ -8,11 +8,9 @@ from gradfit.models.losses import Loss
 from gradfit.models.model import Model, build_model
 from gradfit.search.families import choose_family, choose_numbers
 from gradfit.search.peaks.search import fit_peaks, is_peak
-from gradfit.search.ranking import Found, Rival
+from gradfit.search.ranking import Found
 from gradfit.search.single import best_fit
 from gradfit.solvers.problem import Problem
-
-__all__ = ["Found", "Rival", "search"]
 
 
 def search(

@@ -18,7 +18,7 @@ from gradfit.search import features
 from gradfit.search.peaks.noise import with_noise_weights
 from gradfit.search.peaks.search import fit_peaks
 from gradfit.search.peaks.sites import clear_sites
-from gradfit.search.ranking import Found, Rival, scores
+from gradfit.search.ranking import Found, Rival, rivals, scores
 from gradfit.search.single import best_fit, for_search
 from gradfit.search.trials import MOST_ROUNDS, find_start
 from gradfit.solvers.local import THOROUGH, solve
@@ -34,25 +34,32 @@ LADDERS = {
 }
 # What `auto` tries besides peaks. Of two that fit alike, the earlier wins.
 FAMILIES = (
-    *("constant", "line", "poly(2)", "poly(3)", "poly(4)", "poly(5)", "poly(6)"),
-    *("exponential", "exponential + constant", "exponentials(2)", "exponentials(2) + constant"),
-    *(
-        "power_law",
-        "power_law + constant",
-        "michaelis_menten",
-        "logistic",
-        "logistic + constant",
-        "dose_response",
-    ),
-    *(
-        "sine",
-        "sine + constant",
-        "sine + line",
-        "sines(2) + constant",
-        "damped_sine",
-        "damped_sine + constant",
-    ),
-    *("gaussian", "gaussian + constant", "lorentzian + constant"),
+    "constant",
+    "line",
+    "poly(2)",
+    "poly(3)",
+    "poly(4)",
+    "poly(5)",
+    "poly(6)",
+    "exponential",
+    "exponential + constant",
+    "exponentials(2)",
+    "exponentials(2) + constant",
+    "power_law",
+    "power_law + constant",
+    "michaelis_menten",
+    "logistic",
+    "logistic + constant",
+    "dose_response",
+    "sine",
+    "sine + constant",
+    "sine + line",
+    "sines(2) + constant",
+    "damped_sine",
+    "damped_sine + constant",
+    "gaussian",
+    "gaussian + constant",
+    "lorentzian + constant",
 )
 _BRIEF = THOROUGH._replace(tolerance=1e-9, evaluations=60)
 NEED_POSITIVE_X = ("power_law", "michaelis_menten", "dose_response")
@@ -130,10 +137,9 @@ class Tryouts:
             )
 
         solution, notes = best_fit(problem, known.start, self.seed, finder)
-        behind: dict[str, float] = {}
-        for rival, margin in ranked:
-            behind.setdefault(rival.problem.curve.model.text, margin)
-        return Found(solution, notes, [Rival(*entry) for entry in behind.items() if np.isfinite(entry[1])])
+        return Found(
+            solution, notes, rivals((rival.problem.curve.model.text, margin) for rival, margin in ranked)
+        )
 
 
 def choose_numbers(

@@ -1,7 +1,7 @@
 """What a search returns, and how models of different sizes are compared."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,14 @@ class Rival(NamedTuple):
 
     model: str
     behind: float
+
+
+def rivals(entries: Iterable[tuple[str, float]]) -> list[Rival]:
+    """Each model once, where it first appears, less those that could not be scored."""
+    behind: dict[str, float] = {}
+    for text, margin in entries:
+        behind.setdefault(text, float(margin))
+    return [Rival(text, margin) for text, margin in behind.items() if math.isfinite(margin)]
 
 
 class Found(NamedTuple):

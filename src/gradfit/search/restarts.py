@@ -14,7 +14,8 @@ from gradfit.models.losses import Loss
 from gradfit.models.model import Model, build_model
 from gradfit.progress import progress
 from gradfit.search import features
-from gradfit.search.choose import Found, search
+from gradfit.search.choose import search
+from gradfit.search.ranking import Found
 from gradfit.search.rough import RoughStarts, flat_start
 from gradfit.search.tidy import in_order, symmetries
 from gradfit.solvers.descent import Descent

@@ -15,7 +15,7 @@ from gradfit.search.peaks.refine import Outcome, Refiner
 from gradfit.search.peaks.sites import Site, clear_sites
 from gradfit.search.peaks.spectrum import CENTER, EXTRA, FWHM, GLANCE, Scene, Spectrum, nested
 from gradfit.search.peaks.windows import likeliest_shape, refit_long
-from gradfit.search.ranking import Rival
+from gradfit.search.ranking import Rival, rivals
 
 # The other shapes lie close to one of these, and are reached by converting its peaks.
 SEARCHED_AFRESH = ("gaussian", "pseudo_voigt", "skew_normal")
@@ -250,7 +250,4 @@ class Contest:
                     (best.spectrum.terms(count - 1), max(step.gain(tolerant) - judge.penalty, 0.0))
                 )
         entries.sort(key=lambda entry: (entry[0] != best.terms, entry[1]))
-        behind: dict[str, float] = {}
-        for terms, margin in entries:
-            behind.setdefault(text_of(terms), float(margin))
-        return [Rival(text, margin) for text, margin in behind.items() if text and math.isfinite(margin)]
+        return rivals((text_of(terms), margin) for terms, margin in entries if terms)

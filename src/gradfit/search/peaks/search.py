@@ -63,7 +63,7 @@ def _backgrounds(terms: Terms, points: Points, sites: list[Site]) -> list[Terms]
     return splines[:1] + plain if len(sites) > whole.FEW else plain + splines
 
 
-def _general(known: Constraints, terms: Terms, variable: str) -> Constraints:
+def _general(known: Constraints, terms: Terms) -> Constraints:
     """What holds for every peak alike, and for the background. The search keeps to that much."""
     ranges = dict(known.bounds) | {name: (value, value) for name, value in known.fixed.items()}
     if sum(term.number or 2 for term in terms if is_peak(term)) == 1:
@@ -102,7 +102,7 @@ def _contest(
     points = whole.coarsened(points)
     sites = clear_sites(points, points.y, signs[0])
     fewer = whole.binned(points, sites)
-    contest = Contest(fewer, _general(known, terms, variable), variable, count, seed, clear)
+    contest = Contest(fewer, _general(known, terms), variable, count, seed, clear)
     contest.known_sites[signs[0]] = sites
     return contest, contest.run(shapes, _backgrounds(terms, fewer, sites), signs)
 
@@ -111,10 +111,8 @@ def _stated(terms: Terms, best: Candidate) -> Terms:
     """The user's terms, in their order, with every choice filled in."""
     if [term.kind for term in terms] == ["peaks"]:
         return best.terms or (Term("constant"),)
-    background, spare = (
-        iter(best.spectrum.background),
-        len(best.scene) - sum(t.number or 0 for t in terms if is_peak(t)),
-    )
+    background = iter(best.spectrum.background)
+    spare = len(best.scene) - sum(term.number or 0 for term in terms if is_peak(term))
     still_open, stated = sum(is_peak(term) and term.number is None for term in terms), []
     for term in terms:
         if not is_peak(term):
@@ -124,14 +122,9 @@ def _stated(terms: Terms, best: Candidate) -> Terms:
         if number is None:
             number = -(-spare // still_open)
             spare, still_open = spare - number, still_open - 1
+        kind = best.spectrum.shape if term.kind == "peaks" else term.kind
         if number:
-            stated.append(
-                Term(best.spectrum.shape, number)
-                if term.kind == "peaks"
-                else term
-                if term.number
-                else term.counted(number)
-            )
+            stated.append(Term(kind, number) if term.is_open else term)
     return tuple(stated) or (Term("constant"),)
 
 
