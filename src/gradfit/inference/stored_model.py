@@ -106,7 +106,7 @@ def _model(field: Field) -> Model:
         if not all(name.isidentifier() for name in parameters):
             raise field["parameters"].wrong("names of a function's arguments")
         return graph_model(_graph(field["function"], parameters, variables), text, parameters, variables)
-    terms = parse_model(text, variables)
+    terms = parse_model(text, variables, parameters)  # A parameter's name may since have become a term's.
     if any(term.is_open for term in terms) or sum(term.number or 0 for term in terms) > 2 * MOST_PARAMETERS:
         raise field["text"].wrong("a model with every choice made")
     model = build_model(terms, variables)

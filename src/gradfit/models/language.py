@@ -1,7 +1,9 @@
 """The model language: a sum of named terms and formulas, in which counts may be left open."""
 
+import re
 from difflib import get_close_matches
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from gradfit.errors import InputError, unknown
@@ -13,7 +15,31 @@ from gradfit.models.shapes import SHAPES
 PLURALS = {f"{name}s": name for name in SHAPES} | {n.plural: name for name, n in NAMED.items() if n.plural}
 # The least and the most that may stand in a term's brackets.
 COUNTS = dict.fromkeys([*PLURALS, "peaks"], (1, 500)) | {"poly": (0, 30), "spline": (4, 200)}
-KEYWORDS = list(dict.fromkeys(["auto", "peaks", *NAMED, "poly", "spline", *SHAPES, *COUNTS]))
+TERMS = list(dict.fromkeys(["auto", "peaks", *NAMED, "poly", "spline", *SHAPES, *COUNTS]))
+# These never name anything else. Other terms are terms only where they stand alone, so that a new term
+# does not break the formulas in which its name was a parameter or a column.
+KEYWORDS = frozenset(
+    """
+    auto peaks constant line exponential power_law logistic dose_response michaelis_menten sine damped_sine
+    poly spline gaussian lorentzian pseudo_voigt voigt pearson7 skew_normal emg gaussians lorentzians
+    pseudo_voigts voigts pearson7s skew_normals emgs exponentials sines
+    """.split()  # noqa: SIM905
+)
+# What people write for a term, where spelling alone would not lead to it.
+OTHER_NAMES = {
+    "polynomial": "poly",
+    "quadratic": "poly(2)",
+    "parabola": "poly(2)",
+    "cubic": "poly(3)",
+    "linear": "line",
+    "sigmoid": "logistic",
+    "sinusoid": "sine",
+    "cosine": "sine",
+    "bateman": "rise_and_fall",
+}
+FAIR_NAMES = ("const", "dose", "rise", "skew", "split")  # They begin a term, but are everyday parameters.
+SHORTEST_NEAR_MISS, LIKENESS = 4, 0.78  # Letters, and difflib's ratio: one slip in five letters.
+NOT_YET = {"shirley": "There is no Shirley background yet. A 'step' under the peaks comes close to it."}
 
 
 class Term(NamedTuple):
@@ -46,12 +72,28 @@ def text_of(terms: Terms) -> str:
     return " + ".join(term.text for term in terms).replace(" + -", " - ").replace("-  ", "- ")
 
 
-def _resembles_a_term(name: str) -> bool:
-    shuffled = any(name[0] == keyword[0] and sorted(name) == sorted(keyword) for keyword in KEYWORDS)
-    return len(name) > 3 and (shuffled or bool(get_close_matches(name, KEYWORDS, cutoff=0.78)))
+def _term_meant(word: str) -> str | None:
+    """The term that a word misspells, cuts short or is another name for."""
+    stem = re.sub(r"_?\d+$|_.*", "", word)  # As in step0 or step_size, which are parameters.
+    if (
+        len(word) < SHORTEST_NEAR_MISS
+        or word in FAIR_NAMES
+        or (word != stem in TERMS and stem not in KEYWORDS)
+    ):
+        return None
+    names = {name: name for name in TERMS} | OTHER_NAMES
+    misspelt = get_close_matches(word, names, cutoff=LIKENESS)
+    shuffled = (name for name in names if word[0] == name[0] and sorted(word) == sorted(name))
+    shortened = (name for name in names if name.startswith(word))
+    return next((names[name] for name in chain(misspelt, shuffled, shortened)), None)
 
 
 class _ModelParser(Parser):
+    def __init__(self, text: str, variables: tuple[str, ...], parameters: tuple[str, ...]) -> None:
+        super().__init__(text, variables)
+        # A term that is the whole model cannot mean a column that has its name.
+        self.taken = {*variables, *parameters} - ({text.strip()}.intersection(TERMS) - {*parameters})
+
     def terms(self) -> Terms:
         terms, sign = [], "+"
         while True:
@@ -59,6 +101,8 @@ class _ModelParser(Parser):
             if sign == "+" and self._at_named_term():
                 terms.append(self._named_term())
             else:
+                if self._at_lone_term():
+                    raise self.error(f"{first.text!r} is a whole term, which can only be added with '+'.")
                 node = self.product()
                 if is_tangled(node):
                     raise self.error("This term is nested too deeply. Write it more simply.", first)
@@ -72,17 +116,31 @@ class _ModelParser(Parser):
         self.finish()
         return tuple(terms)
 
+    def _at_lone_term(self) -> bool:
+        word = self.next.text
+        is_term = word in TERMS and word not in KEYWORDS and word not in self.taken
+        return is_term and self.tokens[self.index + 1].text in ("+", "-", "")
+
     def _at_named_term(self) -> bool:
         token = self.next
-        if token.kind != "name" or token.text in self.variables:
+        if token.kind != "name" or token.text in self.taken:
             return False
         following = self.tokens[self.index + 1].text
-        if token.text in KEYWORDS:
+        if token.text in TERMS:
             return following in ("+", "-", "(", "")
-        # A misspelt term would otherwise pass for a constant parameter.
-        if following in ("+", "-", "") and _resembles_a_term(token.text.lower()):
-            raise self.error(str(unknown("model", token.text, KEYWORDS)))
+        if following in ("+", "-", ""):
+            self._refuse_near_miss(token.text)
         return False
+
+    def _refuse_near_miss(self, word: str) -> None:
+        """A word that was meant as a term would otherwise pass for a constant parameter."""
+        if word.lower() in NOT_YET:
+            raise self.error(f"{word!r} cannot be fitted. {NOT_YET[word.lower()]}")
+        if meant := _term_meant(word.lower()):
+            raise self.error(
+                f"Unknown model {word!r}. Did you mean {meant!r}? "
+                "If it is a constant of your own, give it another name."
+            )
 
     def _named_term(self) -> Term:
         token = self.next
@@ -114,11 +172,14 @@ class _ModelParser(Parser):
 
 
 @lru_cache(maxsize=256)
-def parse_model(text: str, variables: tuple[str, ...] = ("x",)) -> Terms:
+def parse_model(text: str, variables: tuple[str, ...] = ("x",), parameters: tuple[str, ...] = ()) -> Terms:
+    """`parameters` are words that are known to be parameters, whatever term they spell or resemble."""
     if not text.strip():
         raise InputError("The model is empty. Give a name such as 'line' or a formula such as 'a*x + b'.")
-    terms = _ModelParser(text, variables).terms()
+    terms = _ModelParser(text, variables, parameters).terms()
     _check(terms, variables)
+    if [term.kind for term in terms] == ["step"]:  # Few steps start from 0.
+        return (*terms, Term("constant", source="constant"))
     return terms
 
 
@@ -126,6 +187,12 @@ def _check(terms: Terms, variables: tuple[str, ...]) -> None:
     kinds = [term.kind for term in terms]
     if "auto" in kinds and len(terms) > 1:
         raise InputError("'auto' chooses the whole model, so nothing can be added to it.")
+    written = {name for term in terms if term.formula is not None for name in term.formula.parameters}
+    for term in terms:
+        if term.formula is None and term.text in written - KEYWORDS:
+            raise InputError(
+                f"{term.text!r} is both a term and a parameter in this model. Rename the parameter."
+            )
     named = [term for term in terms if term.kind not in ("formula", "constant")]
     if named and len(variables) > 1 and variables[0] != "x" and kinds != ["auto"]:
         raise InputError(
@@ -135,7 +202,7 @@ def _check(terms: Terms, variables: tuple[str, ...]) -> None:
     if all(term.formula is not None and not term.formula.varies for term in terms):
         text = text_of(terms)
         if text.isidentifier() and len(text) > 2:
-            raise unknown("model", text, KEYWORDS)
+            raise unknown("model", text, TERMS)
         if not text.isidentifier():
             raise InputError(
                 f"The formula {text!r} does not use the variable{'s' * (len(variables) > 1)} "

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+GAS_CONSTANT, BOLTZMANN_EV = 8.31446261815324, 8.617333262145179e-5  # J/(mol K) and eV/K; exact in the SI.
+RISE_PER_FWHM = 1.0884496828  # From 10 % to 90 % of a Gaussian's integral.
+
 
 @dataclass(frozen=True)
 class Named:
@@ -26,10 +29,28 @@ NAMED = {
         order="tau",
     ),
     "power_law": Named("a power of x", "amplitude*x^exponent"),
+    "logarithm": Named(
+        "a straight line in the logarithm of x",
+        "slope*log(x) + intercept",
+        {"per_decade": "slope*log(10)", "per_doubling": "slope*log(2)"},
+    ),
+    "arrhenius": Named(
+        "a rate or a vapour pressure against kelvin; the energy is in J/mol",
+        "prefactor*exp(-activation_temperature/x)",
+        {
+            "activation_energy": f"{GAS_CONSTANT}*activation_temperature",
+            "activation_energy_ev": f"{BOLTZMANN_EV}*activation_temperature",
+        },
+    ),
     "logistic": Named(
         "an S-shaped step from 0 to top",
         "top/(1 + exp(-rate*(x - midpoint)))",
         {"steepest_slope": "top*rate/4"},
+    ),
+    "gompertz": Named(
+        "S-shaped growth from 0 to top, which slows more gently than it starts",
+        "top*exp(-exp(-rate*(x - inflection)))",
+        {"steepest_slope": "top*rate/exp(1)", "lag": "inflection - 1/rate"},
     ),
     "dose_response": Named(
         "four-parameter logistic in the dose; top is the response at no dose",
@@ -38,6 +59,39 @@ NAMED = {
         powered=("ec50", "hill"),
     ),
     "michaelis_menten": Named("saturating rate", "vmax*x/(km + x)", {"efficiency": "vmax/km"}),
+    # Bateman's difference of two decays, written as a product so that the two cannot change places.
+    "rise_and_fall": Named(
+        "a rise from 0 at x = 0 and a decay, as after an oral dose",
+        "amplitude*(1 - exp(-x/abs(tau_rise)))*exp(-x/tau_fall)",
+        {
+            "peak_time": "tau_rise*log1p(tau_fall/tau_rise)",
+            "peak_value": "amplitude*tau_fall/(tau_rise + tau_fall)"
+            "*(1 + tau_fall/tau_rise)^(-tau_rise/tau_fall)",
+            "auc": "amplitude*tau_fall^2/(tau_rise + tau_fall)",
+            "half_life": "tau_fall*log(2)",
+            "absorption_rate": "1/tau_rise + 1/tau_fall",
+            "elimination_rate": "1/tau_fall",
+        },
+    ),
+    # The integral of a Gaussian whose FWHM is step_width, so that it can be tied to a peak's. The last
+    # 1e-5 of each tail is cut off: a sharp step then has a minimum, where the solver would otherwise stall.
+    "step": Named(
+        "a change by step_height, sharp or smooth; alone, it is step + constant",
+        "step_height*(1 + erf(clip(2*sqrt(log(2))*(x - step_center)/abs(step_width), -3, 3))/erf(3))/2",
+        {
+            "rise_10_90": f"{RISE_PER_FWHM}*step_width",
+            "step_slope": "2*sqrt(log(2)/pi)*step_height/step_width",
+        },
+    ),
+    "broken_line": Named(
+        "two straight lines that meet at a corner",
+        "break_level + slope_before*min(x - breakpoint, 0) + slope_after*max(x - breakpoint, 0)",
+        {
+            "slope_change": "slope_after - slope_before",
+            "intercept_before": "break_level - slope_before*breakpoint",
+            "intercept_after": "break_level - slope_after*breakpoint",
+        },
+    ),
     "sine": Named(
         "an oscillation",
         "amplitude*sin(2*pi*frequency*x + phase)",

@@ -17,10 +17,8 @@ from gradfit.models.language import Term, Terms, parse_model
 from gradfit.models.losses import SQUARES, Loss
 from gradfit.models.model import build_model
 from gradfit.search import features
-from gradfit.search.peaks.noise import with_noise_weights
 from gradfit.search.peaks.search import fit_peaks
-from gradfit.search.peaks.sites import clear_sites
-from gradfit.search.ranking import Found, Rival, rivals, scores
+from gradfit.search.ranking import Found, Rival, has_bump, rivals, scores
 from gradfit.search.single import best_fit, for_search
 from gradfit.search.trials import JUDGED_POINTS, MOST_ROUNDS, find_start
 from gradfit.solvers.local import THOROUGH, solve
@@ -79,7 +77,7 @@ class Tryouts:
             points = points.take(
                 features.sample_rows(features.interest(points.y), MOST_POINTS, np.random.default_rng(seed))
             )
-        self.points = with_noise_weights(points) if len(variables) == 1 else points
+        self.points = points
         self.variables, self.known, self.seed = variables, known, seed
         self.solutions: list[Solution] = []
         self.refusal: InputError | None = None
@@ -130,7 +128,7 @@ class Tryouts:
         residuals = self.points.y - leader.problem.predict(leader.theta)
         if not features.looks_like_noise(self.points.weigh(residuals)):
             return False
-        if len(self.variables) == 1 and clear_sites(self.points, residuals, 0):
+        if len(self.variables) == 1 and has_bump(self.points.weigh(residuals)):
             return False
         self._settled = leader
         return True

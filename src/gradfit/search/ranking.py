@@ -9,6 +9,8 @@ import numpy as np
 from gradfit.search.features import correlation_of, looks_like_noise, memory
 from gradfit.solvers.solution import Solution
 
+BUMP_MARGIN = 8.0  # In χ², over the 2 ln n that the largest of n noisy values reaches.
+
 
 class Rival(NamedTuple):
     """A model that was considered. `behind` is on the scale of BIC: 0 for the choice, and over 10 is far."""
@@ -51,3 +53,11 @@ def scores(solutions: Sequence[Solution]) -> np.ndarray:
             price += 3 * p * (p + 1) / (n - p - 0.5)
         found.append(independent * math.log(max(solution.cost, floor)) + price)
     return np.array(found)
+
+
+def has_bump(residuals: np.ndarray) -> bool:
+    """Whether the sum over some run of neighbours stands out as it would in under 1 of 100 white noises."""
+    n, sums = residuals.size, np.append(0.0, residuals.cumsum())
+    limit = (2 * math.log(n) + BUMP_MARGIN) * residuals.dot(residuals) / n
+    widths = (2**k for k in range(1, n.bit_length() - 1))
+    return any(np.square(sums[width:] - sums[:-width]).max() > limit * width for width in widths)
