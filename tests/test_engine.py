@@ -137,18 +137,20 @@ def test_the_number_of_threads_changes_no_bit(monkeypatch):
 
 
 EXTRAS = {
-    "gaussian": [None],
-    "lorentzian": [None],
+    "gaussian": [()],
+    "lorentzian": [()],
     "pseudo_voigt": [0.3],
     "voigt": [0, 0.4, 0.999],
     "pearson7": [1.3, 50],
     "skew_normal": [-6, 0, 0.7, 30],
     "emg": [0.001, 0.8, 300],
+    "split_pseudo_voigt": [(0.4, 0.1, 0.8), (-0.7, 1, 0)],
+    "super_gaussian": [1, 1.4],
 }
 
 
 def peak(kind, extra):
-    values = [2.0, 1.0, 0.5, extra][: len(SHAPES[kind].parameters)]
+    values = [2.0, 1.0, 0.5, *np.atleast_1d(extra)]
     program, named = program_of(kind), dict(zip(SHAPES[kind].parameters, values, strict=True))
     derived = {name: compute(node, named) for name, node in SHAPES[kind].graphs[1].items()}
     return lambda x: tabulate(program, np.array(values), np.array(x, float).reshape(1, -1))[
@@ -156,7 +158,7 @@ def peak(kind, extra):
     ].squeeze(), derived
 
 
-@pytest.mark.parametrize(("kind", "extra"), [(kind, extra) for kind in SHAPES for extra in EXTRAS[kind]])
+@pytest.mark.parametrize(("kind", "extra"), [(kind, extra) for kind in EXTRAS for extra in EXTRAS[kind]])
 def test_every_shape_has_the_apex_width_and_area_that_it_reports(kind, extra):
     f, derived = peak(kind, extra)
     assert f(1) == pytest.approx(2, rel=1e-12) and f(1 - 1e-6) < f(1) > f(1 + 1e-6)
@@ -185,10 +187,49 @@ def test_the_emg_is_scipys():
     np.testing.assert_allclose(f(x), derived["area"] * density(x - 1 + apex), atol=1e-6)
 
 
-@pytest.mark.parametrize("kind", [kind for kind, shape in SHAPES.items() if shape.extra])
+@pytest.mark.parametrize("asymmetry", [0, 0.15, -0.3, 0.6])
+def test_the_doniach_line_is_the_published_one(asymmetry):
+    f, derived = peak("doniach", asymmetry)
+    x, alpha = np.linspace(-3, 5, 200), abs(asymmetry)
+    energy = (derived["position"] - x) / (derived["fwhm_lorentzian"] / 2) * (-1 if asymmetry < 0 else 1)
+    published = np.cos(np.pi * alpha / 2 + (1 - alpha) * np.arctan(energy)) / (1 + energy**2) ** (
+        (1 - alpha) / 2
+    )
+    np.testing.assert_allclose(f(x) / f(x)[100], published / published[100], rtol=1e-9)
+    assert f(1) == pytest.approx(2) and f(1 - 1e-6) < f(1) > f(1 + 1e-6)
+    left, right = (optimize.brentq(lambda x: f(x) - 1, *ends) for ends in ((0, 1), (1, 2)))
+    assert right - left == pytest.approx(0.5, rel=1e-6)
+    assert derived["area"] == pytest.approx(integrate.quad(f, -4, 6, points=[1])[0], rel=1e-6)
+
+
+@pytest.mark.parametrize("asymmetry", [0.05, -0.4, 1])
+def test_the_fano_line_is_the_published_one_less_its_continuum(asymmetry):
+    f, derived = peak("fano", asymmetry)
+    x, q = np.linspace(-3, 5, 200), derived["q"]
+    detuning = (x - derived["position"]) / (derived["linewidth"] / 2)
+    np.testing.assert_allclose(f(x), 2 / q**2 * ((q + detuning) ** 2 / (1 + detuning**2) - 1), atol=1e-12)
+    left, right = (optimize.brentq(lambda x: f(x) - 1, *ends) for ends in ((0, 1), (1, 2)))
+    assert right - left == pytest.approx(0.5) and f(1 - 1e-6) < f(1) > f(1 + 1e-6)
+    assert derived["area"] == pytest.approx(
+        integrate.quad(lambda u: f(1 + u) + f(1 - u), 0, np.inf)[0], abs=1e-7
+    )
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "lorentzian"])
+def test_a_derivative_line_is_the_slope_of_a_peak_with_its_area(kind):
+    (slope, derived), (line, of_line) = peak(f"{kind}_derivative", ()), peak(kind, ())
+    x, scale = np.linspace(-1, 3, 101), derived["area"] / of_line["area"]
+    np.testing.assert_allclose(slope(x), scale * (line(x + 1e-6) - line(x - 1e-6)) / 2e-6, atol=1e-7)
+    top = 1 - derived["peak_to_peak"] / 2
+    assert slope(top) == pytest.approx(2) and slope(top - 1e-5) < slope(top) > slope(top + 1e-5)
+    assert top == pytest.approx(1 + 0.5 * SHAPES[f"{kind}_derivative"].apex_at, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", SHAPES)
 def test_the_shapes_derivatives_match_differences(kind):
-    values, x = np.array([2.0, 1.0, 0.5, 0.6]), np.linspace(0, 3, 31)
-    steps = 1e-6 * np.eye(4)
+    values = np.array([2.0, 1.0, 0.5, *(extra.starts[0] + 0.1 for extra in SHAPES[kind].extras)])
+    x = np.linspace(0, 3, 32)  # Not the apex, where a split shape's curvature jumps and spoils a difference.
+    steps = 1e-6 * np.eye(values.size)
     expected = [
         (table(kind, values + step, x)[-1] - table(kind, values - step, x)[-1]) / 2e-6 for step in steps
     ]

@@ -79,8 +79,7 @@ class Model:
     @lazy
     def limits(self) -> dict[str, tuple[float, float]]:
         """The ranges outside which the shapes' own parameters mean nothing."""
-        extras = ((peak, SHAPES[peak.kind].extra) for peak in self.peaks)
-        return {peak.names[extra.name]: (extra.low, extra.high) for peak, extra in extras if extra}
+        return {p.names[e.name]: (e.low, e.high) for p in self.peaks for e in SHAPES[p.kind].extras}
 
     @lazy
     def powers(self) -> list[tuple[str, str]]:

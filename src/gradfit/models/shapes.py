@@ -30,23 +30,33 @@ class Shape:
     """A profile in a coordinate `u`, from which a peak is made by shifting and stretching.
 
     A profile has its apex of 1 at 0 and a width of 1, unless `spread` is given. Its apex and width are
-    then found numerically and kept as Chebyshev series in `spread`, a rising formula of the extra
+    then found numerically and kept as Chebyshev series in `spread`, a rising formula of the one extra
     parameter that should make them smooth.
     """
 
     description: str
     profile: str
     integral: str
-    extra: Extra | None = None
+    extras: tuple[Extra, ...] = ()
     spread: str | None = None
     is_lopsided: bool = False
     signed: bool = False  # A negative extra parameter mirrors the profile.
+    is_specialised: bool = False  # It belongs to one technique, so `peaks` does not offer it unasked.
+    apex_at: float = 0.0  # In widths from the centre. A derivative's centre is where it crosses zero.
     reach: float | None = None  # In widths from the apex; further out the profile is below 1e-22.
     derived: Mapping[str, str] = field(default_factory=dict)  # `unit` is the length of u = 1 in x.
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        return ("height", "center", "fwhm", *([self.extra.name] if self.extra else []))
+        return ("height", "center", "fwhm", *(extra.name for extra in self.extras))
+
+    @property
+    def extra(self) -> Extra | None:
+        return self.extras[0] if self.extras else None
+
+    def usual_extras(self, turn: int = 0) -> dict[str, float]:
+        """A start for the shape's own parameters. Later turns lean the other way, where there is one."""
+        return {extra.name: extra.starts[turn % len(extra.starts)] for extra in self.extras}
 
     @lazy
     def graphs(self) -> tuple[Node, dict[str, Node]]:
@@ -57,13 +67,14 @@ class Shape:
         unit = apply("abs", parameter("fwhm")) / width
         u = (parameter("x") - parameter("center")) / unit + apex
         formulas = {"area": f"height*unit*({self.integral})/top", **self.derived}
-        known = {"unit": unit, "top": top}
+        known = {"unit": unit, "top": top, "apex": apex, "width": width}
         derived = {name: substitute(parse_formula(text, ()), known) for name, text in formulas.items()}
         return parameter("height") / top * substitute(profile, {"u": u}), derived
 
     def _landmarks(self, profile: Node) -> tuple[Node, Node]:
-        assert self.extra and self.spread
-        name, least, most = self.extra.name, 0.0 if self.signed else self.extra.low, self.extra.high
+        assert self.spread
+        [extra] = self.extras
+        name, least, most = extra.name, 0.0 if self.signed else extra.low, extra.high
         spread = parse_formula(self.spread, ())
         first, last = (float(compute(spread, {name: end})) for end in (least, most))
         position = (2 * spread - (first + last)) / (last - first)
@@ -75,7 +86,7 @@ class Shape:
 
         apex = _crossing(lambda u: at(u - 1e-5) - at(u + 1e-5), -1.0, 5.0)
         half = at(apex) / 2
-        width = _crossing(lambda u: half - at(u), apex, 10 + most) - _crossing(
+        width = _crossing(lambda u: half - at(u), apex, 20 + most) - _crossing(
             lambda u: at(u) - half, -9, apex
         )
         side = apply("where", apply("less", parameter(name), 0), -1, 1) if self.signed else ONE
@@ -101,6 +112,17 @@ def _crossing(
     return middle
 
 
+def _doniach_integral(u: str) -> str:
+    alpha = f"max({_ALPHA}, 1e-7)"  # At 0 the formula is 0/0.
+    return f"sin({alpha}*(pi/2 + arctan({u})))*(1 + {u}^2)^({alpha}/2)/{alpha}"
+
+
+_SIDE_U = "(u/(1 + where(u < 0, -asymmetry, asymmetry)))"
+_SIDE_FRACTION = "where(u < 0, fraction_left, fraction_right)"
+_SIDE = "where(asymmetry < 0, -1, 1)"
+_ALPHA = f"({_SIDE}*asymmetry)"
+_DETUNING = "(asymmetry + 2*u*sqrt(1 + 2*asymmetry^2))"  # From the resonance, in half linewidths.
+
 SHAPES = {
     "gaussian": Shape(
         "bell curve",
@@ -114,13 +136,13 @@ SHAPES = {
         "sum of a Gaussian and a Lorentzian of one width",
         "fraction/(1 + 4*u^2) + (1 - fraction)*exp(-2.772588722239781*u^2)",
         "fraction*pi/2 + (1 - fraction)*sqrt(pi/log(16))",
-        Extra("fraction", (0.5,), 0.0, 1.0),
+        (Extra("fraction", (0.5,), 0.0, 1.0),),
     ),
     "voigt": Shape(
         "convolution of a Gaussian and a Lorentzian",
         "faddeeva(u*sqrt(log(16)/(1 - fraction)), fraction/2*sqrt(log(16)/(1 - fraction)))",
         "sqrt(pi*(1 - fraction)/log(16))",
-        Extra("fraction", (0.5,), 0.0, 1 - 1e-6),
+        (Extra("fraction", (0.5,), 0.0, 1 - 1e-6),),
         spread="fraction",
         derived={"fwhm_gaussian": "unit*sqrt(1 - fraction)", "fwhm_lorentzian": "unit*fraction"},
     ),
@@ -128,13 +150,13 @@ SHAPES = {
         "from Lorentzian (exponent 1) to Gaussian (large exponent)",
         "exp(-exponent*log1p(4*expm1(log(2)/exponent)*u^2))",
         "sqrt(pi/(4*expm1(log(2)/exponent)))*exp(gammaln(exponent - 0.5) - gammaln(exponent))",
-        Extra("exponent", (2.0,), 0.51, 1e4, (1.0, 40.0)),
+        (Extra("exponent", (2.0,), 0.51, 1e4, (1.0, 40.0)),),
     ),
     "skew_normal": Shape(
         "Gaussian leaning to either side",
         "exp(-0.5*u^2)*erfc(-skew/sqrt(2)*u)",
         "sqrt(2*pi)",
-        Extra("skew", (1.5, -1.5), -100.0, 100.0, (-8.0, 8.0)),
+        (Extra("skew", (1.5, -1.5), -100.0, 100.0, (-8.0, 8.0)),),
         spread="arcsinh(skew)",
         is_lopsided=True,
         signed=True,
@@ -146,9 +168,71 @@ SHAPES = {
         "where(u <= 1/tail, exp(-0.5*u^2)*erfcx(max(1/tail - u, u - 1/tail)/sqrt(2)),"
         " 2*exp((0.5/tail - u)/tail) - exp(-0.5*u^2)*erfcx(max(1/tail - u, u - 1/tail)/sqrt(2)))",
         "2*tail",
-        Extra("tail", (1.0,), 1e-3, 1e3, (0.02, 12.0)),
+        (Extra("tail", (1.0,), 1e-3, 1e3, (0.02, 12.0)),),
         spread="log(0.3 + tail)",
         is_lopsided=True,
         derived={"sigma": "unit", "tau": "unit*tail"},
+    ),
+    "split_pseudo_voigt": Shape(
+        "pseudo-Voigt whose two sides have their own width and fraction",
+        f"{_SIDE_FRACTION}/(1 + 4*{_SIDE_U}^2) + (1 - {_SIDE_FRACTION})*exp(-2.772588722239781*{_SIDE_U}^2)",
+        "sqrt(pi/log(16)) + (pi/2 - sqrt(pi/log(16)))"
+        "*(fraction_left*(1 - asymmetry) + fraction_right*(1 + asymmetry))/2",
+        (
+            Extra("asymmetry", (0.0,), -0.99, 0.99, (-0.9, 0.9)),
+            Extra("fraction_left", (0.3,), 0.0, 1.0),
+            Extra("fraction_right", (0.3,), 0.0, 1.0),
+        ),
+        is_lopsided=True,
+        derived={"hwhm_left": "unit*(1 - asymmetry)/2", "hwhm_right": "unit*(1 + asymmetry)/2"},
+    ),
+    "super_gaussian": Shape(
+        "from Gaussian (order 1) to a flat top (large order)",
+        "exp(-log(2)*(4*u^2)^order)",
+        "gamma(1 + 0.5/order)/log(2)^(0.5/order)",
+        (Extra("order", (1.3,), 1.0, 50.0, (1.0, 10.0)),),
+        reach=4.3,
+    ),
+    "doniach": Shape(
+        "Doniach-Sunjic line of a metal in XPS; positive asymmetry has its tail to the right",
+        f"cos(pi/2*{_ALPHA} - (1 - {_ALPHA})*arctan({_SIDE}*u))*(1 + u^2)^(({_ALPHA} - 1)/2)",
+        # The tail's integral is infinite, so the area is that within ten widths of the apex.
+        f"{_doniach_integral('(abs(apex) + 10*width)')} - {_doniach_integral('(abs(apex) - 10*width)')}",
+        (Extra("asymmetry", (0.1, -0.1), -0.6, 0.6),),
+        spread="asymmetry",
+        is_lopsided=True,
+        signed=True,
+        is_specialised=True,
+        derived={"position": "center - unit*apex", "fwhm_lorentzian": "2*unit"},
+    ),
+    "fano": Shape(
+        "resonance that interferes with a continuum, which the background holds (asymmetry = 1/q)",
+        f"(1 - asymmetry^2 + 2*asymmetry*{_DETUNING})/(1 + {_DETUNING}^2)",
+        "pi/2*(1 - asymmetry^2)/sqrt(1 + 2*asymmetry^2)",
+        (Extra("asymmetry", (0.3, -0.3), -1.0, 1.0),),
+        is_lopsided=True,
+        is_specialised=True,
+        derived={
+            "q": "where(height < 0, -asymmetry, 1/asymmetry)",  # Below |q| = 1, the dip is the larger lobe.
+            "position": "center - asymmetry*unit/(2*sqrt(1 + 2*asymmetry^2))",
+            "linewidth": "unit/sqrt(1 + 2*asymmetry^2)",
+        },
+    ),
+    "gaussian_derivative": Shape(
+        "slope of a Gaussian, as in EPR; height is that of the left lobe, and area the double integral",
+        "-sqrt(log(256)*exp(1))*u*exp(-2.772588722239781*u^2)",
+        "unit*sqrt(pi*exp(1)/2)/log(16)",
+        is_specialised=True,
+        apex_at=-0.4247,
+        reach=4.5,
+        derived={"peak_to_peak": "unit/sqrt(log(4))"},
+    ),
+    "lorentzian_derivative": Shape(
+        "slope of a Lorentzian; height and area are as for gaussian_derivative",
+        "-32/sqrt(27)*u/(1 + 4*u^2)^2",
+        "unit*2*pi/sqrt(27)",
+        is_specialised=True,
+        apex_at=-0.2887,
+        derived={"peak_to_peak": "unit/sqrt(3)"},
     ),
 }

@@ -66,8 +66,7 @@ def bump_at(x: np.ndarray, y: np.ndarray, apex: int) -> Bump:
 
 def drawn(bump: Bump, kind: str, x: np.ndarray) -> np.ndarray:
     shape = SHAPES[kind]
-    extra = {shape.extra.name: shape.extra.starts[0]} if shape.extra else {}
-    return compute(shape.graphs[0], bump._asdict() | extra | {"x": x})
+    return compute(shape.graphs[0], bump._asdict() | shape.usual_extras() | {"x": x})
 
 
 def read_bumps(

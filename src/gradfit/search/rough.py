@@ -152,8 +152,7 @@ class RoughStarts:
     def _row(self, bumps: Sequence[Bump], lean: int = 0) -> np.ndarray:
         row = np.full(len(self.index), np.nan)
         for peak, bump in zip(self.peaks, bumps, strict=True):
-            extra = SHAPES[peak.kind].extra
-            values = bump._asdict() | ({extra.name: extra.starts[lean % len(extra.starts)]} if extra else {})
+            values = bump._asdict() | SHAPES[peak.kind].usual_extras(lean)
             for role, name in peak.names.items():
                 if name in self.index:
                     row[self.index[name]] = values[role]

@@ -95,7 +95,7 @@ def _contest(
     terms: Terms, points: Points, known: Constraints, variable: str, count: int | None, seed: int
 ) -> tuple[Contest, Candidate]:
     kinds = {term.kind for term in terms if is_peak(term)}
-    shapes = list(SHAPES) if "peaks" in kinds else list(kinds) if len(kinds) == 1 else ["pseudo_voigt"]
+    shapes = list(SHAPES)[:7] if "peaks" in kinds else list(kinds) if len(kinds) == 1 else ["pseudo_voigt"]
     shapes = [s for s in shapes if ROLES.intersection(known.names) <= set(SHAPES[s].parameters)] or shapes
     if points.x[0, 0] == points.x[0, -1]:
         raise InputError("Every point has the same x, so no peak can be placed. Check the choice of columns.")
