@@ -6,7 +6,7 @@ from scipy import fft, optimize, signal, special, stats
 
 import gradfit
 from gradfit.inference import drift, series
-from gradfit.inference.correlation import Likelihood, Process, sandwiches
+from gradfit.inference.correlation import AR1Likelihood, Process, sandwiches
 
 DECAY, TRUTH = "a*exp(-x/tau) + c", {"a": 9.0, "tau": 2.5, "c": 1.0}
 
@@ -135,7 +135,7 @@ def test_sums_in_blocks_match_dense_algebra(monkeypatch, peaks):
         logs = 2 * np.log(np.abs(np.linalg.qr(white, mode="r").diagonal()))
         return -2 * np.log(factor.diagonal()).sum() - logs[:-1].sum() - (x.size - 3 * peaks) * logs[-1]
 
-    found = Likelihood(own, own.residuals, np.sqrt(shape)).at(np.array([0.0, 0.7]))[0]
+    found = AR1Likelihood(own, own.residuals, np.sqrt(shape)).at(np.array([0.0, 0.7]))[0]
     assert found[1] - found[0] == pytest.approx(restricted(0.7) - restricted(0.0))
     left = own.unexplained(own.residuals, np.sqrt(shape))[0]
     assert left / np.sqrt(shape) @ basis == pytest.approx(0, abs=1e-9)

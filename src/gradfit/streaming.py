@@ -46,7 +46,7 @@ def fit_in_chunks(
     # The solution holds only the sample, so all that depends on the number of points is put in its place.
     errors, freedom = result.uncertainty, n - spread.rank
     variance = found.cost / freedom
-    if errors.absolute or sample.loss.tuning:
+    if errors.absolute or sample.loss.is_robust:
         variance = Uncertainty(solution, result.relative_sigma).variance
     vars(errors).update(spread=spread, freedom=freedom, variance=variance, noise=None, leans=0 * found.theta)
     vars(errors).update(

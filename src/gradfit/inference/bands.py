@@ -4,7 +4,6 @@ import numpy as np
 
 from gradfit.inference.student import NORMAL_95, student_95
 from gradfit.inference.uncertainty import Uncertainty
-from gradfit.models.losses import POISSON
 from gradfit.threads import spans
 
 NUMBERS_AT_A_TIME = 1 << 15
@@ -14,8 +13,7 @@ def band(uncertainty: Uncertainty, x: np.ndarray, for_new_points: bool) -> tuple
     problem, theta = uncertainty.solution.problem, uncertainty.solution.theta
     n = x.shape[1]
     middle, half = problem.curve.predict(theta, x), np.empty(n)
-    # A function that is called as it is may need all of x at once.
-    size = n if problem.curve.model.opaque else max(512, NUMBERS_AT_A_TIME // (theta.size + 1))
+    size = max(512, NUMBERS_AT_A_TIME // (theta.size + 1)) if problem.evaluator.is_pointwise else n
     for begin, end in spans(n, max(size, 1)):
         slopes = problem.curve.slopes(theta, np.ascontiguousarray(x[:, begin:end]))[:-1]
         half[begin:end] = uncertainty.half_widths(slopes.T)
@@ -25,10 +23,5 @@ def band(uncertainty: Uncertainty, x: np.ndarray, for_new_points: bool) -> tuple
         knots, variances = uncertainty.scatter
         variance = np.interp(x[0], knots, variances) if np.isfinite(variances).all() else np.inf
         student = student_95(uncertainty.noise.freedom) if uncertainty.noise else uncertainty.student
-        if problem.loss is not POISSON:
-            half = np.hypot(half, student * np.sqrt(variance))
-            return middle - half, middle + half
-        # Counts lean upwards (Cornish and Fisher, 1938), are whole and stop at zero.
-        half = np.hypot(half, student * np.sqrt(variance * middle.clip(0)))
-        lean = (NORMAL_95**2 - 1) / 6
-        return np.ceil(middle - half + lean - 0.5).clip(0) + 0.0, np.floor(middle + half + lean + 0.5)
+        half = np.hypot(half, student * np.sqrt(variance * problem.loss.variance(middle, 0.0)))
+        return problem.loss.prediction_band(middle, half, NORMAL_95)

@@ -12,7 +12,6 @@ from gradfit.inference.refit import nearby, whole_number
 from gradfit.inference.student import NORMAL_95
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.functions import compute
-from gradfit.models.losses import POISSON, SQUARES
 from gradfit.progress import progress
 from gradfit.search.breaks import breaks_of, scan_breaks
 from gradfit.solvers.minimise import minimise_each, solve_table
@@ -51,7 +50,7 @@ def _refits(uncertainty: Uncertainty, n: int, seed: int) -> np.ndarray:
     problem, draw = _resampling(uncertainty)
     points, layout = problem.points, problem.curve.layout
     settings = nearby(len(points), 0.02)
-    in_python = layout.model.opaque or breaks_of(layout) or len(points) > NUMBERS_PER_BATCH
+    in_python = not layout.evaluator.is_compiled or breaks_of(layout) or len(points) > NUMBERS_PER_BATCH
 
     def one(y: np.ndarray) -> np.ndarray:
         own = problem.on(replace(points, y=y))
@@ -85,15 +84,15 @@ def _resampling(uncertainty: Uncertainty) -> tuple[Problem, Draw]:
     rho, _, share = pattern.process
     if pattern.shape is None:
         fitted = problem.predict(solution.theta)
-        if problem.loss is POISSON:
-            return problem, lambda rng, count: _counts(rng, fitted.clip(0), count)
+        if problem.loss.models_variance:
+            return problem, lambda rng, count: problem.loss.simulate(rng, fitted, count)
         pool, deviations = problem.residuals(solution.theta), np.ones(1)
         size = math.sqrt(uncertainty.variance if uncertainty.variance < math.inf else 0.0)
     else:  # On the merged points, where the loss has become a weight.
         problem, fitted, deviations = series.problem, series.fitted, np.sqrt(pattern.shape)
         pool, size = series.residuals / deviations, math.sqrt(pattern.process.variance)
         pool = pool[1:] - rho * share * pool[:-1] if rho else pool
-    if problem.loss is SQUARES:
+    if problem.loss.is_quadratic:
         pool = pool - pool.mean()
         pool = pool / pool.std() if pool.size > 8 and pool.std() > 0 else np.empty(0)
         pool *= size
@@ -118,9 +117,3 @@ def _resampling(uncertainty: Uncertainty) -> tuple[Problem, Draw]:
         return noise
 
     return problem, draw
-
-
-def _counts(rng: np.random.Generator, means: np.ndarray, count: int) -> np.ndarray:
-    if means.max() > 1e15:  # Beyond the generator's range, where counts are Gaussian anyway.
-        return rng.normal(means, np.sqrt(means), (count, means.size)).clip(0)
-    return rng.poisson(means, (count, means.size)).astype(float)

@@ -38,7 +38,7 @@ def neighbours_alike(residuals: np.ndarray, rank: int) -> float:
     return (dot(residuals[1:], residuals[:-1]) / power + (rank + 1) / n) * n / math.sqrt(n - rank)
 
 
-class Likelihood:
+class AR1Likelihood:
     """The inverse of an AR(1) covariance has three diagonals, so three sums over the data serve every rho."""
 
     def __init__(self, series: Series, residuals: np.ndarray, deviations: np.ndarray) -> None:

@@ -1,21 +1,16 @@
 """The conventional covariance of the fitted parameters: (JᵀJ)⁻¹ times the variance of the noise."""
 
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.models.functions import compute
-from gradfit.models.losses import Loss
-from gradfit.models.parser import parse_formula
+from gradfit.models.losses.likelihood import Influence
 from gradfit.solvers.local import WELL_CONDITIONED
-from gradfit.solvers.orthogonal import SINGULAR, Directions, triangle
+from gradfit.solvers.orthogonal import Directions, triangle
 from gradfit.solvers.solution import Solution
 from gradfit.solvers.steps import inverse_root
 
-SINGULAR_BY_DIFFERENCES = 1e-8  # Numerical derivatives have about nine digits.
 BLIND_SHARE = 1e-6  # A gradient with more than this share in a direction of no effect is undetermined.
-_importance = cache(parse_formula)
 
 
 class Spread(NamedTuple):
@@ -34,7 +29,7 @@ class Spread(NamedTuple):
         if spread := cls._by_cholesky(gram):
             return spread
         found = Directions.of(np.nan_to_num(triangle(problem, solution.theta)))
-        least = SINGULAR_BY_DIFFERENCES if problem.curve.model.opaque else SINGULAR
+        least = problem.evaluator.precision
         vectors, keep = found.vectors.T / found.lengths[:, None], found.singular > least * found.singular[0]
         return cls(vectors[:, keep] / found.singular[keep], vectors[:, ~keep], found.lengths)
 
@@ -64,29 +59,6 @@ class Spread(NamedTuple):
             return ~(np.abs(gradients @ self.blind).max(axis=1, initial=0.0) <= BLIND_SHARE * size)
 
 
-class Influence(NamedTuple):
-    """What a robust loss makes of the residuals (Huber, Robust Statistics, 1981, section 7.6)."""
-
-    residuals: np.ndarray  # Those that would move a least-squares fit as the real ones move this one.
-    weight: Any  # The mean weight of a point in the gram.
-    slope: Any  # The mean of half the loss's second derivative.
-
-    @classmethod
-    def of(cls, solution: Solution) -> "Influence":
-        problem, theta = solution.problem, solution.theta
-        return cls.of_residuals(problem.loss, problem.residuals(theta), problem.scale, theta.size)
-
-    @classmethod
-    def of_residuals(
-        cls, loss: Loss, residuals: np.ndarray, scale: Any, p: int, present: Any = True
-    ) -> "Influence":
-        """Of one curve, or of a curve in each row, with a column of scales and a mask of its points."""
-        importance = _importance(loss.importance, ())
-        below, above = residuals - 1e-4 * scale, residuals + 1e-4 * scale
-        low, own, high = (compute(importance, {"r": r, "scale": scale}) for r in (below, residuals, above))
-        slopes = (above * high - below * low) / (2e-4 * scale)
-        slope = np.maximum(slopes.mean(axis=-1, where=present), 0.05)
-        count = np.broadcast_to(present, residuals.shape).sum(axis=-1)
-        few_points = 1 + p / count * slopes.var(axis=-1, where=present) / slope**2
-        pulls = residuals * own * (few_points / slope)[..., None]
-        return cls(pulls, own.mean(axis=-1, where=present), slope)
+def influence_of(solution: Solution) -> Influence:
+    problem, theta = solution.problem, solution.theta
+    return problem.loss.influence(problem.residuals(theta), problem.scale, theta.size)

@@ -108,7 +108,7 @@ NO_FREEDOM = (
 )
 
 
-def noise_warnings(findings: Findings, counts: bool) -> list[str]:
+def noise_warnings(findings: Findings, stated: str) -> list[str]:
     found = []
     if findings.structure:
         sign = (
@@ -121,7 +121,6 @@ def noise_warnings(findings: Findings, counts: bool) -> list[str]:
             "The intervals allow for such noise; the standard errors do not."
         )
     if findings.excess > 1:
-        stated = "counting noise" if counts else "sigma"
         found.append(
             f"The points scatter {findings.excess**0.5:.3g} times as much as {stated} allows. "
             "The model is incomplete or the noise is understated. "

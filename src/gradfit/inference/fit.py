@@ -25,12 +25,9 @@ from gradfit.lazy import lazy
 from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.functions import compute
 from gradfit.models.graph import parameter
-from gradfit.models.losses import POISSON, SQUARES
 from gradfit.search.ranking import Rival
 from gradfit.solvers.curve import Curve
 from gradfit.solvers.solution import Solution
-
-OUTLYING = 3.5  # Standard deviations from the curve (Iglewicz and Hoaglin, 1993).
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +92,7 @@ class Fit:
     @lazy
     def rss(self) -> float:
         """The sum of the squared residuals, each divided by its sigma where there is one."""
-        if self.solution.problem.loss is SQUARES:
+        if self.solution.problem.loss.is_quadratic:
             return float(self.solution.cost)
         residuals = self.solution.problem.residuals(self.solution.theta)
         return dot(residuals, residuals)
@@ -135,9 +132,9 @@ class Fit:
     def outliers(self) -> np.ndarray | None:
         """A mask over the training points. None unless the loss is robust."""
         problem = self.solution.problem
-        if not problem.loss.tuning:
+        if not problem.loss.is_robust:
             return None
-        return np.abs(problem.residuals(self.solution.theta)) > OUTLYING * problem.scale / problem.loss.tuning
+        return problem.loss.outliers(problem.residuals(self.solution.theta), problem.scale)
 
     @lazy
     def uncertainty(self) -> Uncertainty:
@@ -190,7 +187,7 @@ class Fit:
         if self.held_by_search:
             found.append(diagnostics.held_by_search(self.held_by_search))
         if noise := uncertainty.noise:
-            found += diagnostics.noise_warnings(noise.findings, solution.problem.loss is POISSON)
+            found += diagnostics.noise_warnings(noise.findings, solution.problem.loss.noise_name)
         return found
 
     @lazy

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.data.sums import dot
-from gradfit.inference.correlation import Correlation, Likelihood, Process, neighbours_alike, sandwiches
+from gradfit.inference.correlation import AR1Likelihood, Correlation, Process, neighbours_alike, sandwiches
 from gradfit.inference.drift import find_drift
 from gradfit.inference.series import Series
 from gradfit.inference.unevenness import Unevenness, unevenness
@@ -59,17 +59,17 @@ class Pattern(NamedTuple):
         return Noise(self.findings, found[0], found[1:], self.freedom) if np.isfinite(found).all() else None
 
 
-def find_pattern(series: Series, absolute: bool, counts: bool) -> Pattern:
+def find_pattern(series: Series, absolute: bool) -> Pattern:
     """`absolute` says that the residuals should have a variance of 1."""
     residuals, rank = series.residuals, series.spread.rank
     total, spare = dot(residuals, residuals) + series.scatter.sum(), series.sizes.sum() - rank
-    floor = _rounding(series)
+    floor, modelled = _rounding(series), series.likelihood.models_variance
     if spare < 1 or not floor < total < math.inf:
         return Pattern()
-    if counts:
+    if modelled:
         residuals = residuals.clip(-LARGEST_COUNT_RESIDUAL, LARGEST_COUNT_RESIDUAL)
-    excess = _excess(series, counts) if absolute else 1.0
-    uneven = None if counts and excess == 1 else _unevenness(series, residuals)
+    excess = _excess(series) if absolute else 1.0
+    uneven = None if modelled and excess == 1 else _unevenness(series, residuals)
     even = np.broadcast_to(1.0, len(series))
     shape = uneven.shape if uneven else even
     correlation = _correlation(
@@ -92,7 +92,7 @@ def find_pattern(series: Series, absolute: bool, counts: bool) -> Pattern:
     if correlation or misfit >= SHARED:
         spare = len(series) - rank
     # A stated sigma is never shrunk.
-    factor = max(1.0, (excess if counts else 1.0) / (process.variance * shape.mean())) if absolute else 1.0
+    factor = max(1.0, (excess if modelled else 1.0) / (process.variance * shape.mean())) if absolute else 1.0
     structure = max(correlation.evidence if correlation else 0.0, misfit) > CERTAIN
     return Pattern(
         Findings(process.rho * process.share, uneven is not None, excess, bool(structure)),
@@ -109,16 +109,16 @@ def _rounding(series: Series) -> float:
     return EXACT * dot(varying, varying) + 1e-27 * dot(level, level)
 
 
-def _excess(series: Series, counts: bool) -> float:
+def _excess(series: Series) -> float:
     """Reduced χ² where it is too large for chance, else 1."""
     power, sizes = series.residuals**2 + series.scatter, series.sizes
-    if counts:  # Pearson's χ² means little where less than a count is expected.
-        telling = series.fitted >= 1
-        power, sizes = power[telling], sizes[telling]
+    kurtosis = series.likelihood.excess_kurtosis(series.fitted)
+    if (skewed := kurtosis > 1).any():  # Pearson's χ² means little where less than a count is expected.
+        power, sizes, kurtosis = power[~skewed], sizes[~skewed], kurtosis[~skewed]
     spare = sizes.sum() * (1 - series.spread.rank / series.sizes.sum())
     if spare < 1:
         return 1.0
-    spread = 2 + (float(np.mean(1 / series.fitted[telling])) * 1.5 if counts else 0.0)
+    spread = 2 + 1.5 * float(kurtosis.mean())
     ratio, width = float(power.sum() / spare), spread / (9 * spare)
     # The cube root of χ² is nearly Gaussian (Wilson and Hilferty, 1931).
     return ratio if ratio ** (1 / 3) - 1 + width > CERTAIN * math.sqrt(width) else 1.0
@@ -142,7 +142,7 @@ def _correlation(
     found, needed = None, max(SUSPECTED, math.sqrt(math.log(len(series)) + 1))
     try:
         if neighbours_alike(residuals / deviations, series.spread.rank) > needed - 0.4:
-            likelihood = Likelihood(series, residuals, deviations)
+            likelihood = AR1Likelihood(series, residuals, deviations)
             # What one more step would remove is no noise: descent can stop just short of an exact fit.
             if likelihood.at(np.zeros(1))[1][0] * len(series) <= floor:
                 return None

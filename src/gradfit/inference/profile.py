@@ -6,14 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradfit.inference.covariance import Influence
+from gradfit.inference.covariance import influence_of
 from gradfit.inference.estimate import Interval
 from gradfit.inference.propagation import estimate
 from gradfit.inference.refit import constraints_of, nearby
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.functions import compute
 from gradfit.models.graph import parameter
-from gradfit.models.losses import SQUARES
 from gradfit.progress import progress
 from gradfit.solvers.curve import Curve
 from gradfit.solvers.minimise import minimise_each
@@ -54,10 +53,10 @@ def _ends_of_free(uncertainty: Uncertainty) -> np.ndarray:
     values, reach = curve.to_user(solution.theta), uncertainty.student * np.array(uncertainty.stderr)
     ends = (values + np.outer([-1, 1], reach)).clip(*problem.bounds)
     rise = uncertainty.student**2 * uncertainty.variance
-    if problem.loss.tuning:
-        _, weight, slope = Influence.of(solution)
+    if problem.loss.is_robust:
+        _, weight, slope = influence_of(solution)
         rise *= slope / weight
-    is_quadratic = problem.loss is SQUARES and curve.layout.is_linear and np.isinf(problem.bounds).all()
+    is_quadratic = problem.loss.is_quadratic and curve.layout.is_linear and np.isinf(problem.bounds).all()
     if is_quadratic or not 1e-26 * problem.points.power < rise < math.inf:
         return ends
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gradfit.data.points import Points
-from gradfit.inference.covariance import Influence, Spread
+from gradfit.inference.covariance import Spread, influence_of
 from gradfit.lazy import lazy
-from gradfit.models.losses import POISSON, SQUARES
+from gradfit.models.losses import SQUARES, Likelihood
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 from gradfit.threads import spans
@@ -30,6 +30,7 @@ class Series:
     residuals: np.ndarray  # Weighted.
     sizes: np.ndarray  # How many points each entry stands for.
     scatter: np.ndarray  # Their sum of squares about it.
+    likelihood: Likelihood  # The fit's own.
     gain: float = 1.0  # By how much the solution's own gram differs from this problem's.
 
     @classmethod
@@ -37,12 +38,12 @@ class Series:
         problem, theta = solution.problem.on(solution.problem.points.in_order()), solution.theta
         x, fitted, gain = problem.points.x, problem.predict(theta), 1.0
         apart = (x[:, 1:] != x[:, :-1]).any(axis=0)
-        if problem.curve.model.opaque and (~apart & (fitted[1:] != fitted[:-1])).any():
+        if not problem.evaluator.is_pointwise and (~apart & (fitted[1:] != fitted[:-1])).any():
             # A function of the row, as for several curves laid end to end: the rows give the order.
             problem, fitted, apart = solution.problem, solution.problem.predict(theta), np.ones_like(apart)
-        points = problem.reweighted(theta) if problem.loss is POISSON else problem.points
-        if problem.loss.tuning:
-            residuals, gain, _ = Influence.of(replace(solution, problem=problem))
+        points = problem.reweighted(theta) if problem.loss.models_variance else problem.points
+        if problem.loss.is_robust:
+            residuals, gain, _ = influence_of(replace(solution, problem=problem))
         else:
             residuals = points.weigh(points.y - fitted)
         n = len(points)
@@ -56,7 +57,7 @@ class Series:
             points, fitted = replace(points.take(first), weights=merged), fitted[first]
             residuals, sizes = means, counts.astype(float)
         linear = replace(problem, points=points, loss=SQUARES)
-        return cls(linear, theta, spread, fitted, residuals, sizes, scatter, gain)
+        return cls(linear, theta, spread, fitted, residuals, sizes, scatter, problem.loss, gain)
 
     def __len__(self) -> int:
         return self.residuals.size
@@ -90,7 +91,7 @@ class Series:
     def blocks(self) -> Iterator[Block]:
         """The Jacobian, a stretch of x at a time."""
         size = max(512, NUMBERS_AT_A_TIME // (self.theta.size + 1))
-        if len(self) <= size or self.problem.curve.model.opaque:
+        if len(self) <= size or not self.problem.evaluator.is_pointwise:
             yield self._only_block
             return
         for span in spans(len(self), size):
@@ -129,11 +130,14 @@ class Series:
         return left, None
 
     def leans(self, directions: np.ndarray) -> np.ndarray:
-        """For counts: by how much the variance of each quantity grows with the quantity itself."""
+        """By how much the variance of each quantity grows with the quantity itself."""
         loadings = directions @ self._root
         loadings /= (errors := np.linalg.norm(loadings, axis=1))[:, None]
         loadings = loadings @ self._root.T if self._is_sparse else loadings
-        factors, sums = self.points.weigh(1 / self.sizes), np.zeros(len(directions))
+        factors, sums = (
+            self.points.weigh(self.likelihood.variance_derivative(self.fitted) / self.sizes),
+            np.zeros(len(directions)),
+        )
         for rows, columns, table in self.blocks():
             shares = loadings[:, columns] @ table
             sums += np.einsum("ij,ij,ij,j->i", shares, shares, shares, factors[rows])

@@ -5,13 +5,12 @@ import math
 import numpy as np
 
 from gradfit.data.sums import dot
-from gradfit.inference.covariance import Influence, Spread
+from gradfit.inference.covariance import Spread, influence_of
 from gradfit.inference.diagnostics import ALIKE, VAGUE, rests_on, suspects, vague
 from gradfit.inference.noise import Noise, Pattern, find_pattern
 from gradfit.inference.series import Series
 from gradfit.inference.student import NORMAL_95, student_95, student_95_of
 from gradfit.lazy import lazy
-from gradfit.models.losses import POISSON, Loss
 from gradfit.search.breaks import breaks_of
 from gradfit.solvers.solution import Solution
 from gradfit.solvers.steps import inverse_root
@@ -21,15 +20,10 @@ MOST_KNOTS = 1024
 MOST_PROBES = 4096
 
 
-def is_absolute(loss: Loss, weighted: bool, relative_sigma: bool) -> bool:
-    """Whether the size of the noise is known beforehand, and not taken from the residuals."""
-    return loss is POISSON or (weighted and not relative_sigma and not loss.tuning)
-
-
 class Uncertainty:
     def __init__(self, solution: Solution, relative_sigma: bool = False) -> None:
         self.solution, problem = solution, solution.problem
-        self.absolute = is_absolute(problem.loss, problem.points.weights is not None, relative_sigma)
+        self.absolute = problem.loss.noise_is_known(problem.points.weights is not None, relative_sigma)
 
     @lazy
     def values(self) -> dict[str, float]:
@@ -63,8 +57,8 @@ class Uncertainty:
         if self.absolute:
             return 1.0
         cost, freedom = self.solution.cost, self.freedom
-        if self.solution.problem.loss.tuning and math.isfinite(cost):
-            residuals, weight, _ = Influence.of(self.solution)
+        if self.solution.problem.loss.is_robust and math.isfinite(cost):
+            residuals, weight, _ = influence_of(self.solution)
             cost = weight * dot(residuals, residuals)
         return float(cost / freedom) if freedom > 0 and cost < math.inf else math.inf
 
@@ -144,7 +138,7 @@ class Uncertainty:
         """The residuals along x and what they show. These are as long as the data, so they are not kept."""
         with np.errstate(all="ignore"):
             series = Series.of(self.solution, self.spread)
-            return series, find_pattern(series, self.absolute, self.solution.problem.loss is POISSON)
+            return series, find_pattern(series, self.absolute)
 
     @lazy
     def _examined(self) -> tuple[Noise | None, np.ndarray, np.ndarray]:
@@ -155,7 +149,7 @@ class Uncertainty:
                 if pattern.shape is None
                 else pattern.shape * pattern.process.variance
             )
-            if self.solution.problem.loss is POISSON:  # Relative to the expected count.
+            if self.solution.problem.loss.models_variance:  # Relative to the expected count.
                 variances = np.broadcast_to(usual, len(series))
             else:
                 variances = usual * series.sizes / series.points.weigh(np.ones(len(series))) ** 2
@@ -165,7 +159,7 @@ class Uncertainty:
             stride = -(-len(series) // MOST_KNOTS) if along_x else len(series)
             firsts = np.arange(0, len(series), stride)
             knots = np.array([np.add.reduceat(row, firsts) for row in (x[0], variances)])
-            counts = self.solution.problem.loss is POISSON
+            counts = self.solution.problem.loss.models_variance
             leans = series.leans(self.directions) if counts else np.zeros(series.theta.size)
             return pattern.noise(series), knots / np.diff(firsts, append=len(series)), leans
 

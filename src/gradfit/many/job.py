@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from gradfit.errors import InputError
-from gradfit.inference.uncertainty import is_absolute
 from gradfit.many.batch import Batch
 from gradfit.many.choice import settle
 from gradfit.many.curves import Curves
@@ -96,7 +95,7 @@ class Job:
     @np.errstate(all="ignore")
     def fit(self, curves: Curves, plan: Plan, notes: tuple[str, ...]) -> Fits:
         ledger = Ledger(
-            plan, curves.size, is_absolute(plan.loss, curves.sigma is not None, self.relative_sigma)
+            plan, curves.size, plan.loss.noise_is_known(curves.sigma is not None, self.relative_sigma)
         )
         with progress("Fitting", None if plan.shared else curves.size) as report:
             batch = Batch(curves, plan, ledger, self.workers and int(self.workers), report)

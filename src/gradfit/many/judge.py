@@ -9,8 +9,8 @@ from gradfit.many.kernels import patterns
 from gradfit.many.plan import Plan
 from gradfit.many.solutions import Solutions
 from gradfit.models.losses import POISSON, SQUARES
+from gradfit.models.losses.robust import MAD_OF_NORMAL
 from gradfit.solvers.local import WELL_CONDITIONED
-from gradfit.solvers.robust import MAD_OF_NORMAL
 
 ROUNDING = 1e-20  # A cost below this share of the data's spread is that of an exact fit.
 

@@ -11,12 +11,11 @@ from gradfit.engine.blocks import workspace
 from gradfit.many.block import Block, own
 from gradfit.many.kernels import predict_rows
 from gradfit.models.constraints import UNBOUNDED, Constraints
-from gradfit.models.losses import POISSON, SQUARES, Loss
+from gradfit.models.losses import Loss
 from gradfit.models.model import Model
 from gradfit.search.breaks import breaks_of
 from gradfit.solvers.curve import Curve, Layout, layout_of
-from gradfit.solvers.problem import VANISHING_COUNT, Problem
-from gradfit.solvers.robust import MAD_OF_NORMAL
+from gradfit.solvers.problem import Problem
 
 
 @dataclass(eq=False)
@@ -158,15 +157,8 @@ class Plan:
 
     def scale(self, block: Block, theta: np.ndarray) -> np.ndarray:
         """`Problem.scale` for every curve."""
-        if self.loss is SQUARES:
-            return np.zeros(len(block))
-        sizes = np.abs(block.y if block.weights is None else block.y * block.weights)
-        level = np.where(block.present, sizes, 0).sum(axis=1) / block.counts
-        level[level == 0] = 1.0
-        if self.loss is POISSON:
-            return VANISHING_COUNT * level
-        assert self.loss.tuning
-        ranked = np.sort(np.where(block.present, np.abs(self.residuals(block, theta)), np.inf), axis=1)
-        twice_middle = np.clip(theta.shape[1], 1, block.counts) + block.counts - 2
-        median = sum(ranked[np.arange(len(block)), (twice_middle + up) // 2] for up in (0, 1)) / 2
-        return self.loss.tuning * np.maximum(median / MAD_OF_NORMAL, 1e-12 * level)
+        present = np.broadcast_to(block.present, block.y.shape)
+        if not self.loss.is_robust:
+            return np.zeros(len(block)) + self.loss.fixed_scale(block.y, present)
+        y = block.y if block.weights is None else block.y * block.weights
+        return self.loss.estimate_scale(self.residuals(block, theta), y, theta.shape[1], present)

@@ -10,7 +10,6 @@ import numpy as np
 from gradfit.engine.evaluate import tabulate
 from gradfit.engine.program import Program, compile_program
 from gradfit.inference import diagnostics
-from gradfit.inference.covariance import Influence
 from gradfit.lazy import lazy
 from gradfit.many import local
 from gradfit.many.block import Block
@@ -36,8 +35,8 @@ def noise_squares(plan: Plan, block: Block, solved: Solutions) -> np.ndarray:
     """The sum of squares from which each curve's noise is estimated."""
     if not plan.loss.tuning:
         return solved.cost
-    residuals, scale = plan.residuals(block, solved.theta), solved.scale[:, None]
-    pulls, weight, _ = Influence.of_residuals(plan.loss, residuals, scale, solved.outcomes.p, block.present)
+    residuals, scale = plan.residuals(block, solved.theta), solved.scale
+    pulls, weight, _ = plan.loss.influence(residuals, scale, solved.outcomes.p, block.present)
     return weight * (pulls**2).sum(axis=1)
 
 

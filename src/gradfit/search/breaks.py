@@ -9,7 +9,6 @@ import numpy as np
 
 from gradfit.models.functions import JUMPS, KINKS, compute
 from gradfit.models.graph import Node, summands, walk
-from gradfit.models.losses import SQUARES
 from gradfit.models.structure import linear_parameters
 from gradfit.solvers.curve import Layout
 from gradfit.solvers.local import solve, solve_holding
@@ -144,7 +143,7 @@ def scan_breaks(problem: Problem, theta: np.ndarray, cost: float) -> _Best:
         return theta, cost
     points = problem.points
     # Means keep all of the evidence for a faint step, where the loss and the variables allow them.
-    averaged = problem.loss is SQUARES and len(points.x) == 1
+    averaged = problem.loss.is_quadratic and len(points.x) == 1
     if (stride := len(points) // (SCANNED_MEANS if averaged else SCANNED_POINTS)) < 2:
         return _scanned(problem, (theta, cost), _anywhere)
     rows = np.arange(0, len(points), stride)

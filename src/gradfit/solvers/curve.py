@@ -11,16 +11,15 @@ from functools import lru_cache
 import numpy as np
 
 from gradfit.data.points import Points
-from gradfit.engine.evaluate import tabulate
 from gradfit.engine.program import Program, compile_program
 from gradfit.lazy import lazy
 from gradfit.models.constraints import Constraints, tie_graphs
 from gradfit.models.functions import compute
 from gradfit.models.graph import ONE, ZERO, Node, parameter, total, variable
-from gradfit.models.losses import SCALE, SQUARES, Loss
+from gradfit.models.losses import SCALE, Likelihood
 from gradfit.models.model import EVERYWHERE, HALF_SPAN, MIDDLE, Model, Piece, substituted
 from gradfit.models.structure import find_polynomial, linear_parameters, without
-from gradfit.solvers.differences import Differences
+from gradfit.solvers.evaluators import evaluator_for
 
 
 class Layout:
@@ -31,6 +30,7 @@ class Layout:
     ) -> None:
         self._arguments = model, fixed, ties, raw
         self.model, self.fixed, self.ties = model, fixed, dict(ties)
+        self.evaluator = evaluator_for(model)
         self.tied = tie_graphs(ties, model)
         self.free = tuple(name for name in model.parameters if name not in fixed and name not in self.tied)
         self.index = {name: k for k, name in enumerate(self.free)}
@@ -48,7 +48,7 @@ class Layout:
             ]
         self.spans = any(MIDDLE.value in piece.node.parameters for piece in self.pieces)
         self.values = (*self.free, *fixed, *((MIDDLE.value, HALF_SPAN.value) if self.spans else ()))
-        self._programs: dict[tuple[Loss | None, bool], Program] = {}
+        self._programs: dict[tuple[Likelihood | None, bool], Program] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
         """Programs are not pickled: they are quickly made again, and kernels refuse read-only ones."""
@@ -57,7 +57,7 @@ class Layout:
     @lazy
     def linear(self) -> np.ndarray:
         """1 for each free parameter that can be solved for directly, else 0."""
-        found = [] if self.model.opaque else linear_parameters([p.node for p in self.pieces], self.free)
+        found = linear_parameters([piece.node for piece in self.pieces], self.free) if self.pieces else []
         return np.array([name in found for name in self.free], float)
 
     @lazy
@@ -72,10 +72,10 @@ class Layout:
     def is_linear(self) -> bool:
         return bool(self.linear.all())
 
-    def program(self, loss: Loss | None, weighted: bool = False) -> Program:
-        """With derivatives. Any loss but the squares takes its scale as one more value."""
+    def program(self, loss: Likelihood | None, weighted: bool = False) -> Program:
+        """With derivatives. A loss that is not quadratic takes its scale as one more value."""
         if (loss, weighted) not in self._programs:
-            values = self.values if loss in (None, SQUARES) else (*self.values, SCALE.value)
+            values = self.values if loss is None or loss.is_quadratic else (*self.values, SCALE.value)
             self._programs[loss, weighted] = compile_program(
                 self.pieces, values, len(self.free), self.model.variables, loss, weighted
             )
@@ -181,14 +181,8 @@ class Curve:
         return np.array([named[name] for name in self.model.parameters])
 
     def predict(self, theta: np.ndarray, x: np.ndarray) -> np.ndarray:
-        if self.model.opaque:
-            return self.model.opaque(x, self.arguments(theta))
-        return tabulate(self.layout.predictor, self.values(theta), x)[0]
+        return self.layout.evaluator.values(self, theta, x)
 
     def slopes(self, theta: np.ndarray, x: np.ndarray) -> np.ndarray:
         """A row for the derivative by each entry of `theta`, then one for the curve itself."""
-        if self.model.opaque:
-            return Differences(lambda theta: self.predict(theta, x), theta.size, None, self.is_noisy).table(
-                theta
-            )
-        return tabulate(self.layout.program(None), self.values(theta), x)
+        return self.layout.evaluator.tangent(self, x, slice(None), None)(theta, False)

@@ -122,7 +122,7 @@ def solve_table(
 
 def _stays_compiled(problem: Problem, settings: Settings) -> bool:
     layout, n = problem.curve.layout, problem.points.y.size
-    if layout.model.opaque or n > CHUNK or not problem.in_memory:
+    if not layout.evaluator.is_compiled or n > CHUNK or not problem.in_memory:
         return False
     small = n <= 1024 and len(layout.free) <= 16 and len(layout.pieces) <= 16
     return small or _work(problem.program, n) * settings.evaluations < 5 * WORK_PER_CALL

@@ -14,12 +14,10 @@ from gradfit.lazy import lazy
 from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.functions import compute
 from gradfit.models.graph import parameter, total, variable
-from gradfit.models.losses import MEASURED, MODELLED, POISSON, SCALE, SQUARES, WEIGHT, Loss
+from gradfit.models.losses import MEASURED, MODELLED, SCALE, SQUARES, WEIGHT, Likelihood
 from gradfit.models.model import Model, Piece
 from gradfit.solvers.curve import Curve
-from gradfit.solvers.differences import Differences
-
-VANISHING_COUNT = 1e-9  # As a share of the mean count.
+from gradfit.solvers.evaluators.evaluator import Evaluator, Rows, Tangent
 
 
 @dataclass(eq=False)
@@ -27,13 +25,18 @@ class Problem:
     curve: Curve
     points: Points
     bounds: np.ndarray  # The lower bounds of `theta`, then the upper.
-    loss: Loss = SQUARES
+    loss: Likelihood = SQUARES
     scale: float = 0.0  # The loss's own number.
     in_memory: ClassVar[bool] = True  # Whether `points` are all the points.
 
     @classmethod
     def of(
-        cls, model: Model, known: Constraints, points: Points, loss: Loss = SQUARES, centred: bool = True
+        cls,
+        model: Model,
+        known: Constraints,
+        points: Points,
+        loss: Likelihood = SQUARES,
+        centred: bool = True,
     ) -> "Problem":
         """`known` is resolved against the model."""
         curve = Curve.of(model, known, points, centred)
@@ -45,11 +48,14 @@ class Problem:
         bounds = _unbounded(len(curve.free)).copy()
         for k, name in enumerate(curve.free if known.bounds else ()):
             bounds[0, k], bounds[1, k] = known.bounds.get(name, UNBOUNDED)
-        scale = VANISHING_COUNT * (points.y.mean() or 1.0) if loss is POISSON else 0.0
-        return cls(curve, points, bounds, loss, scale)
+        return cls(curve, points, bounds, loss, loss.fixed_scale(points.y))
 
     def on(self, points: Points) -> "Problem":
         return Problem(self.curve, points, self.bounds, self.loss, self.scale)
+
+    @property
+    def evaluator(self) -> Evaluator:
+        return self.curve.layout.evaluator
 
     @property
     def program(self) -> Program:
@@ -63,29 +69,34 @@ class Problem:
     def values(self, theta: np.ndarray) -> np.ndarray:
         """What the program takes, for one `theta` or a row each."""
         values = self.curve.values(theta)
-        if self.loss is SQUARES:
+        if self.loss.is_quadratic:
             return values
         return np.concatenate((values, np.full((*values.shape[:-1], 1), self.scale)), axis=-1)
 
     def job(self, theta: np.ndarray, rough: bool = False) -> tuple[Program, np.ndarray, np.ndarray]:
         """A program, its values and its variables, which give the model and its derivatives at `theta`.
 
-        An untraced function enters as its own tangent, so that losses and sums are still the engine's.
+        A model that is not compiled enters as its tangent, so that losses and sums are still the engine's.
         """
-        if not self.curve.model.opaque:
+        if self.curve.layout.evaluator.is_compiled:
             return self.program, self.values(theta), self.points.x
         program = _tangent_program(theta.size, self.loss, self.points.weights is not None)
-        tangent = self._differences.rough_table(theta) if rough else self._differences.table(theta)
-        return program, np.array([0.0] * theta.size + [self.scale]), tangent
+        return program, np.array([0.0] * theta.size + [self.scale]), self._tangent(theta, rough)
 
     @lazy
-    def _differences(self) -> Differences:
-        return Differences(self.predict, len(self.curve.free), self.bounds, self.curve.is_noisy)
+    def _tangent(self) -> Tangent:
+        # Equal bounds only hold a parameter for now. Its derivative is still wanted.
+        bounds = np.where(self.bounds[0] < self.bounds[1], self.bounds, _unbounded(len(self.curve.free)))
+        return self.evaluator.tangent(self.curve, *self._grid, bounds)
+
+    @property
+    def _grid(self) -> tuple[np.ndarray, Rows]:
+        """The x that the model is given, and the points' rows in it."""
+        source = self.points.source
+        return (self.points.x, slice(None)) if source is None or source[0] is self.points.x else source
 
     def predict(self, theta: np.ndarray) -> np.ndarray:
-        if self.points.source is None or self.points.source[0] is self.points.x:
-            return self.curve.predict(theta, self.points.x)
-        x, rows = self.points.source
+        x, rows = self._grid
         return self.curve.predict(theta, x)[rows]
 
     def gram(self, theta: np.ndarray) -> np.ndarray:
@@ -93,8 +104,8 @@ class Problem:
         return gram_matrix(*self.job(theta), self.points.y, self.weights)
 
     def rough_gram(self, theta: np.ndarray) -> np.ndarray:
-        """`gram`, to fewer digits where that saves calls of an untraced function."""
-        if not (self.curve.model.opaque and self.in_memory):
+        """`gram`, to fewer digits where that saves the evaluator some work."""
+        if not self.in_memory:
             return self.gram(theta)
         return gram_matrix(*self.job(theta, rough=True), self.points.y, self.weights)
 
@@ -128,7 +139,7 @@ def _unbounded(p: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=64)
-def _tangent_program(p: int, loss: Loss, weighted: bool) -> Program:
+def _tangent_program(p: int, loss: Likelihood, weighted: bool) -> Program:
     names = [str(k) for k in range(p)]
     tangent = total(parameter(name) * variable(name) for name in names) + variable("value")
     return compile_program([Piece(tangent)], [*names, SCALE.value], p, [*names, "value"], loss, weighted)

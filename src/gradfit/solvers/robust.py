@@ -9,22 +9,12 @@ from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.minimise import minimise
 from gradfit.solvers.problem import Problem
 
-MAD_OF_NORMAL = 0.6744897501960817
 SCALE_TOLERANCE = 1e-4  # A parameter changes by less than this share of its standard error with it.
 
 
 def robust_scale(problem: Problem, theta: np.ndarray) -> float:
-    """The loss's scale, from the median residual, which the outliers hardly move."""
-    assert problem.loss.tuning
-    sizes = np.abs(problem.residuals(theta))
-    # A fit can pass through as many points as it has parameters, and those say nothing of the noise.
-    skipped = max(0, min(theta.size, sizes.size) - 1)
-    middle, is_odd = divmod(skipped + sizes.size, 2)
-    sizes.partition(middle)  # At one place: NumPy takes several times as long for two.
-    deviation = float(sizes[middle] + (sizes[middle] if is_odd else sizes[:middle].max())) / 2 / MAD_OF_NORMAL
-    if not deviation > 1e-12 * math.sqrt(problem.points.power):  # Most points may lie right on the curve.
-        deviation = max(deviation, 1e-12 * float(np.median(np.abs(problem.points.weigh(problem.points.y)))))
-    return problem.loss.tuning * (deviation or 1e-12 * float(sizes.max()) or 1.0)
+    points = problem.points
+    return float(problem.loss.estimate_scale(problem.residuals(theta), points.weigh(points.y), theta.size))
 
 
 def with_scale(

@@ -1,0 +1,115 @@
+"""How data scatter about a model. A new kind is a subclass in a file of its own, listed in `LOSSES`.
+
+Arrays have the points along their last axis. With a leading axis they hold a curve in each row, and
+`present` marks the entries that are points.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from gradfit.data.points import Points
+from gradfit.models.graph import Node, apply, parameter, substitute, variable
+from gradfit.models.parser import parse_formula
+
+# Leaves that the engine fills. No formula can name them.
+MEASURED, MODELLED, WEIGHT = variable("<y>"), variable("<f>"), variable("<weight>")
+SCALE = parameter("<scale>")
+
+
+class Influence(NamedTuple):
+    """A fit seen as least squares (Huber, Robust Statistics, 1981, section 7.6)."""
+
+    pseudo_residuals: np.ndarray  # They would move a least-squares fit as the real ones move this one.
+    weight: Any = 1.0  # The mean weight of a point in the Gram matrix.
+    psi_prime: Any = 1.0  # The mean of half the cost's second derivative.
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Two formulas of the data `y`, the model `f`, the weighted residual `r` and one number, `scale`.
+
+    The methods describe Gaussian noise of the size that sigma or the residuals give. A subclass overrides
+    those in which it differs.
+    """
+
+    name: str
+    cost: str  # Summed over the points.
+    irls_weight: str  # The cost's derivative by `r` is 2*r*irls_weight.
+
+    is_quadratic: ClassVar[bool] = False  # The cost is the rss, so one step solves a linear model.
+    is_robust: ClassVar[bool] = False  # Outliers are expected, and `scale` is estimated along with the fit.
+    models_variance: ClassVar[bool] = False  # A point's variance follows from its fitted value.
+    noise_name: ClassVar[str] = "sigma"  # What says how large the noise should be.
+
+    def __reduce__(self) -> tuple[object, ...]:
+        from gradfit.models.losses import loss_named
+
+        return loss_named, (self.name,)
+
+    @cache  # noqa: B019  (There are only a few likelihoods.)
+    def graphs(self, weighted: bool) -> tuple[Node, Node | None, Node | None]:
+        """The weighted residual, its weight and the cost. None stands for 1 and for the residual squared."""
+        residual = (MEASURED - MODELLED) * WEIGHT if weighted else MEASURED - MODELLED
+        if self.is_quadratic:
+            return residual, WEIGHT if weighted else None, None
+        leaves = {"r": residual, "y": MEASURED, "f": MODELLED, "scale": SCALE}
+        cost, weight = (substitute(parse_formula(text, ()), leaves) for text in (self.cost, self.irls_weight))
+        root = apply("sqrt", weight)
+        return residual * root, root * WEIGHT if weighted else root, cost
+
+    def check(self, y: np.ndarray, weighted: bool) -> None:
+        """Raise an `InputError` for data that this likelihood cannot describe."""
+
+    def is_impossible(self, y: np.ndarray) -> Any:
+        """Which values `check` would refuse."""
+        return False
+
+    def noise_is_known(self, weighted: bool, relative_sigma: bool) -> bool:
+        """Whether the size of the noise is known beforehand, and not taken from the residuals."""
+        return weighted and not relative_sigma
+
+    def fixed_scale(self, y: np.ndarray, present: Any = True) -> Any:
+        """`scale`, where the data alone set it."""
+        return 0.0
+
+    def estimate_scale(self, residuals: np.ndarray, y: np.ndarray, n_free: Any, present: Any = True) -> Any:
+        """`scale` as the residuals of a fit show it. They and y are in units of sigma."""
+        raise NotImplementedError
+
+    def influence(self, residuals: np.ndarray, scale: Any, n_free: int, present: Any = True) -> Influence:
+        return Influence(residuals)
+
+    def outliers(self, residuals: np.ndarray, scale: float) -> np.ndarray | None:
+        return None
+
+    def variance(self, fitted: np.ndarray, scale: float) -> Any:
+        """Of a point with this fitted value, up to a factor that all the points have."""
+        return 1.0
+
+    def variance_derivative(self, fitted: np.ndarray) -> Any:
+        """By the fitted value."""
+        return 0.0
+
+    def excess_kurtosis(self, fitted: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(0.0, fitted.shape)
+
+    def simulate(self, rng: np.random.Generator, fitted: np.ndarray, count: int) -> np.ndarray:
+        """Rows of new data. Only a likelihood that `models_variance` knows enough to draw them."""
+        raise NotImplementedError
+
+    def prediction_band(
+        self, fitted: np.ndarray, half: np.ndarray, z: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Where new points fall, given the half-width that `z` standard deviations span."""
+        return fitted - half, fitted + half
+
+    def residual_label(self, points: Points) -> str:
+        """For a plot of the residuals over their standard deviation."""
+        return "residual" if points.weights is None else "residual / σ"
+
+    @property
+    def tuning(self) -> float | None:
+        return getattr(self, "cutoff", None)

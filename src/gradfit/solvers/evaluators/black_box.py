@@ -1,0 +1,32 @@
+"""A Python function that has no graph. Its derivatives are finite differences."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gradfit.solvers.differences import Differences
+from gradfit.solvers.evaluators.evaluator import Evaluator, Rows, Tangent
+
+if TYPE_CHECKING:
+    from gradfit.solvers.curve import Curve
+
+
+class BlackBox(Evaluator):
+    has_exact_derivatives = False
+    precision = 1e-8  # Differences have about nine digits.
+
+    def values(self, curve: "Curve", theta: np.ndarray, x: np.ndarray) -> np.ndarray:
+        assert curve.model.opaque
+        return curve.model.opaque(x, curve.arguments(theta))
+
+    def tangent(self, curve: "Curve", x: np.ndarray, rows: Rows, bounds: np.ndarray | None) -> Tangent:
+        function = partial(self._picked, curve, x, rows)
+        return partial(_table, Differences(function, len(curve.free), bounds, curve.is_noisy))
+
+    def _picked(self, curve: "Curve", x: np.ndarray, rows: Rows, theta: np.ndarray) -> np.ndarray:
+        return self.values(curve, theta, x)[rows]
+
+
+def _table(differences: Differences, theta: np.ndarray, rough: bool) -> np.ndarray:
+    return differences.rough_table(theta) if rough else differences.table(theta)

@@ -1,0 +1,34 @@
+"""How a kind of model is computed. A new kind is a subclass in a file of its own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from gradfit.solvers.curve import Curve
+
+Rows = np.ndarray | slice
+# From `theta`, and whether fewer digits will do, to a row for each derivative and one for the model.
+Tangent = Callable[[np.ndarray, bool], np.ndarray]
+
+
+class Evaluator(ABC):
+    """It gives values and derivatives. Losses, sums, solvers and errors are the same for every kind."""
+
+    # Whether the layout's program is the model, so that whole fits run in compiled code. Other models
+    # enter the engine as their tangent, and each evaluation costs a call from Python.
+    is_compiled: ClassVar[bool] = False
+    # Whether a point's value depends on its own x alone. Otherwise the model gets all of x, as it was given.
+    is_pointwise: ClassVar[bool] = False
+    has_exact_derivatives: ClassVar[bool] = True
+    # A singular value of J below this share of the largest is lost in the derivatives' error.
+    precision: ClassVar[float]
+
+    @abstractmethod
+    def values(self, curve: "Curve", theta: np.ndarray, x: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def tangent(self, curve: "Curve", x: np.ndarray, rows: Rows, bounds: np.ndarray | None) -> Tangent:
+        """The model's linearisation at these rows of x. It may learn from one call for the next."""
