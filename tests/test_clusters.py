@@ -154,6 +154,7 @@ def test_one_chunked_curve_gives_what_memory_gives(model):
     options = {"sigma": sigma, "start": {"a": 90, "m": 31, "s": 4, "c": 9} if callable(model) else None}
     found = gradfit.fit(da.from_array(x, 70_000), da.from_array(y, 50_000), model, **options)
     wanted = gradfit.fit(x, y, model, **options)
+    assert found.curve.layout.evaluator.is_compiled == isinstance(model, str)
     if "b" in wanted.params:
         assert found.params["a"].stderr == np.inf
         assert found.params["s"].stderr == pytest.approx(wanted.params["s"].stderr, rel=1e-6)

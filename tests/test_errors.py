@@ -9,7 +9,7 @@ import pytest
 from scipy import optimize, stats
 
 import gradfit
-from gradfit.inference import diagnostics
+from gradfit.inference import diagnostics, standard_errors
 from gradfit.inference.student import student_95
 from gradfit.solvers.problem import Problem
 
@@ -179,10 +179,10 @@ def test_in_exact_data_a_surplus_component_is_undetermined_and_a_zero_is_not():
     assert gradfit.fit(x, 3 * np.exp(-(x**2)) + 1, "gaussian + line").warnings == []
 
 
-def test_the_rule_for_vague_parameters_on_arrays():
-    layout = gradfit.fit(X, Y, DECAY).curve.layout
+def test_an_error_over_which_the_curve_bends_is_weakly_identified():
+    problem = gradfit.fit(X, Y, DECAY).solution.problem
     theta, stderr = np.array([[9, 2.5, 0], [9, 2.5, 0]]), np.array([[1, 0.1, 1], [1, 40, 1]])
-    found = diagnostics.vague(theta, stderr, layout, lambda _, at: decay(X, *at.T[..., None]))
+    found = standard_errors._far_from_linear(problem, theta, stderr, np.tile([False, True, False], (2, 1)))
     assert found.tolist() == [[False, False, False], [False, True, False]]
 
 

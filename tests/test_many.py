@@ -13,6 +13,7 @@ from scipy.special import voigt_profile
 import gradfit
 from gradfit import InputError, fit_many
 from gradfit.many import local, rescue
+from gradfit.solvers import minimise
 
 PEAK = "a*exp(-0.5*((x-m)/s)**2)+c"
 X = np.arange(64.0)
@@ -23,7 +24,7 @@ def peak(x, a, m, s, c):
 
 
 def untraceable(x, a, m, s, c):
-    return peak(np.asarray(x), a, m, s, c)
+    return peak(x, float(a), m, s, c)
 
 
 def peaks(count, seed=0, noise=3.0, x=X):
@@ -95,6 +96,7 @@ def test_every_kind_of_model_gives_what_fit_gives(model):
 def test_python_functions(model):
     y, _ = peaks(20)
     y[3, 5] = np.nan
+    assert gradfit.fit(X, y[0], model).curve.layout.evaluator.is_compiled == (model is peak)
     fits, written = fit_many(X, y, model), fit_many(X, y, PEAK)
     assert fits.predict(written.values["m"][:, None])[:, 0] == pytest.approx(
         fits.values["a"] + fits.values["c"]
@@ -358,7 +360,7 @@ def test_one_long_curve_among_short_ones_is_not_padded_whole():
 def test_long_fits_go_step_by_step_to_the_same_end(monkeypatch):
     y = peaks(20)[0]
     wanted = fit_many(X, y, PEAK)
-    monkeypatch.setattr(local, "MOST_WORK_UNSEEN", 0)
+    monkeypatch.setattr(minimise, "_stays_compiled", lambda *_: False)
     for name, column in fit_many(X, y, PEAK).columns(codes=True).items():
         assert column == pytest.approx(wanted.columns(codes=True)[name], rel=1e-7), name
 
@@ -366,14 +368,14 @@ def test_long_fits_go_step_by_step_to_the_same_end(monkeypatch):
 def test_an_interruption_stops_the_other_threads(monkeypatch):
     run, busy, stopped = local.run, Event(), Event()
 
-    def interrupted(plan, block, *rest):
-        if block.rows[0] == 0:
+    def interrupted(problem, starts, *rest):
+        if problem.points.rows[0] == 0:
             busy.wait(30)
             raise KeyboardInterrupt
         busy.set()
         try:
             for _ in range(100_000):  # Stands for a long fit.
-                run(plan, block.take(slice(1)), rest[0][:1], *rest[1:])
+                run(problem.take(slice(1)), starts[:1], *rest)
         except CancelledError:
             stopped.set()
         raise CancelledError

@@ -77,8 +77,12 @@ def test_curves_too_short_to_be_fitted_alone():
 
 
 def test_an_untraceable_function():
+    def decay(x, a, tau, c):
+        return float(a) * np.exp(-x / tau) + c
+
     y = decays(5)
-    fits = fit_many(X, y, lambda x, a, tau, c: a * np.exp(-np.asarray(x) / tau) + c, share="tau")
+    assert not gradfit.fit(X, y[0], decay).curve.layout.evaluator.is_compiled
+    fits = fit_many(X, y, decay, share="tau")
     assert_like_dense(fits, *dense(X, y, ["tau"]))
 
 
@@ -124,7 +128,7 @@ def test_blank_curves_do_not_hold_back_the_others(name, truth):
 def test_the_work_is_linear_in_the_number_of_curves(monkeypatch):
     solved, run = [], local.run
     monkeypatch.setattr(
-        local, "run", lambda plan, block, *a, **k: solved.append(len(block)) or run(plan, block, *a, **k)
+        local, "run", lambda problem, *rest: solved.append(len(problem)) or run(problem, *rest)
     )
     totals = []
     for count in (1000, 10_000):

@@ -47,11 +47,9 @@ def fit_in_chunks(
     errors, freedom = result.uncertainty, n - spread.rank
     variance = found.cost / freedom
     if errors.absolute or sample.loss.is_robust:
-        variance = Uncertainty(solution, result.relative_sigma).variance
+        variance = Uncertainty(solution, errors.absolute).variance
     vars(errors).update(spread=spread, freedom=freedom, variance=variance, noise=None, leans=0 * found.theta)
-    vars(errors).update(
-        scatter=rough.uncertainty.scatter, stderr=errors.stderr_of(np.eye(found.theta.size)).tolist()
-    )
+    vars(errors).update(scatter=rough.uncertainty.scatter, _plain_stderr=None)
     rss, squares = sums[:2].sum(axis=1).tolist()
     weight, mean, within = sums[2:]
     total = within.sum() + weight @ (mean - np.average(mean, weights=weight)) ** 2

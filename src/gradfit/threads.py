@@ -4,13 +4,14 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 _NAME = "gradfit"
+_worker = threading.local()
 
 
 def cores() -> int:
@@ -42,16 +43,29 @@ def in_order(
         yield from map(work, items)
         return
     under_way: deque[Future[Outcome]] = deque()
+    abandoned = threading.Event()
+
+    def watched(item: Item) -> Outcome:
+        _worker.abandoned = abandoned
+        return work(item)
+
     try:
         for item in items:
-            under_way.append(_pool(workers).submit(work, item))
+            under_way.append(_pool(workers).submit(watched, item))
             if len(under_way) > 2 * workers:
                 yield under_way.popleft().result()
         while under_way:
             yield under_way.popleft().result()
     finally:
+        abandoned.set()
         for future in under_way:
             future.cancel()
+
+
+def stop_if_abandoned() -> None:
+    """For long work. Ctrl-C reaches only the main thread, and Python does not exit until the others end."""
+    if (abandoned := _worker.__dict__.get("abandoned")) and abandoned.is_set():
+        raise CancelledError
 
 
 def spans(total: int, size: int) -> list[tuple[int, int]]:

@@ -62,9 +62,9 @@ def _refits(uncertainty: Uncertainty, n: int, seed: int) -> np.ndarray:
         y = draw(np.random.default_rng([seed, span[0]]), span[1] - span[0])
         if in_python:
             return np.array([one(row) for row in y])
-        data = points.x[None], y, problem.weights[None], np.array([len(points)])
+        x, _, weights, counts = problem.tables
         starts, bounds = problem.values(theta)[None], problem.bounds[None]
-        found = solve_table(problem.program, data, starts, bounds, layout.linear, settings)
+        found = solve_table(problem.program, (x, y, weights, counts), starts, bounds, layout.linear, settings)
         return np.where(np.isfinite(found.cost)[:, None], found.theta, np.nan)
 
     size = max(1, min(n // 4, NUMBERS_PER_BATCH * 16 // (len(points) * max(16, theta.size**2))))

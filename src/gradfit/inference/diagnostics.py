@@ -1,64 +1,10 @@
-"""What is wrong with a fit, in plain words, and the rule for parameters that the data do not pin down."""
+"""What is wrong with a fit, in plain words."""
 
-from collections.abc import Callable, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from gradfit.inference.noise import Findings
-from gradfit.models.constraints import UNBOUNDED
-from gradfit.solvers.curve import Layout
 
-VAGUE = 3.0  # Standard errors over the value, from which a parameter is looked at more closely.
-ALIKE = 0.99  # The correlation from which one parameter only makes up for another.
 MOST_NAMES = 8
-
-
-def suspects(theta: np.ndarray, stderr: np.ndarray, layout: Layout) -> np.ndarray:
-    """The nonlinear parameters whose error dwarfs their value. Both arrays have a row for each fit."""
-    return (stderr > VAGUE * np.abs(theta)) & (stderr < np.inf) & (layout.linear == 0)
-
-
-def vague(
-    theta: np.ndarray,
-    stderr: np.ndarray,
-    layout: Layout,
-    curves: Callable[[np.ndarray, np.ndarray], np.ndarray],
-    rounding: float = 1e-14,
-) -> np.ndarray:
-    """Which parameters have an error that is finite in arithmetic, but means nothing.
-
-    A large relative error alone is no sign of that: a centre or a rate may simply be near zero. But then
-    the curve still follows its tangent over one standard error, and for a vague parameter it does not.
-    `curves(rows, theta)` gives a row of predictions for each of those fits, at other values. A bend
-    below `rounding` times the curve does not count, for an exact fit's errors are too small to move it.
-    """
-    found = suspects(theta, stderr, layout)
-    with np.errstate(all="ignore"):
-        for k in np.flatnonzero(found.any(axis=0)):
-            rows = np.flatnonzero(found[:, k])
-            # Outside its range a shape's parameter means nothing, so the probes keep within it.
-            least, most = layout.model.limits.get(layout.free[k], UNBOUNDED)
-            reach, centre = np.minimum(stderr[rows, k], (most - least) / 2), theta[rows]
-            centre[:, k] = centre[:, k].clip(least + reach, most - reach)
-            step = np.outer(reach, np.arange(theta.shape[1]) == k)
-            below, middle, half, above = (curves(rows, centre + t * step) for t in (-1, 0, 0.5, 1))
-            even, odd = above + below - 2 * middle, above + middle - 2 * half
-            bend = np.maximum(np.abs(even).max(axis=1), 4 * np.abs(odd).max(axis=1))
-            blur = rounding * np.abs(middle).max(axis=1)
-            straight = bend < np.abs(above - below).max(axis=1) / 2 + blur
-            found[rows, k] = ~straight | (stderr[rows, k] > most - least)
-    return found
-
-
-def rests_on(vague: np.ndarray, uses: np.ndarray, layout: Layout) -> np.ndarray:
-    """For each fit (a row of `vague`), whether each quantity (a row of `uses`) is lost with its parameters.
-
-    A peak's shape parameter is vague where all its values give much the same peak, as a large exponent of
-    Pearson VII does. The area and the widths are then as well known as ever.
-    """
-    shapes = np.array([name in layout.model.limits for name in layout.free], bool)
-    of_shape_alone = ~uses[:, ~shapes].any(axis=1, keepdims=True)
-    return vague @ (uses & (of_shape_alone | ~shapes)).T
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -138,7 +138,10 @@ class Fit:
 
     @lazy
     def uncertainty(self) -> Uncertainty:
-        return Uncertainty(self.solution, self.relative_sigma)
+        absolute = self.solution.problem.loss.noise_is_known(
+            self.train.weights is not None, self.relative_sigma
+        )
+        return Uncertainty(self.solution, absolute)
 
     @lazy
     def notes(self) -> tuple[str, ...]:

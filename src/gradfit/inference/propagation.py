@@ -1,18 +1,22 @@
 """The errors of parameters, and of formulas of them."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
-from gradfit.engine.evaluate import value_and_gradient
+from gradfit.engine.evaluate import tabulate
+from gradfit.engine.program import Program, compile_program
 from gradfit.errors import InputError, unknown
 from gradfit.inference.estimate import Estimate, Interval
+from gradfit.inference.standard_errors import StandardErrors
 from gradfit.inference.student import NORMAL_95
 from gradfit.inference.uncertainty import Uncertainty
-from gradfit.models.graph import Node, parameter, substitute
-from gradfit.models.model import Model
+from gradfit.models.graph import Node, names, parameter, substitute, variable
+from gradfit.models.model import Model, Piece
 from gradfit.models.parser import parse_formula
+from gradfit.solvers.curve import side_by_side
 
 UPRIGHT = 2.0  # A tangent so many times as steep as the chord.
 
@@ -27,20 +31,32 @@ def written(formula: str, model: Model) -> Node:
     return substitute(node, model.derived)
 
 
+@lru_cache(maxsize=2048)
+def _program_of(node: Node) -> tuple[tuple[str, ...], Program]:
+    """Each curve is a point, and its values are the variables. The parameters are small changes to those."""
+    own = names("parameter", node)
+    changed = substitute(node, {name: variable(name) + parameter(name) for name in own})
+    return own, compile_program([Piece(changed)], own, len(own), own or ["x"], None)
+
+
 def _linearised(
-    uncertainty: Uncertainty, node: Node, moved: dict[str, float] | None = None
-) -> tuple[float, np.ndarray]:
-    """The value, and the slope in each free parameter: at the fit, or with some parameters moved."""
-    layout = uncertainty.solution.problem.curve.layout
-    values = uncertainty.values | moved if moved else uncertainty.values
+    errors: StandardErrors, node: Node, moved: dict[str, Any] | None = None
+) -> tuple[Any, np.ndarray]:
+    """The value, and its gradient in the free parameters: at the fit, or with some parameters moved."""
+    layout, gradient = errors.solution.problem.curve.layout, np.zeros(errors.solution.theta.shape)
+    values = errors.values | moved if moved else errors.values
     node = substitute(node, layout.tied)
+    own: tuple[str, ...]
     if node.op == "parameter":
-        value, slopes = values[node.value], {node.value: 1.0}
+        own, derivatives, value = (node.value,), [1.0], values[node.value]
     else:
-        value, slopes = value_and_gradient(node, values)
-    gradient = np.zeros(len(layout.free))
-    for name in slopes.keys() & layout.index.keys():
-        gradient[layout.index[name]] = slopes[name]
+        own, program = _program_of(node)
+        table = side_by_side([values[name] for name in own] or [0.0])
+        found = tabulate(program, np.zeros(len(own)), np.ascontiguousarray(np.atleast_2d(table).T))
+        *derivatives, value = found[:, 0].tolist() if table.ndim == 1 else found
+    for name, derivative in zip(own, derivatives, strict=True):
+        if name in layout.index:
+            gradient[..., layout.index[name]] = derivative
     return value, gradient
 
 
@@ -122,35 +138,55 @@ def _shapes(uncertainty: Uncertainty, slopes: np.ndarray) -> list[int]:
     return [k for k in shapes if 0 < uncertainty.stderr[k] < math.inf]
 
 
-def _chord(uncertainty: Uncertainty, node: Node, value: float, k: int) -> float:
-    """The slope over one standard error, away from a bound that is closer than that. NaN where none is."""
-    name, (lower, upper) = uncertainty.solution.problem.curve.free[k], _limits(uncertainty, k)
-    here, step = uncertainty.values[name], min(uncertainty.stderr[k], (upper - lower) / 2)
-    if lower + step <= here <= upper - step:
-        return math.nan
-    step = step if here - lower < upper - here else -step
-    return (_linearised(uncertainty, node, {name: here + step})[0] - value) / step
+@np.errstate(all="ignore")
+def _chord_at_limits(errors: StandardErrors, node: Node, value: Any, derivative: Any, k: int) -> Any:
+    """At the end of a shape's range the tangent may be upright, as a square root's is, and says nothing.
+
+    The slope over one standard error, away from that end, then takes the derivative's place.
+    """
+    name, (lower, upper) = (
+        errors.solution.problem.curve.free[k],
+        errors.solution.problem.limits[:, k].tolist(),
+    )
+    here, step = errors.values[name], np.minimum(errors.stderr[k], (upper - lower) / 2)
+    near = ((here < lower + step) | (here > upper - step)) & (errors.stderr[k] < math.inf)
+    if not near.any():
+        return derivative
+    step = np.where(here - lower < upper - here, step, -step)[()]
+    chord = (_linearised(errors, node, {name: here + step})[0] - value) / step
+    return np.where(near & (abs(derivative) > UPRIGHT * abs(chord)), chord, derivative)
+
+
+def value_and_stderr(errors: StandardErrors, node: Node) -> tuple[Any, Any, np.ndarray | None]:
+    """For a formula of the parameters, to first order, and its gradient unless it is a free parameter."""
+    layout = errors.solution.problem.curve.layout
+    if node.op == "parameter" and (k := layout.index.get(node.value)) is not None:
+        return errors.free_values[k], errors.stderr[k], None
+    value, gradient = _linearised(errors, node)
+    for name in substitute(node, layout.tied).parameters if layout.model.limits else ():
+        if name in layout.model.limits and (k := layout.index.get(name)) is not None:
+            gradient[..., k] = _chord_at_limits(errors, node, value, gradient[..., k], k)
+    stderr = errors.stderr_of(gradient[..., None, :])[..., 0]  # Infinite where the gradient is not finite.
+    return value, np.where(np.isfinite(value), stderr, np.inf), gradient
 
 
 def estimate(uncertainty: Uncertainty, node: Node) -> Estimate:
-    """For a formula of the parameters, with errors to first order."""
-    value, slopes = _linearised(uncertainty, node)
-    for k in _shapes(uncertainty, slopes):
-        # At the end of a shape's range the tangent may be upright, as a square root's is, and says nothing.
-        if abs(slopes[k]) > UPRIGHT * abs(chord := _chord(uncertainty, node, value, k)):
-            slopes[k] = chord
-    usable = math.isfinite(value) and np.isfinite(slopes).all()
-    stderr = float(uncertainty.stderr_of(slopes[None])[0]) if usable else math.inf
-    return Estimate(value, stderr, partial(_interval, uncertainty, node, value, stderr, slopes))
+    value, stderr, gradient = value_and_stderr(uncertainty, node)
+    if gradient is None:
+        k = uncertainty.solution.problem.curve.layout.index[node.value]
+        return Estimate(value, stderr, partial(interval_of_free, uncertainty, k))
+    return Estimate(
+        value, float(stderr), partial(_interval, uncertainty, node, value, float(stderr), gradient)
+    )
 
 
 def covariance(uncertainty: Uncertainty, scaled: bool = True) -> np.ndarray:
     """Of all the model's parameters. Unless `scaled`, it is that for noise of variance 1."""
     curve = uncertainty.solution.problem.curve
-    if len(curve.free) == len(names := curve.model.parameters):
-        slopes, errors = np.eye(len(names)), np.array(uncertainty.stderr)
+    if len(curve.free) == len(every := curve.model.parameters):
+        slopes, errors = np.eye(len(every)), np.array(uncertainty.stderr)
     else:
-        slopes = np.array([_linearised(uncertainty, parameter(name))[1] for name in names])
+        slopes = np.array([_linearised(uncertainty, parameter(name))[1] for name in every])
         errors = uncertainty.stderr_of(slopes)
     with np.errstate(all="ignore"):
         root = slopes @ uncertainty.directions @ uncertainty.spread.root

@@ -35,7 +35,7 @@ class Quality(NamedTuple):
     @classmethod
     def of_sums(cls, uncertainty: Uncertainty, n: int, rss: float, total: float, power: float) -> "Quality":
         """`total` and `power` are the weighted sums of squares of y, about its mean and about zero."""
-        cost, freedom = float(uncertainty.solution.cost), uncertainty.freedom
+        cost, freedom = float(uncertainty.solution.cost), int(uncertainty.freedom)
         with np.errstate(all="ignore"):
             # Minus twice the log likelihood, without the terms that are the same for every model.
             misfit = cost if uncertainty.absolute else float(n * np.log(cost / n))

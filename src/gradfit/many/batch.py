@@ -1,30 +1,33 @@
 """Fitting every curve: in pieces across threads, with the doubtful fits then given another chance."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
 
+from gradfit.data.stack import Rows
 from gradfit.engine.evaluate import CHUNK
 from gradfit.many import local
-from gradfit.many.block import Block
 from gradfit.many.curves import SAMPLE, Curves
-from gradfit.many.judge import Usual, judge, unclear
+from gradfit.many.judge import HINT, Usual, alarm_for, judge, unclear
 from gradfit.many.learning import learn, templates_from_starts
-from gradfit.many.ledger import Ledger
-from gradfit.many.plan import Plan
-from gradfit.many.rescue import HINT, Rescue, alarm_for
-from gradfit.many.solutions import Solutions, joined
+from gradfit.many.output import BatchOutput
+from gradfit.many.rescue import Rescue
 from gradfit.many.templates import Templates
 from gradfit.many.tidy import tidy
+from gradfit.solvers.stack import StackedProblem, StackedSolution
 from gradfit.threads import cores, in_order, spans
 
 SMALL_BATCH = 1 << 16  # Up to so many points, a sample of the curves may be the whole batch.
 # In points. A wave's doubtful curves are held together; a piece is one thread's turn.
 WAVE, LARGEST_PIECE, SMALLEST_PIECE = 1 << 23, 1 << 20, 1 << 16
+# How many times as long as a hasty fit it takes: to examine a fit too, to fit from Python, and to refit
+# until a scale settles.
+EXAMINING, FROM_PYTHON, RESCALING = 4, 512, 8
+JUDGED_LATER = 1 / 32  # A piece with a smaller share of unclear fits leaves them to the whole wave's judging.
 
-Entry = Callable[[Block, Solutions], None]
+Entry = Callable[[StackedSolution], None]
 
 
 @dataclass(eq=False)
@@ -32,8 +35,9 @@ class Batch:
     """Nothing here depends on `workers` but who does the work."""
 
     curves: Curves
-    plan: Plan
-    ledger: Ledger
+    problem: StackedProblem  # Without curves.
+    output: BatchOutput
+    seed: int
     workers: int | None
     report: Callable[[float], None]
     hasty: bool = False  # Whether fits whose cost is plausible go unexamined.
@@ -44,9 +48,8 @@ class Batch:
     @property
     def started(self) -> bool:
         """Whether the user gave a start for every parameter that needs one."""
-        given = {*self.plan.known.start, *self.curves.start}
-        needed = self.plan.moving & (self.plan.layout.linear == 0)
-        return given.issuperset(compress(self.plan.layout.free, needed))
+        given, layout = {*self.problem.constraints.start, *self.curves.start}, self.problem.curve.layout
+        return given.issuperset(compress(layout.free, self.problem.moving & (layout.linear == 0)))
 
     @property
     def is_small(self) -> bool:
@@ -55,18 +58,22 @@ class Batch:
     @property
     def threads(self) -> int | None:
         """Python gains nothing from threads."""
-        return self.workers if self.plan.is_compiled else 1
+        return self.workers if local.is_compiled(self.problem) else 1
 
     def tick(self) -> None:
         self.report(self.done)
 
+    def admitted(self, rows: Rows) -> StackedProblem:
+        """The problem of those of the curves that can be fitted."""
+        return self.problem.on(self.output.admit(self.curves.block(rows), self.problem.fewest_points))
+
     def pieces(self, begin: int, end: int) -> Iterator[slice]:
         """They shrink towards the end, so that the threads finish together."""
-        weight = self.curves.n * max(1, len(self.plan.layout.free) ** 2 // 16)
+        weight = self.curves.n * max(1, len(self.problem.curve.free) ** 2 // 16)
         if not self.hasty:
-            weight *= 4 if self.plan.is_compiled else 512
-        if self.plan.loss.tuning:  # Each curve is fitted again until its scale settles.
-            weight *= 8
+            weight *= EXAMINING if local.is_compiled(self.problem) else FROM_PYTHON
+        if self.problem.loss.is_robust:
+            weight *= RESCALING
         while begin < end:
             share = max((end - begin) // (cores() + 1), SMALLEST_PIECE // weight)
             # The engine would hand more than CHUNK to the threads that wait for it.
@@ -76,16 +83,15 @@ class Batch:
 
     def _learn(self, enter: Entry) -> bool:
         """Make templates from a sample. Where that is the whole batch, enter it and return True."""
-        whole = self.is_small
-        if whole:
-            block = self.ledger.admit(self.plan, self.curves.block(slice(0, self.curves.size)))
+        if whole := self.is_small:
+            problem = self.admitted(slice(0, self.curves.size))
         else:
-            block = self.curves.sample(self.plan.fewest_points)
-        if len(block):
-            learnt = learn(self.plan, block, self.started, self.tick, whole)
+            problem = self.problem.on(self.curves.sample(self.problem.fewest_points))
+        if len(problem):
+            learnt = learn(problem, self.seed, self.started, self.tick, whole)
             self.templates = learnt.templates
             if whole:
-                self._finish(block, learnt.solved, enter)
+                enter(tidy(learnt.solved))
         return whole
 
     def run(self, enter: Entry) -> None:
@@ -101,57 +107,49 @@ class Batch:
             if doubts:
                 self._rescue(doubts, enter)
 
-    def _finish(self, block: Block, solved: Solutions, enter: Entry) -> None:
-        tidy(self.plan, block, solved)
-        enter(block, solved)
-
     @np.errstate(all="ignore")
-    def _first_fit(self, rows: slice, enter: Entry) -> tuple[np.ndarray, Solutions, Usual] | None:
+    def _first_fit(self, rows: slice, enter: Entry) -> tuple[StackedSolution, Usual] | None:
         """Enters every fit, and returns those that are doubtful."""
-        plan, block = self.plan, self.ledger.admit(self.plan, self.curves.block(rows))
-        if not len(block):
+        if not len(problem := self.admitted(rows)):
             return None
-        starts, given = plan.given(block), {*plan.known.start, *block.start, *plan.shared}
+        starts, layout = problem.given_starts(), problem.curve.layout
         if not self.started and self.templates is not None:
-            [learnt] = self.templates.starts(plan, block, 1)
-            starts = np.where(np.isnan(starts) | (plan.layout.linear != 0), learnt, starts)
-        solved = local.solve(plan, block, starts, project=not given.issuperset(plan.layout.free))
-        self._finish(block, solved, enter)
-        if not plan.needs_starts:
+            [learnt] = self.templates.starts(problem, 1)
+            starts = np.where(np.isnan(starts) | (layout.linear != 0), learnt, starts)
+        given = {*problem.constraints.start, *problem.points.start, *problem.shared}
+        solved = local.solve_stack(problem, starts, project=not given.issuperset(layout.free))
+        enter(tidy(solved))
+        if not problem.needs_starts:
             return None
-        usual = Usual.of(plan, block, solved)
-        doubtful = (
-            np.flatnonzero(unclear(plan, block, solved, usual)) if self.hasty else np.arange(len(block))
-        )
-        # A few are judged later, with the whole wave's.
-        if not self.hasty or 32 * doubtful.size > len(block):
-            doubtful = doubtful[self._are_doubtful(block.take(doubtful), solved[doubtful], usual)]
-        return (block.rows[doubtful], solved[doubtful], usual) if doubtful.size else None
+        usual = Usual.of(solved)
+        doubtful = solved[unclear(solved, usual)] if self.hasty else solved
+        if len(doubtful) > JUDGED_LATER * len(solved):
+            doubtful = self._doubtful(doubtful, usual)
+        return (doubtful, usual) if len(doubtful) else None
 
-    def _are_doubtful(self, block: Block, solved: Solutions, usual: Usual) -> np.ndarray:
-        verdict = judge(self.plan, block, solved, usual)
-        return verdict.failed | (verdict.misfit > (self.alarm if self.hasty else HINT))
+    def _doubtful(self, solved: StackedSolution, usual: Usual) -> StackedSolution:
+        verdict = judge(solved, usual)
+        return solved[verdict.failed | (verdict.misfit > (self.alarm if self.hasty else HINT))]
 
     @property
     def alarm(self) -> float:
         return alarm_for(self.curves.size)
 
-    def _rescue(self, doubts: list[tuple[np.ndarray, Solutions, Usual]], enter: Entry) -> None:
-        rows, parts, usuals = zip(*doubts, strict=True)
-        block, solved = self.curves.block(np.concatenate(rows)), joined(parts)
-        usual = Usual(*np.median(usuals, axis=0))
-        if self.hasty:
-            if not (doubtful := self._are_doubtful(block, solved, usual)).any():
-                return
-            block, solved = block.take(doubtful), solved[doubtful]
+    def _rescue(self, doubts: list[tuple[StackedSolution, Usual]], enter: Entry) -> None:
+        each = ((part.table, part.problem.points.rows, part.problem.scale) for part, _ in doubts)
+        table, rows, scale = map(np.concatenate, zip(*each, strict=True))
+        problem = replace(self.problem.on(self.curves.block(rows)), scale=scale)
+        solved = StackedSolution(table, len(problem.curve.free), problem)
+        usual = Usual(*np.median([usual for _, usual in doubts], axis=0))
+        if self.hasty and not len(solved := self._doubtful(solved, usual)):
+            return
         if self.templates is None:
-            self.templates = templates_from_starts(self.plan, self.curves)
-        rescue = Rescue(self.plan, block, solved, usual, self.alarm, self.templates, self.threads, self.tick)
-        before = rescue.solved.outcomes.table[:, :2].copy()
-        rescue.retry_doubtful(np.arange(len(block)))
+            self.templates = templates_from_starts(self.problem, self.curves)
+        rescue = Rescue(solved, usual, self.alarm, self.seed, self.templates, self.threads, self.tick)
+        costs, statuses = solved.cost.copy(), solved.status.copy()
+        rescue.retry_doubtful(np.arange(len(solved)))
         if self.searching:
-            rescue.search_doubtful(np.arange(len(block)))
+            rescue.search_doubtful(np.arange(len(solved)))
         self.templates = rescue.templates
-        changed = np.flatnonzero((rescue.solved.outcomes.table[:, :2] != before).any(axis=1))
-        if changed.size:
-            self._finish(block.take(changed), rescue.solved[changed], enter)
+        if (changed := (solved.cost != costs) | (solved.status != statuses)).any():
+            enter(tidy(solved[changed]))

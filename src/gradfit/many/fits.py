@@ -1,6 +1,6 @@
 """What `fit_many` returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from gradfit.inference.estimate import Estimate
 from gradfit.inference.student import student_95
 from gradfit.lazy import lazy
+from gradfit.many.fitted import FittedCurves
 from gradfit.models.constraints import UNBOUNDED
 from gradfit.solvers import marquardt as lm
 
@@ -40,14 +41,12 @@ class Fits:
     n_points: np.ndarray
     codes: np.ndarray  # The statuses, as keys of STATUSES.
     notes: tuple[str, ...]
-    _shared: tuple[str, ...]
-    _bounds: Mapping[str, tuple[float, float]]  # Of every free parameter.
-    _freedom: float | None  # That of the noise's estimate, unless each curve has its own.
-    _predictor: Callable[[Any], np.ndarray]
+    _fitted: FittedCurves
+    _joint_dof: float  # Of the noise's estimate, where the curves share parameters.
 
     def predict(self, x: Any) -> np.ndarray:
         """Every curve at x, which is one row for all curves or one for each. The points come last."""
-        return self._predictor(x)
+        return self._fitted.predict(x)
 
     @lazy
     def converged(self) -> np.ndarray:
@@ -62,6 +61,11 @@ class Fits:
         """For each parameter, the curves whose data do not pin it down. Its error is infinite there."""
         return {name: np.isinf(errors) for name, errors in self.stderr.items()}
 
+    @property
+    def _bounds(self) -> dict[str, np.ndarray]:
+        problem = self._fitted.problem
+        return dict(zip(problem.curve.free, problem.limits.T, strict=True))
+
     @lazy
     def on_bound(self) -> dict[str, np.ndarray]:
         """For each free parameter, the curves where one of its bounds holds it back."""
@@ -70,7 +74,9 @@ class Fits:
     @lazy
     def intervals(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """(low, high), 95 %, for each parameter and derived value. They end at the bounds."""
-        reach = student_95(self.n_points - len(self._bounds) if self._freedom is None else self._freedom)
+        if not self._fitted.problem.shared:
+            return {name: (low, high) for name, (low, high) in self._fitted.intervals().items()}
+        reach = student_95(self._joint_dof)
         errors, found = {**self.stderr, **self.derived_stderr}, {}
         for name, value in {**self.values, **self.derived}.items():
             with np.errstate(all="ignore"):
@@ -83,7 +89,7 @@ class Fits:
     def shared(self) -> dict[str, Estimate]:
         """The parameters that have one value for all curves."""
         found = {}
-        for name in self._shared if self.rss.size else ():
+        for name in self._fitted.problem.shared if self.rss.size else ():
             tables, first = (
                 (self.values[name], self.stderr[name], *self.intervals[name]),
                 np.isfinite(self.rss).argmax(),

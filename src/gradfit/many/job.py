@@ -1,7 +1,7 @@
-"""A request for a batch: checked, turned into curves and a plan, and run."""
+"""A request for a batch: checked, turned into curves and a problem, and run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -13,18 +13,18 @@ from gradfit.many.choice import settle
 from gradfit.many.curves import Curves
 from gradfit.many.fits import Fits
 from gradfit.many.joint import fit_jointly
-from gradfit.many.ledger import Ledger
-from gradfit.many.plan import Plan
+from gradfit.many.output import BatchOutput
 from gradfit.models.constraints import Constraints, meant
-from gradfit.models.losses import POISSON, loss_named
+from gradfit.models.losses import loss_named
 from gradfit.models.model import Model
 from gradfit.progress import progress
 from gradfit.request import ModelLike, candidate_variables
+from gradfit.solvers.local import THOROUGH
+from gradfit.solvers.stack import StackedProblem
 
 MOST_WORKERS = 1024
 # From so many curves on, fits from given starts stop within a thousandth of a standard error of the minimum.
 HASTY_FROM, HASTY_TOLERANCE = 2048, 1e-6
-TOLERANCE, THOROUGH_TOLERANCE = 1e-15, 1e-21
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,11 @@ class Job:
             )
 
     @np.errstate(all="ignore")
-    def prepare(self, x: Any, y: Any, sigma: Any) -> tuple[Curves, Plan, tuple[str, ...]]:
+    def prepare(self, x: Any, y: Any, sigma: Any) -> tuple[Curves, StackedProblem, tuple[str, ...]]:
         """Everything checked, and the model settled."""
         curves, loss = Curves(x, y, sigma, candidate_variables(self.model)), loss_named(self.loss)
-        if loss is POISSON and sigma is not None:
-            raise InputError("The Poisson loss takes each point's variance from the model. Leave sigma out.")
-        curves.counting = loss is POISSON
+        loss.check(np.empty(0), sigma is not None)
+        curves.counting = loss.models_variance
         (start, starts), (fixed, fixes) = (
             _split(self.start, "start", curves),
             _split(self.fixed, "fixed", curves),
@@ -68,7 +67,6 @@ class Job:
         known.fixed = {**known.fixed, **{name: _typical(values) for name, values in fixes.items()}}
         with progress("Choosing the model") as report:
             model, notes = settle(self.model, curves, known, loss, self.seed, lambda: report(0))
-        curves.sorting &= not model.opaque
         curves.start, curves.fixed = (
             _by_own_names(starts, model, "start"),
             _by_own_names(fixes, model, "fixed"),
@@ -77,10 +75,11 @@ class Job:
         for name, values in curves.fixed.items():
             low, high = resolved.bounds.get(name, (-np.inf, np.inf))
             curves.fixed[name] = np.where((low <= values) & (values <= high), values, np.nan)
-        plan = Plan(model, resolved, loss, self.seed, TOLERANCE, self._shared(model, resolved))
-        if not plan.layout.free:
+        problem = StackedProblem.without_curves(model, resolved, loss, self._shared(model, resolved))
+        curves.sorting &= problem.evaluator.is_pointwise
+        if not problem.curve.free:
             raise InputError("Every parameter is fixed or tied, so there is nothing to fit.")
-        return curves, plan, (*(f"{name} is in {clock}." for name, clock in curves.clocks.items()), *notes)
+        return curves, problem, (*(f"{name} is in {clock}." for name, clock in curves.clocks.items()), *notes)
 
     def _shared(self, model: Model, known: Constraints) -> tuple[str, ...]:
         names = dict.fromkeys(own for name in self.share for own in meant(str(name), model, "share"))
@@ -93,25 +92,20 @@ class Job:
         return self.fit(*self.prepare(x, y, sigma))
 
     @np.errstate(all="ignore")
-    def fit(self, curves: Curves, plan: Plan, notes: tuple[str, ...]) -> Fits:
-        ledger = Ledger(
-            plan, curves.size, plan.loss.noise_is_known(curves.sigma is not None, self.relative_sigma)
-        )
-        with progress("Fitting", None if plan.shared else curves.size) as report:
-            batch = Batch(curves, plan, ledger, self.workers and int(self.workers), report)
+    def fit(self, curves: Curves, problem: StackedProblem, notes: tuple[str, ...]) -> Fits:
+        absolute = problem.loss.noise_is_known(curves.sigma is not None, self.relative_sigma)
+        output = BatchOutput(problem, curves.size, absolute)
+        with progress("Fitting", None if problem.shared else curves.size) as report:
+            batch = Batch(curves, problem, output, self.seed, self.workers and int(self.workers), report)
             if (self.total or curves.size) < HASTY_FROM:
-                plan.tolerance = THOROUGH_TOLERANCE
-            elif batch.started and not plan.shared:
-                batch.hasty, plan.tolerance = True, HASTY_TOLERANCE / curves.n
-            try:
-                if curves.size and plan.shared:
-                    fit_jointly(batch)
-                elif curves.size:
-                    batch.run(ledger.enter)
-            except BaseException:
-                plan.abandoned.set()
-                raise
-        return ledger.fits(curves, notes)
+                batch.problem = replace(problem, tolerance=THOROUGH.tolerance)
+            elif batch.started and not problem.shared:
+                batch.hasty, batch.problem = True, replace(problem, tolerance=HASTY_TOLERANCE / curves.n)
+            if curves.size and problem.shared:
+                fit_jointly(batch)
+            elif curves.size:
+                batch.run(output.enter)
+        return output.fits(curves, notes)
 
 
 def _split(option: Any, what: str, curves: Curves) -> tuple[Any, dict[str, np.ndarray]]:

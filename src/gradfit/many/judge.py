@@ -1,18 +1,25 @@
 """Which fits may have missed their curve's best minimum."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.many.block import Block
 from gradfit.many.kernels import patterns
-from gradfit.many.plan import Plan
-from gradfit.many.solutions import Solutions
-from gradfit.models.losses import POISSON, SQUARES
 from gradfit.models.losses.robust import MAD_OF_NORMAL
 from gradfit.solvers.local import WELL_CONDITIONED
+from gradfit.solvers.stack import StackedSolution
 
 ROUNDING = 1e-20  # A cost below this share of the data's spread is that of an exact fit.
+HINT = 2.5  # The misfit from which a retry is worth its small price.
+ALARM_MARGIN = 0.3  # Beyond the largest misfit that so many sound fits are expected to show.
+POLLED = 256  # So many fits tell the usual noise.
+PLAUSIBLE = 7.0  # A cost varies by √(2/n) of itself; this is about five times that, in 1/√n.
+
+
+def alarm_for(curves: int) -> float:
+    """The misfit that chance gives to none of so many curves."""
+    return max(HINT, math.sqrt(2 * math.log(max(curves, 1))) + ALARM_MARGIN)
 
 
 class Verdict(NamedTuple):
@@ -25,64 +32,52 @@ class Verdict(NamedTuple):
 class Usual(NamedTuple):
     """The logarithm of the residual variance across curves: its median and its standard deviation."""
 
-    level: float
-    scatter: float
+    level: float = np.inf
+    scatter: float = 1.0
 
     @classmethod
-    def of(cls, plan: Plan, block: Block, solved: Solutions) -> "Usual":
-        some = slice(None, None, len(block) // 256 + 1)
-        logs = np.sort(np.log(solved.cost[some] / freedom(plan, block)[some]))
+    def of(cls, solved: StackedSolution) -> "Usual":
+        some = slice(None, None, len(solved) // POLLED + 1)
+        logs = np.sort(np.log(solved.cost[some] / solved.problem.dof[some]))
         logs = logs[np.isfinite(logs)]
         if not logs.size:
-            return cls(np.inf, 1.0)
+            return cls()
         # The lower half, which the bad fits do not reach.
         level = logs[logs.size // 2]
         return cls(level, (level - logs[logs.size // 4]) / MAD_OF_NORMAL)
 
 
-def freedom(plan: Plan, block: Block) -> np.ndarray:
-    return np.maximum(block.counts - plan.moving.sum(), 1)
+def _has_failed(solved: StackedSolution) -> np.ndarray:
+    return ~(solved.converged & (solved.inflation <= WELL_CONDITIONED))
 
 
-def least_gain(plan: Plan, block: Block) -> np.ndarray:
-    """The factor by which a fit to pure noise rarely lowers the cost of a constant."""
-    return np.exp((6 + plan.moving.sum() + np.log(block.counts)) / freedom(plan, block))
-
-
-def _has_failed(solved: Solutions) -> np.ndarray:
-    return ~(solved.converged & (solved.outcomes.inflation <= WELL_CONDITIONED))
-
-
-def unclear(plan: Plan, block: Block, solved: Solutions, usual: Usual) -> np.ndarray:
+def unclear(solved: StackedSolution, usual: Usual) -> np.ndarray:
     """The fits that their cost alone does not clear, so that their residuals must be looked at."""
-    if plan.loss is not SQUARES:
-        return np.ones(len(block), bool)
-    allowed = freedom(plan, block) * (1 + 7 / np.sqrt(block.counts))
-    noise = np.minimum(block.roughness, np.exp(usual.level))
-    most = np.minimum(noise * allowed, block.spread / least_gain(plan, block))
-    return _has_failed(solved) | (solved.cost > np.maximum(most, ROUNDING * block.spread))
+    problem, points = solved.problem, solved.problem.points
+    if not problem.loss.is_quadratic:
+        return np.ones(len(solved), bool)
+    allowed = problem.dof * (1 + PLAUSIBLE / np.sqrt(points.counts))
+    most = np.minimum(np.minimum(points.roughness, np.exp(usual.level)) * allowed, problem.significant_rss)
+    return _has_failed(solved) | (solved.cost > np.maximum(most, ROUNDING * points.total_ss))
 
 
-def judge(plan: Plan, block: Block, solved: Solutions, usual: Usual) -> Verdict:
-    residuals = plan.residuals(block, solved.theta)
-    left = solved.cost if plan.loss is SQUARES else np.einsum("ij,ij->i", residuals, residuals)
-    if plan.loss is POISSON:  # Anscombe's transform makes the noise of counts about even and normal.
-        residuals = np.sqrt(block.y + 0.375) - np.sqrt(np.maximum(block.y - residuals, 0) + 0.375)
-    elif plan.loss.tuning:
-        residuals = residuals.clip(-solved.scale[:, None], solved.scale[:, None])
-        left = np.minimum(left, solved.cost)
-    power, lagged, bump = found = np.empty((3, len(block)))
-    patterns.run(residuals, block.counts, found)
-
-    n, dof = block.counts, freedom(plan, block)
+def judge(solved: StackedSolution, usual: Usual) -> Verdict:
+    problem, points, left = solved.problem, solved.problem.points, solved.cost
+    residuals = problem.residuals(solved.theta)
+    if not problem.loss.is_quadratic:
+        rss = np.einsum("ij,ij->i", residuals, residuals)
+        left = np.minimum(rss, left) if problem.loss.is_robust else rss
+    power, lagged, bump = found = np.empty((3, len(solved)))
+    patterns.run(problem.loss.stabilised(residuals, points.y, problem.scale[:, None]), points.counts, found)
+    n, dof = points.counts, problem.dof
     correlated = np.arctanh(lagged / power) * np.sqrt(n)
     # A likelihood ratio, less what the best of all the boxes gains on noise.
     bumpy = np.sqrt(-dof * np.log1p(-bump / power) - 2 * np.log(2 * n))
     costly = (np.log(solved.cost / dof) - usual.level) / np.maximum(usual.scatter, np.sqrt(2 / dof))
     misfit = np.fmax(np.fmax(correlated, bumpy), np.fmax(costly, 0))
-    exact = solved.cost <= ROUNDING * block.spread
-    misfit[exact | (block.spread == 0)] = 0
+    exact = solved.cost <= ROUNDING * points.total_ss
+    misfit[exact | (points.total_ss == 0)] = 0
     misfit[~np.isfinite(solved.cost)] = np.inf
-    missed = np.nan_to_num(left / block.spread * np.maximum(lagged, bump) / power, nan=np.inf)
-    weak = ~(left * least_gain(plan, block) < block.spread)
+    missed = np.nan_to_num(left / points.total_ss * np.maximum(lagged, bump) / power, nan=np.inf)
+    weak = ~(left < problem.significant_rss)
     return Verdict(misfit, missed, (weak | _has_failed(solved)) & ~exact, weak)

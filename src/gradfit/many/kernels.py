@@ -8,11 +8,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gradfit.engine.blocks import load_block, prepare, row_of, run_block, set_values
-from gradfit.engine.interpreter import BLOCK
+from gradfit.engine.blocks import row_of
 from gradfit.engine.jit import BOOL, FLOAT, FLOATS, INT, inline, kernel, pointer, reads, writes
 from gradfit.engine.lanes import DOUBLE, WORD, Lanes
-from gradfit.engine.program import PROGRAM, Program
 
 
 def _terms(origin: Any, weight: Any, first: Any, second: Any, third: Any, fourth: Any) -> tuple[Any, ...]:
@@ -69,30 +67,6 @@ def survey(y: np.ndarray, weights: np.ndarray, weighted: bool, counts: np.ndarra
             total, level, power, rough = total + a, level + b, power + c, rough + d
         out[0, row] = power - level * (level / total) if count else 0.0
         out[1, row] = rough / (20 * max(1, count - 3))
-
-
-@kernel(types.void(PROGRAM, reads(3), reads(1, INT), reads(2), writes(2), writes(1), writes(2, types.int32)))
-def predict_rows(
-    program: Program,
-    x: np.ndarray,
-    counts: np.ndarray,
-    values: np.ndarray,
-    out: np.ndarray,
-    scratch: np.ndarray,
-    listed: np.ndarray,
-) -> None:
-    """The model at each curve's points, for a program with no derivatives and no loss."""
-    memory, active, n = prepare(program, scratch, 0), pointer(listed, 0), x.shape[2]
-    for row in range(len(out)):
-        own, end = row_of(x, row, x.shape[1] * n), row_of(counts, row, 1)[0]
-        set_values(program, memory, pointer(values, row * values.shape[1]))
-        for first in range(0, end, BLOCK):
-            count = min(BLOCK, end - first)
-            load_block(program, memory, (own, n, own, own, end), first, count)
-            run_block(program, memory, active, count)
-            source, target = pointer(memory, active[0]), pointer(out, row * n + first)
-            for i in range(count):
-                target[i] = source[i]
 
 
 @kernel(types.void(writes(2), reads(1, INT), writes(2)))

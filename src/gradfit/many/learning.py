@@ -5,48 +5,53 @@ from collections.abc import Callable
 import numpy as np
 
 from gradfit.many import local
-from gradfit.many.block import Block, evenly
+from gradfit.many.block import evenly
 from gradfit.many.curves import SAMPLE, Curves
-from gradfit.many.judge import Usual, judge
-from gradfit.many.plan import Plan
-from gradfit.many.rescue import HINT, Rescue, alarm_for
+from gradfit.many.judge import HINT, Usual, alarm_for, judge
+from gradfit.many.rescue import Rescue
 from gradfit.many.templates import Templates
+from gradfit.solvers.stack import StackedProblem
 
-FIRST_SEARCHES, ALL_SEARCHED = 4, 16
+FIRST_SEARCHES = 4  # The clear curves whose full search gives the first templates.
+ALL_SEARCHED = 16  # In a batch of so few curves, every one is searched.
+RACED = 3  # The templates that each curve of the sample starts from.
+FEW_FROM_PYTHON = 16  # The size of the sample where each fit is slow.
 FEW_OF_WHOLE = 100  # Of a small batch, so many doubtful curves are searched even if none gains.
 CLEAR = 10  # From this ratio of signal to noise variance, a wrong minimum shows, and half as many will do.
 
 
-def learn(plan: Plan, block: Block, started: bool, tick: Callable[[], None], whole: bool = False) -> Rescue:
+def learn(
+    problem: StackedProblem, seed: int, started: bool, tick: Callable[[], None], whole: bool = False
+) -> Rescue:
     """Fit a few hundred curves with care, and make templates of the good fits.
 
     They are a sample, unless they are the `whole` batch.
     """
-    everyone = np.arange(len(block))
-    solved = local.solve(plan, block, plan.given(block), project=not started)
-    rescue = Rescue(plan, block, solved, Usual(np.inf, 1.0), alarm_for(len(block)), tick=tick)
-    if not plan.needs_starts:
+    everyone = np.arange(len(problem))
+    solved = local.solve_stack(problem, problem.given_starts(), project=not started)
+    rescue = Rescue(solved, Usual(), alarm_for(len(problem)), seed, tick=tick)
+    if not problem.needs_starts:
         return rescue
     searched = everyone[:0]
     if not started:
-        clarity = block.clarity
+        clarity = problem.points.clarity
         count = FIRST_SEARCHES // 2 if np.median(clarity) > CLEAR else FIRST_SEARCHES
-        chosen = np.argsort(-clarity, kind="stable")[evenly(len(block) // 2, count)]
-        searched = everyone if len(block) <= ALL_SEARCHED else chosen
+        chosen = np.argsort(-clarity, kind="stable")[evenly(len(problem) // 2, count)]
+        searched = everyone if len(problem) <= ALL_SEARCHED else chosen
         rescue.search(searched)
         if (found := searched[np.isfinite(solved.cost[searched])]).size:
-            rescue.retry(everyone, rescue.remember(found), 3 if plan.is_compiled else 1)
-    rescue.usual = Usual.of(plan, block, solved)
+            rescue.retry(everyone, rescue.remember(found), RACED if local.is_compiled(problem) else 1)
+    rescue.usual = Usual.of(solved)
     _remember_the_good(rescue, everyone)
-    if not started and rescue.templates is not None and plan.is_compiled:
-        rescue.retry(everyone, rescue.templates, 3)
+    if not started and rescue.templates is not None and local.is_compiled(problem):
+        rescue.retry(everyone, rescue.templates, RACED)
     rescue.retry_doubtful(everyone)
-    rescue.usual = Usual.of(plan, block, solved)  # The fits that were mended had hidden the remaining ones.
+    rescue.usual = Usual.of(solved)  # The fits that were mended had hidden the remaining ones.
     unsearched = np.setdiff1d(everyone, searched)
     rescue.search_doubtful(unsearched, FEW_OF_WHOLE if whole else 0)
     if not started:
         rescue.search_worst(unsearched)
-    rescue.usual = Usual.of(plan, block, solved)
+    rescue.usual = Usual.of(solved)
     _remember_the_good(rescue, everyone)
     return rescue
 
@@ -64,11 +69,14 @@ def _remember_the_good(rescue: Rescue, rows: np.ndarray) -> None:
         rescue.remember(rows[good])
 
 
-def templates_from_starts(plan: Plan, curves: Curves) -> Templates | None:
+def templates_from_starts(problem: StackedProblem, curves: Curves) -> Templates | None:
     """Where the user gave starts, so that nothing was learnt before the first doubt."""
-    block = curves.sample(plan.fewest_points)
-    block = block.take(evenly(len(block), SAMPLE if plan.is_compiled else 16))
-    solved = local.solve(plan, block, plan.given(block))
-    verdict = judge(plan, block, solved, Usual.of(plan, block, solved))
+    sample, count = (
+        curves.sample(problem.fewest_points),
+        SAMPLE if local.is_compiled(problem) else FEW_FROM_PYTHON,
+    )
+    problem = problem.on(sample.take(evenly(len(sample), count)))
+    solved = local.solve_stack(problem, problem.given_starts())
+    verdict = judge(solved, Usual.of(solved))
     good = ~verdict.failed & (verdict.misfit <= HINT)
-    return Templates.of(plan, block.take(good), solved.theta[good]) if good.any() else None
+    return Templates.of(solved[good]) if good.any() else None

@@ -1,130 +1,117 @@
-"""From starts to minima, for each curve of a block: `solvers.local` for many curves."""
+"""From starts to minima, for each curve of a stack.
 
-from concurrent.futures import CancelledError
+The compiled loop takes all the curves at once. Those that need more go one at a time the way of a single fit.
+"""
+
 from dataclasses import replace
 
 import numpy as np
 
-from gradfit.many.block import Block, own
-from gradfit.many.plan import Plan
-from gradfit.many.solutions import Solutions, joined
-from gradfit.models.losses import POISSON, SQUARES
-from gradfit.search.breaks import finish_at_breaks
+from gradfit.search.breaks import breaks_of, finish_at_breaks
+from gradfit.search.single import best_fit
 from gradfit.solvers import marquardt as lm
-from gradfit.solvers.local import FAILURES, THOROUGH
-from gradfit.solvers.local import solve as solve_problem
-from gradfit.solvers.minimise import Outcomes, iterate, solve_table
-from gradfit.solvers.state import REPORTED
+from gradfit.solvers.local import FAILURES, THOROUGH, solve
+from gradfit.solvers.minimise import minimise_each
+from gradfit.solvers.robust import MOST_TURNS, SCALE_TOLERANCE, next_step, robust_scale
+from gradfit.solvers.stack import TRUSTED_INFLATION, StackedProblem, StackedSolution
 
 _STATUS_OF = {None: lm.CONVERGED} | {text: status for status, text in FAILURES.items()}
 # Few fits need more at first, and a low limit lets one call into the kernel take many curves.
 FIRST_EVALUATIONS = 50
-MOST_TURNS = 50
-# In multiplications. A kernel cannot be interrupted, so a fit that may take more goes step by step.
-MOST_WORK_UNSEEN = 8e9
 _ONCE = lm.Settings(tolerance=0, evaluations=1)
+_DIRECT = lm.Settings(tolerance=1e-21, evaluations=100, damping=0.0)
 
 
-def _settings(plan: Plan, project: bool) -> lm.Settings:
-    if not plan.needs_starts and plan.loss is SQUARES:
-        return lm.Settings(min(plan.tolerance, 1e-20), 100, damping=0.0)
-    return lm.Settings(plan.tolerance, FIRST_EVALUATIONS, project=project)
+def is_compiled(problem: StackedProblem) -> bool:
+    """Otherwise each curve needs Python: to call the model, or to move a step past the points."""
+    steps = (problem.moving[k] for k, _ in breaks_of(problem.curve.layout))
+    return problem.evaluator.is_compiled and not any(steps)
+
+
+def _keeps_grams(problem: StackedProblem) -> bool:
+    """Whether some error needs more than the parameters' own variances, or evaluating again is dear."""
+    layout = problem.curve.layout
+    needed = layout.polynomial or layout.tied or layout.model.derived or problem.shared
+    return bool(needed) or not problem.evaluator.is_compiled
 
 
 def run(
-    plan: Plan,
-    block: Block,
-    starts: np.ndarray,
-    scale: np.ndarray,
-    settings: lm.Settings,
-    bounds: np.ndarray | None = None,
-    grams: bool = False,
-) -> Solutions:
-    """Levenberg-Marquardt and nothing else, at a given scale of the loss."""
-    bounds, grams = plan.bounds[None] if bounds is None else bounds, grams or plan.keeps_grams
-    _heed(plan)
-    work = block.y.shape[1] * (starts.shape[1] + 10) ** 2 * settings.evaluations
-    if plan.model.opaque or (work > MOST_WORK_UNSEEN and len(block)):
-        each = (_stepwise(plan, block, row, s, scale[row], settings, bounds) for row, s in enumerate(starts))
-        width = None if grams else REPORTED + 2 * starts.shape[1]
-        return Solutions(
-            Outcomes(np.array([outcome.table[:width] for outcome in each]), starts.shape[1]), scale
-        )
-    program = plan.layout.program(plan.loss, block.weights is not None)
-    values = plan.values(block, starts, *([] if plan.loss is SQUARES else [scale]))
-    outcomes = solve_table(program, block.data, values, bounds, plan.layout.linear, settings, grams)
-    return Solutions(outcomes, scale)
+    problem: StackedProblem, starts: np.ndarray, settings: lm.Settings, bounds: np.ndarray | None = None
+) -> StackedSolution:
+    """Levenberg-Marquardt and nothing else, at the problem's scale."""
+    found = minimise_each(problem, starts, settings, bounds, grams=_keeps_grams(problem))
+    return StackedSolution(found.table, found.p, problem)
 
 
-def _stepwise(
-    plan: Plan,
-    block: Block,
-    row: int,
-    start: np.ndarray,
-    scale: float,
-    settings: lm.Settings,
-    bounds: np.ndarray,
-) -> Outcomes:
-    """One fit, driven from Python."""
-    # Differences need room to move, even for the parameters that are held.
-    problem = replace(plan.problem(block, row, scale), bounds=plan.limits)
-
-    def gram_at(theta: np.ndarray) -> np.ndarray:
-        _heed(plan)
-        return problem.gram(theta)
-
-    return iterate(gram_at, start, own(bounds, row), plan.layout.linear, settings, problem.points.power)[0]
+def measure(problem: StackedProblem, theta: np.ndarray) -> StackedSolution:
+    """The cost, the variances and the Gram matrix at these values."""
+    found = minimise_each(problem, theta, _ONCE, grams=True)
+    found.theta[:] = theta
+    return StackedSolution(found.table, found.p, problem)
 
 
-def _heed(plan: Plan) -> None:
-    """Ctrl-C reaches only the main thread, and Python does not exit until the others have ended."""
-    if plan.abandoned.is_set():
-        raise CancelledError
-
-
-def descend(
-    plan: Plan, block: Block, starts: np.ndarray, scale: np.ndarray, project: bool = False
-) -> Solutions:
+def descend(problem: StackedProblem, starts: np.ndarray, project: bool = False) -> StackedSolution:
     """`run`, to the end."""
-    solved = run(plan, block, starts, scale, _settings(plan, project))
-    if (slow := np.flatnonzero(solved.outcomes.status == lm.EXHAUSTED)).size:
-        patient = THOROUGH._replace(tolerance=plan.tolerance)
-        solved[slow] = run(plan, block.take(slow), solved.theta[slow], scale[slow], patient)
+    if problem.loss.is_quadratic and not problem.needs_starts:
+        return run(problem, starts, _DIRECT)
+    solved = run(problem, starts, lm.Settings(problem.tolerance, FIRST_EVALUATIONS, project=project))
+    if (slow := np.flatnonzero(solved.status == lm.EXHAUSTED)).size:
+        solved[slow] = run(
+            problem.take(slow), solved.theta[slow], THOROUGH._replace(tolerance=problem.tolerance)
+        )
     return solved
 
 
-def measure(plan: Plan, block: Block, theta: np.ndarray, scale: np.ndarray) -> Solutions:
-    """The cost and the gram at these values."""
-    return run(plan, block, theta, scale, _ONCE, np.stack([theta, theta], axis=1), grams=True)
-
-
-def solve(plan: Plan, block: Block, starts: np.ndarray, project: bool = True) -> Solutions:
-    """With `project`, the linear parameters are solved for first, so their starts do not matter."""
-    if plan.held is not None:
-        starts = np.where(plan.moving, starts, plan.bounds[0])
-    if not plan.is_compiled:
-        return joined([_solve_one(plan, block.take(slice(k, k + 1)), s) for k, s in enumerate(starts)])
-    solved = descend(plan, block, starts, plan.scale(block, starts), project)
-    if not plan.loss.tuning:
-        return solved
-    rows = np.arange(len(block))
-    for _ in range(MOST_TURNS):  # Fit and estimate the scale in turns, until the two agree.
-        scale = plan.scale(block, solved.theta[rows])
-        changed = np.abs(scale - solved.scale[rows]) > max(1e-7, plan.tolerance**0.5) * scale
-        if not changed.any():
-            break
-        rows, block = rows[changed], block.take(changed)
-        solved[rows] = descend(plan, block, solved.theta[rows], scale[changed])
-    return solved
-
-
-def _solve_one(plan: Plan, block: Block, start: np.ndarray) -> Solutions:
-    scale = plan.scale(block, start[None]) if plan.loss is POISSON else np.zeros(1)
-    found = solve_problem(
-        plan.problem(block, 0, scale[0]), start, THOROUGH._replace(tolerance=plan.tolerance, project=1)
+def scaled(problem: StackedProblem, theta: np.ndarray) -> StackedProblem:
+    """With the scales that the residuals at `theta` show, in an array of its own."""
+    return replace(
+        problem, scale=robust_scale(problem, theta) if problem.loss.is_robust else problem.scale.copy()
     )
-    found = finish_at_breaks(found) if np.isfinite(found.cost) else found
-    solved = run(plan, block, found.theta[None], np.array([found.problem.scale]), _ONCE)
-    solved.outcomes.status[:] = _STATUS_OF.get(found.failure, lm.STALLED)
-    solved.theta[:], solved.cost[:] = found.theta, found.cost
+
+
+def solve_stack(problem: StackedProblem, starts: np.ndarray, project: bool = True) -> StackedSolution:
+    """With `project`, the linear parameters are solved for first, so their starts do not matter."""
+    if problem.shared:
+        starts = np.where(problem.moving, starts, problem.bounds[0])
+    if not is_compiled(problem):
+        return _one_at_a_time(problem, starts, THOROUGH._replace(tolerance=problem.tolerance, project=1))
+    solved = descend(scaled(problem, starts), starts, project)
+    if problem.loss.is_robust:
+        _settle_scales(solved)
+    if problem.moving.all() and (rows := np.flatnonzero(solved.inflation > TRUSTED_INFLATION)).size:
+        # These need QR. A fit to noise is not worth its time, unless it is linear and so has one answer.
+        hard = solved[rows]
+        worthwhile = hard.cost < (hard.problem.significant_rss if problem.needs_starts else np.inf)
+        if worthwhile.any():
+            solved[rows[worthwhile]] = _one_at_a_time(hard.problem.take(worthwhile), hard.theta[worthwhile])
+    return solved
+
+
+def _settle_scales(solved: StackedSolution) -> None:
+    """Fit and estimate the scales in turns, until each curve's two agree."""
+    rows, part = np.arange(len(solved)), solved
+    step = change = np.ones(len(solved))
+    for _ in range(MOST_TURNS):
+        wanted = np.log(robust_scale(part.problem, part.theta) / part.problem.scale)
+        if not (unsettled := (np.abs(wanted) > SCALE_TOLERANCE / 2) & np.isfinite(wanted)).any():
+            break
+        step, change = next_step(wanted, step, change)[unsettled], wanted[unsettled]
+        rows, part = rows[unsettled], part[unsettled]
+        part.problem.scale *= np.exp(step)
+        solved[rows] = part = descend(part.problem, part.theta)
+
+
+def _one_at_a_time(
+    problem: StackedProblem, starts: np.ndarray, settings: lm.Settings | None = None
+) -> StackedSolution:
+    ends = np.empty((len(problem), 3 + starts.shape[1]))
+    for k, start in enumerate(starts):
+        found = solve(one := problem.row(k), start, settings)
+        if np.isfinite(found.cost):
+            found = finish_at_breaks(found) if problem.needs_starts or settings else best_fit(one, {}, 0)[0]
+        if found.problem.curve is not one.curve and found.problem.curve.layout is not one.curve.layout:
+            found.theta = one.curve.from_user(found.problem.curve.named(found.theta))
+        ends[k] = found.problem.scale, _STATUS_OF.get(found.failure, lm.STALLED), found.cost, *found.theta
+    solved = run(replace(problem, scale=ends[:, 0].copy()), ends[:, 3:], _ONCE)
+    solved.status[:], solved.cost[:], solved.theta[:] = ends[:, 1], ends[:, 2], ends[:, 3:]
     return solved

@@ -5,13 +5,14 @@ import re
 import numpy as np
 from matplotlib.figure import Figure
 
-from gradfit.many.block import Block, evenly
+from gradfit.data.stack import Stack
+from gradfit.many.block import evenly
 from gradfit.many.columns import Gathered
 from gradfit.many.curves import Curves
 from gradfit.many.fits import Fits
-from gradfit.many.plan import Plan
 from gradfit.report.overview import MOST_PANELS, Grid, Panel, parameter_plots, small_multiples
 from gradfit.report.view import is_geometric
+from gradfit.solvers.stack import StackedProblem
 
 FEW_PANELS = 24  # So few curves say more as panels, even where they form a grid.
 DRAWN_POINTS = 300
@@ -19,22 +20,22 @@ _WELL = re.compile(r"([A-Za-z]{1,2})0*(\d{1,3})")
 
 
 def overview(
-    fits: Fits, found: Gathered, warnings: list[str], curves: Curves, plan: Plan, kind: str
+    fits: Fits, found: Gathered, warnings: list[str], curves: Curves, problem: StackedProblem, kind: str
 ) -> Figure:
     grid, count = _grid(found.labels), len(found.curves)
     if kind == "parameters" or (kind == "auto" and count > (FEW_PANELS if grid else MOST_PANELS)):
         shown = {
             name: np.where(fits.converged & ~fits.undetermined[name], fits.values[name], np.nan)
-            for name in plan.layout.free
-            if name not in plan.shared
+            for name in problem.curve.free
+            if name not in problem.shared
         }
         return parameter_plots(shown | {"rss": fits.rss}, grid, fits.model)
     rows = evenly(count, MOST_PANELS)
-    block = curves.block(rows)
-    zero = _place_of_zero(block)
+    zero = _place_of_zero(points := curves.block(rows))
     with np.errstate(all="ignore"):
+        shown_problem = problem.on(points)
         panels = [
-            Panel(found.curves[row].name, *_drawn(fits, plan, block, k, zero), warnings[row])
+            Panel(found.curves[row].name, *_drawn(fits, shown_problem, k, zero), warnings[row])
             for k, row in enumerate(rows)
         ]
     x_label, y_label = found.axis_labels
@@ -47,22 +48,22 @@ def overview(
     return small_multiples(panels, (x_label, y_label), title)
 
 
-def _place_of_zero(block: Block) -> float:
+def _place_of_zero(points: Stack) -> float:
     """Two dilutions below the least dose, where a zero dose would otherwise forbid a logarithmic axis."""
-    x = np.broadcast_to(block.x[:, 0], block.y.shape)[np.broadcast_to(block.present, block.y.shape)]
-    if block.x.shape[1] > 1 or x.all() or not is_geometric(x):
+    x = np.broadcast_to(points.x[:, 0], points.y.shape)[np.broadcast_to(points.present, points.y.shape)]
+    if points.x.shape[1] > 1 or x.all() or not is_geometric(x):
         return 0.0
     doses = np.unique(x)[1:]
     return float(doses[0] * (doses[0] / doses[-1]) ** (2 / (doses.size - 1)))
 
 
 def _drawn(
-    fits: Fits, plan: Plan, block: Block, k: int, zero: float
+    fits: Fits, stack: StackedProblem, k: int, zero: float
 ) -> tuple[tuple[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray] | None]:
     """The points and the curve or, for several variables, the data against the fit."""
-    if not block.has(1)[k]:
+    if not stack.points.has(1)[k]:
         return (np.empty(0), np.empty(0)), None
-    problem, row = plan.problem(block, k), block.rows[k]
+    problem, row = stack.row(k), stack.points.rows[k]
     x, y = np.where(problem.points.x == 0, zero, problem.points.x), problem.points.y
     if np.isnan(fits.rss[row]):
         return (x[0], y), None

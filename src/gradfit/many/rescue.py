@@ -1,20 +1,17 @@
 """Second chances for doubtful fits: other curves' solutions as starts, then the full search."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gradfit.many import local
-from gradfit.many.block import Block
-from gradfit.many.judge import Usual, Verdict, freedom, judge, least_gain
-from gradfit.many.plan import Plan
-from gradfit.many.solutions import Solutions
+from gradfit.many.judge import HINT, Usual, Verdict, judge
 from gradfit.many.starts import searched_start
 from gradfit.many.templates import Templates
 from gradfit.search.symmetries import symmetries
 from gradfit.solvers.marquardt import Settings
+from gradfit.solvers.stack import StackedProblem, StackedSolution
 from gradfit.threads import in_order, spans
 
 RETRIES = 6  # The templates that a doubtful curve starts from.
@@ -24,20 +21,34 @@ RETRIED_AT_ONCE, SEARCHED_AT_ONCE = 256, 8
 # Searching stops after this many rounds in a row that find nothing, unless few curves are left.
 PATIENCE, FEW = 2, 32
 _SHORT = Settings(tolerance=1e-4, evaluations=10, project=1)
-HINT = 2.5  # The misfit from which a retry is worth its small price.
-SUSPICION = 1.5  # And that from which the one worst fit is worth a search.
+SUSPICION = 1.5  # The misfit from which the one worst fit is worth a search.
+PROMISING = 1.5  # A short fit may not have arrived, so it is followed up to this multiple of the old cost.
+REAL_GAIN = 10.0  # In χ². A new minimum that gains less is no sign that others have been missed.
+SAME_COST, SAME_ROBUST_COST = 1e-9, 1e-2  # As shares. A robust cost moves with its scale.
+POINTS_PER_TURN, MOST_RETRIED_AT_ONCE = 1 << 14, 8192
 
 
-def alarm_for(curves: int) -> float:
-    """The misfit that chance gives to none of so many curves."""
-    return max(HINT, math.sqrt(2 * math.log(max(curves, 1))) + 0.3)
-
-
-def _mirrored(plan: Plan, starts: np.ndarray) -> list[np.ndarray]:
+def _mirrored(problem: StackedProblem, starts: np.ndarray) -> list[np.ndarray]:
     """With one sign changed in each table. No step leads from a decay to a growth, by way of infinity."""
-    signed = [k for k in symmetries(plan.layout).signed if plan.bounds[0, k] < 0 < plan.bounds[1, k]]
+    signed = [
+        k for k in symmetries(problem.curve.layout).signed if problem.bounds[0, k] < 0 < problem.bounds[1, k]
+    ]
     flips = np.where(np.eye(starts.shape[1])[signed], -1, 1)
     return [starts * flip for flip in flips] if len(flips) <= MOST_MIRRORED else []
+
+
+def _race(old: StackedSolution, tables: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Where the best of a few short fits has got to, and whether that is worth following."""
+    problem = old.problem
+    if not (finite := np.isfinite(old.cost)).all():
+        problem = replace(
+            problem, scale=np.where(finite, problem.scale, local.scaled(problem, tables[0]).scale)
+        )
+    ends = [local.run(problem, starts, _SHORT) for starts in tables]
+    costs = np.array([end.cost for end in ends])
+    starts = np.array([end.theta for end in ends])[costs.argmin(axis=0), np.arange(len(old))]
+    # A short fit cannot move a step at all.
+    return starts, (costs.min(axis=0) < PROMISING * old.cost) | (not local.is_compiled(problem))
 
 
 @dataclass(eq=False)
@@ -45,65 +56,49 @@ class Rescue:
     """Improves `solved` in place. The worst fits go first, and each step ends once it no longer pays, so
     that curves of pure noise, or a model that suits none of the curves, cost a bounded time."""
 
-    plan: Plan
-    block: Block
-    solved: Solutions
+    solved: StackedSolution
     usual: Usual
     alarm: float
+    seed: int
     templates: Templates | None = None
     workers: int | None = 1
     tick: Callable[[], None] = lambda: None
 
     def verdict(self, rows: np.ndarray) -> Verdict:
-        return judge(self.plan, self.block.take(rows), self.solved[rows], self.usual)
+        return judge(self.solved[rows], self.usual)
 
     def _queues(self, rows: np.ndarray, alarm: float) -> list[np.ndarray]:
         """The misfits by what they miss, and the other failures by the signal in their data."""
         if not rows.size:
             return [rows, rows]
-        verdict = self.verdict(rows)
-        misfit, signal = verdict.misfit > alarm, (self.block.spread / self.block.roughness)[rows]
+        verdict, points = self.verdict(rows), self.solved.problem.points
+        misfit, signal = verdict.misfit > alarm, (points.total_ss / points.roughness)[rows]
         kinds = (misfit, verdict.missed), (verdict.failed & ~misfit, signal)
         return [rows[chosen][np.argsort(-rank[chosen], kind="stable")] for chosen, rank in kinds]
 
-    def offer(self, rows: np.ndarray, block: Block, starts: np.ndarray) -> np.ndarray:
+    def offer(self, rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """Fit from these starts and keep what is better. Returns where a signal was found that was missed."""
-        new, old = local.solve(self.plan, block, starts), self.solved[rows]
-        margin = 1e-2 if self.plan.loss.tuning else max(1e-9, 10 * self.plan.tolerance)
-        settled = new.converged & ~old.converged
-        better = new.cost < old.cost * (1 + np.where(settled, margin, -margin))
-        self.solved[rows[better]] = new[better]
-        telling = new.cost * least_gain(self.plan, block) < block.spread
-        return better & telling & (freedom(self.plan, block) * np.log(old.cost / new.cost) > 10)
-
-    def _race(
-        self, rows: np.ndarray, block: Block, tables: list[np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Where the best of a few short fits has got to, and whether that is worth following."""
         old = self.solved[rows]
-        scale = np.where(np.isfinite(old.cost), old.scale, self.plan.scale(block, tables[0]))
-        ends = [local.run(self.plan, block, starts, scale, _SHORT) for starts in tables]
-        costs = np.array([end.cost for end in ends])
-        starts = np.array([end.theta for end in ends])[costs.argmin(axis=0), np.arange(rows.size)]
-        # A short fit may not have arrived, and cannot move a step at all.
-        return starts, (costs.min(axis=0) < 1.5 * old.cost) | (not self.plan.is_compiled)
+        problem, new = old.problem, local.solve_stack(old.problem, starts)
+        margin = SAME_ROBUST_COST if problem.loss.is_robust else max(SAME_COST, 10 * problem.tolerance)
+        better = new.cost < old.cost * (1 + np.where(new.converged & ~old.converged, margin, -margin))
+        self.solved[rows[better]] = new[better]
+        gain = problem.dof * np.log(old.cost / new.cost)
+        return better & (new.cost < problem.significant_rss) & (gain > REAL_GAIN)
 
     def retry(self, rows: np.ndarray, templates: Templates, count: int = RETRIES) -> int:
         """Returns how many curves gained."""
 
         @np.errstate(all="ignore")
         def attempt(span: tuple[int, int]) -> int:
-            part = rows[slice(*span)]
-            block = self.block.take(part)
-            tables = templates.starts(self.plan, block, count)
+            old = self.solved[part := rows[slice(*span)]]
+            tables = templates.starts(old.problem, count)
             if count == RETRIES:
-                tables += _mirrored(self.plan, tables[0])
-            starts, promising = self._race(part, block, tables)
-            if not promising.any():
-                return 0
-            return int(self.offer(part[promising], block.take(promising), starts[promising]).sum())
+                tables += _mirrored(old.problem, tables[0])
+            starts, promising = _race(old, tables)
+            return int(self.offer(part[promising], starts[promising]).sum()) if promising.any() else 0
 
-        gained, size = 0, max(1, (1 << 14) // self.block.y.shape[1])
+        gained, size = 0, max(1, POINTS_PER_TURN // self.solved.problem.points.y.shape[1])
         for gain in in_order(attempt, spans(rows.size, size), self.workers):
             gained += gain
             self.tick()
@@ -111,9 +106,9 @@ class Rescue:
 
     def _retry_while_it_pays(self, queue: np.ndarray, templates: Templates, count: int) -> np.ndarray:
         """Returns the rows that were tried."""
-        done, size = 0, RETRIED_AT_ONCE if self.plan.is_compiled else SEARCHED_AT_ONCE
+        done, size = 0, RETRIED_AT_ONCE if local.is_compiled(self.solved.problem) else SEARCHED_AT_ONCE
         while done < queue.size:
-            rows, done, size = queue[done : done + size], done + size, min(2 * size, 8192)
+            rows, done, size = queue[done : done + size], done + size, min(2 * size, MOST_RETRIED_AT_ONCE)
             if self.retry(rows, templates, count) < PAYING_SHARE * rows.size:
                 break
         return queue[:done]
@@ -122,12 +117,12 @@ class Rescue:
         """Returns the rows that gained."""
         starts = []
         for row in rows:
-            starts.append(searched_start(self.plan, self.block, row))
+            starts.append(searched_start(self.solved.problem, row, self.seed))
             self.tick()
-        return rows[self.offer(rows, self.block.take(rows), np.array(starts))]
+        return rows[self.offer(rows, np.array(starts))]
 
     def remember(self, rows: np.ndarray) -> Templates:
-        new = Templates.of(self.plan, self.block.take(rows), self.solved.theta[rows])
+        new = Templates.of(self.solved[rows])
         self.templates = new if self.templates is None else self.templates + new
         return new
 

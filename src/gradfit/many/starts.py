@@ -1,53 +1,60 @@
 """Starts from the full search of a single fit, on one curve or on the points of many."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gradfit.data.points import Points
 from gradfit.errors import InputError
-from gradfit.many.block import Block, evenly
-from gradfit.many.plan import Plan
+from gradfit.many.block import evenly
 from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.search.choose import search
+from gradfit.solvers.stack import StackedProblem
 
 POOLED_POINTS = 1 << 14
 
 
-def searched_start(plan: Plan, block: Block, row: int) -> np.ndarray:
+def searched_start(problem: StackedProblem, row: int, seed: int) -> np.ndarray:
     """For one curve. NaN if the model is nowhere finite on it."""
-    known = _constraints_of(plan, block, row)
-    if set(known.start) >= set(plan.layout.free) - set(known.fixed):
-        known.start = {}  # A full start has been tried, and would end the search at once.
-    values = _searched(plan, plan.problem(block, row).points, known)
-    return plan.from_user(block.take(slice(row, row + 1)), values[None])[0]
+    constraints, one = _constraints_of(problem, row), problem.row(row)
+    if set(constraints.start) >= set(one.curve.free) - set(constraints.fixed):
+        constraints.start = {}  # A full start has been tried, and would end the search at once.
+    return one.curve.from_user(_searched(problem, one.points, constraints, seed), np.nan)
 
 
-def pooled_start(plan: Plan, block: Block) -> np.ndarray:
+def pooled_start(problem: StackedProblem, seed: int) -> np.ndarray:
     """From the points of many curves taken as one, which works however short the curves are."""
-    rows = evenly(len(block), max(1, POOLED_POINTS // block.y.shape[1]))
-    return _searched(plan, Points.joined([block.points(row) for row in rows]), plan.known)
+    rows = evenly(len(problem), max(1, POOLED_POINTS // problem.points.y.shape[1]))
+    found = _searched(
+        problem, Points.joined([problem.points.points(k) for k in rows]), problem.constraints, seed
+    )
+    return problem.curve.from_user(
+        {name: np.full(len(problem), value) for name, value in found.items()}, np.nan
+    )
 
 
-def _searched(plan: Plan, points: Points, known: Constraints) -> np.ndarray:
-    """The user's own free parameters, where the search ends."""
+def _searched(
+    problem: StackedProblem, points: Points, constraints: Constraints, seed: int
+) -> dict[str, float]:
+    """The parameters where the search ends."""
+    model = problem.curve.model
     try:
-        found = search(plan.model, plan.model.variables, points, known, plan.loss, plan.seed).solution
+        found = search(model, model.variables, points, constraints, problem.loss, seed).solution
     except InputError:
-        return np.full(len(plan.layout.free), np.nan)
-    values = found.problem.curve.named(found.theta)
-    return np.array([values[name] for name in plan.layout.free])
+        return dict.fromkeys(model.parameters, np.nan)
+    return found.problem.curve.named(found.theta)
 
 
-def _constraints_of(plan: Plan, block: Block, row: int) -> Constraints:
+def _constraints_of(problem: StackedProblem, row: int) -> Constraints:
     """The constraints of one curve, as a single fit takes them."""
-    fixed = {**plan.known.fixed, **{name: float(values[row]) for name, values in block.fixed.items()}}
-    if plan.held is not None:
-        fixed |= dict(zip(plan.shared, plan.held.tolist(), strict=True))
-    start = {**plan.known.start, **{name: float(values[row]) for name, values in block.start.items()}}
-    bounds = plan.known.bounds
+    common, points = problem.constraints, problem.points
+    fixed = {**common.fixed, **{name: float(values[row]) for name, values in points.fixed.items()}}
+    fixed |= {problem.curve.free[k]: float(problem.bounds[0, k]) for k in np.flatnonzero(~problem.moving)}
+    start = {**common.start, **{name: float(values[row]) for name, values in points.start.items()}}
     usable = {
-        name: float(np.clip(value, *bounds.get(name, UNBOUNDED)))
+        name: float(np.clip(value, *common.bounds.get(name, UNBOUNDED)))
         for name, value in start.items()
         if np.isfinite(value) and name not in fixed
     }
-    untied = {name: ends for name, ends in bounds.items() if name not in plan.known.ties}
-    return Constraints(usable, untied, fixed, plan.known.ties)
+    untied = {name: ends for name, ends in common.bounds.items() if name not in common.ties}
+    return replace(common, start=usable, bounds=untied, fixed=fixed)

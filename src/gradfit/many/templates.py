@@ -5,11 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from gradfit.many.block import Block
 from gradfit.many.kernels import outlines
-from gradfit.many.plan import Plan
 from gradfit.models.graph import summands
 from gradfit.solvers.curve import Layout
+from gradfit.solvers.stack import StackedProblem, StackedSolution
 
 MOST_BINS, MOST_TEMPLATES = 128, 512
 
@@ -23,15 +22,15 @@ def _background_terms(layout: Layout) -> int:
     return max(1 + sloped, len(layout.coefficients))
 
 
-def _shapes(plan: Plan, block: Block) -> np.ndarray:
+def _shapes(problem: StackedProblem) -> np.ndarray:
     """Each curve's outline at unit length, less what the model's polynomial background could draw."""
-    y = block.y
-    if plan.loss.tuning and y.shape[1] > 2:  # A running median of three, against spikes.
+    points, y = problem.points, problem.points.y
+    if problem.loss.is_robust and y.shape[1] > 2:  # A running median of three, against spikes.
         low, high = np.fmin(y[:, :-2], y[:, 2:]), np.fmax(y[:, :-2], y[:, 2:])
         y = np.column_stack([y[:, 0], y[:, 1:-1].clip(low, high), y[:, -1]])
-    shapes = np.empty((len(block), min(y.shape[1], MOST_BINS)))
-    outlines.run(y, block.places, block.counts, shapes)
-    terms = min(_background_terms(plan.layout), 4, shapes.shape[1])
+    shapes = np.empty((len(points), min(y.shape[1], MOST_BINS)))
+    outlines.run(y, points.places, points.counts, shapes)
+    terms = min(_background_terms(problem.curve.layout), 4, shapes.shape[1])
     for basis in np.linalg.qr(np.vander(np.linspace(-1, 1, shapes.shape[1]), terms, increasing=True))[0].T:
         shapes -= np.einsum("ij,j->i", shapes, basis)[:, None] * basis
     lengths = np.sqrt(np.einsum("ij,ij->i", shapes, shapes))
@@ -42,12 +41,16 @@ def _shapes(plan: Plan, block: Block) -> np.ndarray:
 @dataclass(eq=False)
 class Templates:
     shapes: np.ndarray
-    extent: np.ndarray
+    ends: np.ndarray
     theta: np.ndarray
 
     @classmethod
-    def of(cls, plan: Plan, block: Block, theta: np.ndarray) -> "Templates":
-        return cls(_shapes(plan, block), np.broadcast_to(block.extent, (len(block), 2)), theta.copy())
+    def of(cls, solved: StackedSolution) -> "Templates":
+        return cls(
+            _shapes(solved.problem),
+            np.broadcast_to(solved.problem.points.ends, (len(solved), 2)),
+            solved.theta.copy(),
+        )
 
     def __len__(self) -> int:
         return len(self.theta)
@@ -60,16 +63,17 @@ class Templates:
         parts = zip(vars(self).values(), vars(other).values(), strict=True)
         return Templates(*(np.concatenate(pair)[kept] for pair in parts))
 
-    def starts(self, plan: Plan, block: Block, count: int) -> list[np.ndarray]:
+    def starts(self, problem: StackedProblem, count: int) -> list[np.ndarray]:
         """Up to `count` tables of starts, from the nearest template on."""
         # A product for each curve: one large product would wake the threads of the BLAS library.
-        likeness = (_shapes(plan, block)[:, None] @ np.ascontiguousarray(self.shapes.T))[:, 0]
-        if len(block.extent) > 1 or np.ptp(self.extent, axis=0).any():
-            apart = sum(np.abs(block.extent[:, end, None] - self.extent[:, end]) for end in (0, 1))
-            likeness = likeness - np.nan_to_num(apart / np.ptp(block.extent, axis=1, keepdims=True))
+        points = problem.points
+        likeness = (_shapes(problem)[:, None] @ np.ascontiguousarray(self.shapes.T))[:, 0]
+        if len(points.ends) > 1 or np.ptp(self.ends, axis=0).any():
+            apart = sum(np.abs(points.ends[:, end, None] - self.ends[:, end]) for end in (0, 1))
+            likeness = likeness - np.nan_to_num(apart / np.ptp(points.ends, axis=1, keepdims=True))
         tables = []
         for _ in range(min(count, len(self))):
             nearest = likeness.argmax(axis=1)
-            likeness[np.arange(len(block)), nearest] = -np.inf
+            likeness[np.arange(len(points)), nearest] = -np.inf
             tables.append(self.theta[nearest])
         return tables

@@ -7,10 +7,12 @@ in Chebyshev polynomials across the data, which stay independent where raw power
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from gradfit.data.points import Points
+from gradfit.data.stack import Stack
 from gradfit.engine.program import Program, compile_program
 from gradfit.lazy import lazy
 from gradfit.models.constraints import Constraints, tie_graphs
@@ -69,6 +71,12 @@ class Layout:
         return slice(first, last + step if last else None, step) if together else self.coefficients
 
     @lazy
+    def multipliers(self) -> np.ndarray:
+        """A column of the factors that the polynomial's coefficients are written with."""
+        assert self.polynomial
+        return np.array(self.polynomial.multipliers)[:, None]
+
+    @lazy
     def is_linear(self) -> bool:
         return bool(self.linear.all())
 
@@ -90,6 +98,7 @@ class Layout:
 
 
 layout_of = lru_cache(maxsize=512)(Layout)
+_NO_CONSTANTS = np.empty(0)
 
 
 def _chebyshev_sum(names: tuple[str, ...], x: Node) -> Node:
@@ -100,8 +109,22 @@ def _chebyshev_sum(names: tuple[str, ...], x: Node) -> Node:
     return total(parameter(name) * term for name, term in zip(names, basis, strict=True))
 
 
+def columns_of(table: np.ndarray) -> list[Any]:
+    """A vector's entries as floats, or a table's columns."""
+    return table.tolist() if table.ndim == 1 else list(table.T)
+
+
+def side_by_side(columns: list[Any]) -> np.ndarray:
+    """The inverse of `columns_of`. A number among arrays stands for a whole column."""
+    if np.ndarray in map(type, columns):
+        return np.stack(np.broadcast_arrays(*columns), axis=-1, dtype=float)
+    return np.array(columns, float)
+
+
 @dataclass(eq=False)
 class Curve:
+    """With a row of `constants` for each of several curves, `theta` has a row for each too."""
+
     layout: Layout
     constants: np.ndarray  # The layout's values after the free ones.
     is_noisy: bool = False  # An untraced function that has proved too rough for fine differences.
@@ -111,11 +134,17 @@ class Curve:
         """`known` is resolved. Unless `centred`, `theta` holds exactly the user's own parameters."""
         raw = frozenset(known.bounds if centred else model.parameters)
         layout = layout_of(model, tuple(known.fixed), tuple(known.ties.items()), raw)
-        constants = list(known.fixed.values())
+        return cls.across(layout, list(known.fixed.values()), points)
+
+    @classmethod
+    def across(cls, layout: Layout, fixed: list[Any], points: Points | Stack) -> "Curve":
+        """With its polynomials and splines built on the range of the points."""
         if layout.spans:
-            low, high = points.extent
-            constants += [(low + high) / 2, (high - low) / 2 or abs(high) or 1.0]
-        return cls(layout, np.array(constants))
+            ends: Any = points.extent
+            low, high = ends
+            half_span = (high - low) / 2 + (high == low) * (abs(high) + (high == 0))  # Never zero.
+            fixed = [*fixed, (low + high) / 2, half_span]
+        return cls(layout, side_by_side(fixed) if fixed else _NO_CONSTANTS)
 
     @property
     def model(self) -> Model:
@@ -138,39 +167,49 @@ class Curve:
     @lazy
     def conversion(self) -> np.ndarray:
         """The matrix that turns the Chebyshev coefficients into the user's."""
-        assert self.layout.polynomial
-        middle, half = self.constants[-2:].tolist()
-        multipliers = self.layout.polynomial.multipliers
-        zeros = [0.0] * len(multipliers)
-        columns = [[1.0, *zeros[1:]], [-middle / half, 1 / half, *zeros[2:]]]
+        middle, half = columns_of(self.constants[..., -2:])
+        zeros = [0 * half] * self.layout.coefficients.size
+        columns = [[half / half, *zeros[1:]], [-middle / half, 1 / half, *zeros[2:]]]
         while len(columns) < len(zeros):
             terms = zip([0.0, *columns[-1]], columns[-1], columns[-2], strict=False)
             columns.append([2 * (lower - middle * same) / half - older for lower, same, older in terms])
-        return np.array([[c[k] / multiplier for c in columns] for k, multiplier in enumerate(multipliers)])
+        return np.array(columns).T / self.layout.multipliers
 
     def to_user(self, theta: np.ndarray) -> np.ndarray:
         """The user's own free parameters, along the last axis. The map is linear."""
         if not self.layout.polynomial:
             return theta
         converted, own = theta.copy(), (..., self.layout.coefficient_places)
-        converted[own] = theta[own].dot(self.conversion.T)
+        if self.constants.ndim == 1:
+            converted[own] = theta[own].dot(self.conversion.T)
+        else:
+            converted[own] = np.einsum("...ij,...j->...i", self.conversion, theta[own])
         return converted
 
-    def from_user(self, given: Mapping[str, float], default: float = 0.0) -> np.ndarray:
-        theta = np.array([given.get(name, default) for name in self.free], float)
+    @lazy
+    def user_gradients(self) -> np.ndarray:
+        """The gradient in `theta` of each of the user's free parameters, a row each."""
+        unit, own = np.eye(len(self.free)), self.layout.coefficients
+        if not self.layout.polynomial:
+            return unit
+        gradients = np.tile(unit, (*self.constants.shape[:-1], 1, 1))
+        gradients[..., own[:, None], own] = self.conversion
+        return gradients
+
+    def from_user(self, given: Mapping[str, Any], default: float = 0.0) -> np.ndarray:
+        theta = side_by_side([given.get(name, default) for name in self.free])
         if self.layout.polynomial:
-            theta[self.layout.coefficients] = np.linalg.solve(
-                self.conversion, theta[self.layout.coefficients]
-            )
+            own = (..., self.layout.coefficients)
+            theta[own] = np.linalg.solve(self.conversion, theta[own][..., None])[..., 0]
         return theta
 
-    def named(self, theta: np.ndarray) -> dict[str, float]:
+    def named(self, theta: np.ndarray) -> dict[str, Any]:
         """Every parameter of the model, and the span that splines are built on."""
-        values = dict(
-            zip(self.layout.values, self.to_user(theta).tolist() + self.constants.tolist(), strict=True)
-        )
+        columns = columns_of(self.to_user(theta)) + columns_of(self.constants)
+        values = dict(zip(self.layout.values, columns, strict=True))
         for name, node in self.layout.tied.items():
-            values[name] = float(compute(node, values))
+            value = compute(node, values)
+            values[name] = value if np.ndim(value) else float(value)
         return values
 
     def arguments(self, theta: np.ndarray) -> np.ndarray:

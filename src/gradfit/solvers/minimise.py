@@ -13,13 +13,13 @@ from gradfit.solvers import marquardt as lm
 from gradfit.solvers import state as at
 from gradfit.solvers.differences import ROUGH_TOLERANCE
 from gradfit.solvers.marquardt import Settings
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problem import ALL_POINTS, Problem
 from gradfit.solvers.rows import signal, solve_rows
-from gradfit.threads import in_order, spans
+from gradfit.threads import spans, stop_if_abandoned
 
 # A call into compiled code must end soon, for Ctrl-C is seen only between calls. In multiplications:
 WORK_PER_CALL = 2e9
-_NO_TRACE, _ALL_POINTS = np.empty((0, 1)), np.array([2**62])
+_NO_TRACE = np.empty((0, 1))
 
 
 @dataclass(eq=False)
@@ -57,6 +57,10 @@ class Outcomes:
             *self.table.shape[:-1], self.p + 1, self.p + 1
         )
 
+    @property
+    def has_gram(self) -> bool:
+        return self.table.shape[-1] == _width(self.p, True)
+
     def __getitem__(self, rows: int | np.ndarray | slice) -> "Outcomes":
         return Outcomes(self.table[rows], self.p)
 
@@ -81,13 +85,12 @@ def _workspace(program: Program) -> tuple[np.ndarray, np.ndarray]:
 
 def solve_table(
     program: Program,
-    data: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    data: tuple[np.ndarray, ...],
     starts: np.ndarray,
     bounds: np.ndarray,
     linear: np.ndarray,
     settings: Settings,
     grams: bool = False,
-    workers: int | None = 1,
 ) -> Outcomes:
     """Many fits of one program. Every array has a row for each fit, or one row for them all.
 
@@ -98,6 +101,7 @@ def solve_table(
     outcomes = np.empty((rows, width))
 
     def solve(span: tuple[int, int]) -> None:
+        stop_if_abandoned()
         part = slice(*span)
         x, *flat, limits = (np.ascontiguousarray(t if len(t) == 1 else t[part]) for t in tables)
         solve_rows.run(
@@ -111,17 +115,13 @@ def solve_table(
         )
 
     at_once = WORK_PER_CALL / (_work(program, data[1].shape[1]) * settings.evaluations)
-    if workers != 1:
-        at_once = min(at_once, max(64, rows / 16))
-    if rows <= at_once:
-        solve((0, rows))
-    else:
-        list(in_order(solve, spans(rows, max(1, int(at_once))), workers))
+    for span in spans(rows, max(1, int(at_once))):
+        solve(span)
     return Outcomes(outcomes, program.n_free)
 
 
 def _stays_compiled(problem: Problem, settings: Settings) -> bool:
-    layout, n = problem.curve.layout, problem.points.y.size
+    layout, n = problem.curve.layout, problem.points.y.shape[-1]
     if not layout.evaluator.is_compiled or n > CHUNK or not problem.in_memory:
         return False
     small = n <= 1024 and len(layout.free) <= 16 and len(layout.pieces) <= 16
@@ -134,17 +134,22 @@ def minimise_each(
     settings: Settings,
     bounds: np.ndarray | None = None,
     linear: np.ndarray | None = None,
+    grams: bool = False,
 ) -> Outcomes:
-    """One fit from each start. `bounds` may have a pair of rows for each."""
+    """One fit from each start: all of one curve, or each of its own in a stack.
+
+    `bounds` may have a pair of rows for each.
+    """
     bounds, (rows, p) = problem.bounds[None] if bounds is None else bounds, starts.shape
     linear = problem.curve.layout.linear if linear is None else linear
-    if not _stays_compiled(problem, settings):
-        each = zip(starts, np.broadcast_to(bounds, (rows, 2, p)), strict=True)
-        found = [_from_python(problem, start, own, linear, settings)[0].table for start, own in each]
-        return Outcomes(np.array(found), p)
-    points = problem.points
-    data = points.x[None], points.y[None], problem.weights[None], _ALL_POINTS
-    return solve_table(problem.program, data, problem.values(starts), bounds, linear, settings)
+    if rows and _stays_compiled(problem, settings):
+        return solve_table(
+            problem.program, problem.tables, problem.values(starts), bounds, linear, settings, grams
+        )
+    table = np.empty((rows, _width(p, grams)))
+    for k, (start, own) in enumerate(zip(starts, np.broadcast_to(bounds, (rows, 2, p)), strict=True)):
+        table[k] = _from_python(problem.row(k), start, own, linear, settings)[0].table[: table.shape[1]]
+    return Outcomes(table, p)
 
 
 def minimise(problem: Problem, start: np.ndarray, settings: Settings) -> tuple[Outcomes, np.ndarray]:
@@ -154,7 +159,7 @@ def minimise(problem: Problem, start: np.ndarray, settings: Settings) -> tuple[O
         return _from_python(problem, start, problem.bounds, linear, settings)
     program, outcome, trace = problem.program, np.empty(_width(p, True)), _new_trace(p, settings)
     solve_rows.run(
-        *(program, points.x, points.y, problem.weights, _ALL_POINTS, problem.values(start), problem.bounds),
+        *(program, points.x, points.y, problem.weights, ALL_POINTS, problem.values(start), problem.bounds),
         *(linear, _as_array(settings), outcome, outcome.size, trace, *_workspace(program)),
     )
     return Outcomes(outcome, p), trace[: int(outcome.item(at.STEPS))].copy()
@@ -186,6 +191,7 @@ def iterate(
     vectors[at.LOWER : at.UPPER + 1], vectors[at.LINEAR] = bounds, linear
     trial = np.minimum(np.maximum(start, bounds[0]), bounds[1], out=vectors[at.TRIAL])
     while status == lm.RUNNING:
+        stop_if_abandoned()
         grams[at.TRIAL_GRAM] = gram_at(trial.copy())
         status = lm.advance.run(state, trace)
     outcome = state[: at.REPORTED], vectors[at.BEST], vectors[at.VARIANCE], grams[at.BEST_GRAM].ravel()

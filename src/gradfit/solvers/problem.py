@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from gradfit.models.model import Model, Piece
 from gradfit.solvers.curve import Curve
 from gradfit.solvers.evaluators.evaluator import Evaluator, Rows, Tangent
 
+ALL_POINTS = np.array([2**62])  # As a count of points.
+PROBED_POINTS = 4096
+
 
 @dataclass(eq=False)
 class Problem:
@@ -26,7 +29,7 @@ class Problem:
     points: Points
     bounds: np.ndarray  # The lower bounds of `theta`, then the upper.
     loss: Likelihood = SQUARES
-    scale: float = 0.0  # The loss's own number.
+    scale: Any = 0.0  # The loss's own number.
     in_memory: ClassVar[bool] = True  # Whether `points` are all the points.
 
     @classmethod
@@ -53,6 +56,29 @@ class Problem:
     def on(self, points: Points) -> "Problem":
         return Problem(self.curve, points, self.bounds, self.loss, self.scale)
 
+    def row(self, k: int) -> "Problem":
+        """The problem that the `k`th row of a table of `theta` belongs to."""
+        return self
+
+    @property
+    def n_points(self) -> Any:
+        return self.points.y.size
+
+    @property
+    def present(self) -> Any:
+        """Which entries of y are points. True stands for all."""
+        return True
+
+    @property
+    def limits(self) -> np.ndarray:
+        """The bounds, as they are when no parameter is held."""
+        return self.bounds
+
+    @property
+    def tables(self) -> tuple[np.ndarray, ...]:
+        """x, y, the weights and the number of points, each with a curve axis, for kernels."""
+        return self.points.x[None], self.points.y[None], self.weights[None], ALL_POINTS
+
     @property
     def evaluator(self) -> Evaluator:
         return self.curve.layout.evaluator
@@ -71,7 +97,7 @@ class Problem:
         values = self.curve.values(theta)
         if self.loss.is_quadratic:
             return values
-        return np.concatenate((values, np.full((*values.shape[:-1], 1), self.scale)), axis=-1)
+        return np.concatenate((values, np.full(values.shape[:-1], self.scale)[..., None]), axis=-1)
 
     def job(self, theta: np.ndarray, rough: bool = False) -> tuple[Program, np.ndarray, np.ndarray]:
         """A program, its values and its variables, which give the model and its derivatives at `theta`.
@@ -98,6 +124,11 @@ class Problem:
     def predict(self, theta: np.ndarray) -> np.ndarray:
         x, rows = self._grid
         return self.curve.predict(theta, x)[rows]
+
+    def probe(self, rows: np.ndarray, thetas: np.ndarray) -> np.ndarray:
+        """The curves of these rows at other values, at enough of the points to show their shape."""
+        few = self.on(self.points.take(slice(None, None, len(self.points) // PROBED_POINTS + 1)))
+        return np.array([few.predict(theta) for theta in thetas])
 
     def gram(self, theta: np.ndarray) -> np.ndarray:
         """[J r]ᵀ[J r] with the cost in its last entry. The cost's gradient is -2 times the last row."""

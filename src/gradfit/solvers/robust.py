@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +13,25 @@ from gradfit.solvers.problem import Problem
 SCALE_TOLERANCE = 1e-4  # A parameter changes by less than this share of its standard error with it.
 
 
-def robust_scale(problem: Problem, theta: np.ndarray) -> float:
-    points = problem.points
-    return float(problem.loss.estimate_scale(problem.residuals(theta), points.weigh(points.y), theta.size))
+MOST_TURNS = 100
+# The secant rule is used once the scale moves by less than CLOSE (as a logarithm) in a turn, and as long
+# as it lengthens the step by less than 1/LEAST_SLOPE.
+CLOSE, LEAST_SLOPE = 0.2, 0.2
+PRECISION = 3e-3  # Of a turn's fit, as a share of the scale's last change.
+
+
+def robust_scale(problem: Problem, theta: np.ndarray) -> Any:
+    points, residuals = problem.points, problem.residuals(theta)
+    return problem.loss.estimate_scale(residuals, points.weigh(points.y), theta.shape[-1], problem.present)
+
+
+def next_step(change: Any, last_step: Any, last_change: Any) -> Any:
+    """By how much to move the scale's logarithm, where the residuals ask for `change`.
+
+    The secant rule takes a fraction of the turns, and ends any see-saw.
+    """
+    slope = (last_change - change) / last_step
+    return change / np.where((abs(last_change) < CLOSE) & (slope > LEAST_SLOPE), slope, 1.0)
 
 
 def with_scale(
@@ -25,10 +42,10 @@ def with_scale(
     Returns the problem with that scale, a start that is all but its solution, and the turns' traces.
     """
     scale, traces = robust_scale(problem, start), list[np.ndarray]()
-    change, earlier = 1.0, None
-    for _ in range(100):
+    step = change = 1.0
+    for _ in range(MOST_TURNS):
         # What is left of the cost moves the scale by no more than its square root.
-        tolerance = max(settings.tolerance, (3e-3 * min(abs(change), 1)) ** 2)
+        tolerance = max(settings.tolerance, (PRECISION * min(abs(change), 1)) ** 2)
         outcome, trace = minimise(
             replace(problem, scale=scale), start, settings._replace(tolerance=tolerance)
         )
@@ -36,11 +53,8 @@ def with_scale(
         start = outcome.theta
         if not 0 < (ratio := robust_scale(problem, start) / scale) < math.inf:
             break
-        step = change = math.log(ratio)
-        # Once they are close, the secant rule takes a fraction of the turns, and ends any see-saw.
-        if earlier and abs(earlier[1]) < 0.2 and (slope := (earlier[1] - change) / earlier[0]) > 0.2:
-            step /= slope
-        scale, earlier = scale * math.exp(step), (step, change)
+        step, change = float(next_step(math.log(ratio), step, change)), math.log(ratio)
+        scale *= math.exp(step)
         if abs(change) < SCALE_TOLERANCE:
             break
     return replace(problem, scale=scale), start, traces

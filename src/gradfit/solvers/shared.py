@@ -20,8 +20,7 @@ class Swept(NamedTuple):
 
     matrices: np.ndarray
     eliminated: np.ndarray  # Parameters by curves.
-    blind: np.ndarray  # Those that were to be eliminated, but have no effect of their own.
-    lengths: np.ndarray  # Of J's columns.
+    redundant: np.ndarray  # Those that were to be eliminated, but have no effect of their own.
 
     @classmethod
     def of(cls, grams: np.ndarray, chosen: np.ndarray) -> "Swept":
@@ -38,28 +37,14 @@ class Swept(NamedTuple):
             matrices -= row[:, None] * scaled
             scaled[k] = -reciprocal
             matrices[k] = matrices[:, k] = scaled if usable.all() else np.where(usable, scaled, row)
-        return cls(matrices, eliminated, chosen & ~eliminated, np.sqrt(diagonal))
+        return cls(matrices, eliminated, chosen & ~eliminated)
 
     def reduced(self, shared: np.ndarray) -> np.ndarray:
         """The gram of the shared parameters, were every curve to follow them with its own."""
-        kept = np.append(shared, len(self.lengths))
+        kept = np.append(shared, len(self.eliminated))
         return self.matrices[np.ix_(kept, kept)].sum(axis=-1)
 
-    def variance(self, slopes: np.ndarray, shared: np.ndarray, joint: "Swept | None") -> np.ndarray:
-        """For unit noise, of a quantity with these slopes. `joint` is the reduced gram, itself swept."""
-        moving = np.flatnonzero(slopes.any(axis=1))
-        own = slopes[moving] * self.eliminated[moving]
-        carried = np.einsum("in,ijn->jn", own, self.matrices[moving, :-1])
-        variance = -np.einsum("in,in->n", own, carried[moving])
-        along = slopes - carried  # By each other parameter, with the eliminated ones following it.
-        if joint is not None:
-            variance = variance + joint.widened(len(variance)).variance(along[shared], shared[:0], None)
-        if self.blind.any():
-            lengths = np.where(self.lengths > 0, self.lengths, 1.0)
-            size = np.abs(slopes / lengths).max(axis=0)
-            felt = np.where(self.lengths > 0, np.abs(along) > 1e-4 * size * lengths, slopes != 0)
-            variance[(self.blind & felt).any(axis=0)] = np.inf
-        return variance
-
-    def widened(self, count: int) -> "Swept":
-        return Swept(*(np.broadcast_to(part, (*part.shape[:-1], count)) for part in self))
+    def directions(self) -> np.ndarray:
+        """For each curve a column for each parameter: it rises by one, and the eliminated ones follow."""
+        following = self.matrices[:-1, :-1] * self.eliminated[:, None]
+        return np.eye(len(following)) - np.moveaxis(following, -1, 0)

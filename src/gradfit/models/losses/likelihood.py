@@ -82,6 +82,10 @@ class Likelihood:
     def influence(self, residuals: np.ndarray, scale: Any, n_free: int, present: Any = True) -> Influence:
         return Influence(residuals)
 
+    def stabilised(self, residuals: np.ndarray, y: np.ndarray, scale: Any) -> np.ndarray:
+        """The residuals, transformed so that noise is about even and normal."""
+        return residuals
+
     def outliers(self, residuals: np.ndarray, scale: float) -> np.ndarray | None:
         return None
 

@@ -32,8 +32,12 @@ class Poisson(Likelihood):
         return True
 
     def fixed_scale(self, y: np.ndarray, present: Any = True) -> Any:
-        mean = y.mean(axis=-1, where=present)
+        mean = y.sum(axis=-1, where=present) / (y.shape[-1] if present is True else present.sum(axis=-1))
         return VANISHING_COUNT * (mean + (mean == 0))
+
+    def stabilised(self, residuals: np.ndarray, y: np.ndarray, scale: Any) -> np.ndarray:
+        """By Anscombe's transform."""
+        return np.sqrt(y + 3 / 8) - np.sqrt(np.maximum(y - residuals, 0) + 3 / 8)
 
     def variance(self, fitted: np.ndarray, scale: float) -> Any:
         return np.maximum(fitted, scale)

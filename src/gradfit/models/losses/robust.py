@@ -51,6 +51,9 @@ class Robust(Likelihood):
         pseudo_residuals = residuals * own * (few_points / psi_prime)[..., None]
         return Influence(pseudo_residuals, own.mean(axis=-1, where=present), psi_prime)
 
+    def stabilised(self, residuals: np.ndarray, y: np.ndarray, scale: Any) -> np.ndarray:
+        return residuals.clip(-scale, scale)
+
     def outliers(self, residuals: np.ndarray, scale: float) -> np.ndarray | None:
         return np.abs(residuals) > OUTLYING * scale / self.cutoff
 

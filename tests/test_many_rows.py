@@ -1,0 +1,171 @@
+"""A row of `fit_many` is `fit` on that row, in values, errors and intervals."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from scipy.signal import lfilter
+
+import gradfit
+from gradfit import InputError, fit_many
+
+X = np.linspace(0, 10, 80)
+DOSES = np.repeat(np.geomspace(1e-9, 1e-5, 12), 3)
+EPOCH = 1.7e9
+
+
+def black_box(x, a, tau, c):
+    return float(a) * np.exp(-x / tau) + c
+
+
+def running_sum(x, a, tau):
+    return np.cumsum(a * np.exp(-x / tau))
+
+
+def bell(x, center, width):
+    return np.exp(-(((x - center) / width) ** 2))
+
+
+# The model, x, a positive curve from x and three numbers near 1, and options.
+CASES = {
+    "line": ("line", X, lambda x, u: 9 * u[0] * x + 40 * u[1], {}),
+    "polynomial": ("poly(3)", X + 2000, lambda x, u: u[0] * (x - 2005) ** 3 + 200 * u[1], {}),
+    "decay": ("exponential + constant", X, lambda x, u: 200 * u[0] * np.exp(-x / 2 / u[1]) + 30, {}),
+    "dose": ("dose_response", DOSES, lambda x, u: 30 + 200 * u[0] / (1 + x / 1e-7 / u[1] ** 5), {}),
+    "wave": ("sine + constant", X, lambda x, u: 60 * np.sin(3 * u[0] * x + 30 * u[1]) + 100, {}),
+    "voigt at its limit": ("voigt + constant", X, lambda x, u: 200 / (1 + (x - 5 * u[0]) ** 2) + 30, {}),
+    "tied peaks": (
+        "gaussians(2) + constant",
+        X,
+        lambda x, u: 200 * u[0] * bell(x, 3 * u[1], 0.7) + 150 * bell(x, 7 * u[2], 0.7) + 30,
+        {"ties": {"fwhm2": "fwhm1"}},
+    ),
+    "bounded and fixed": (
+        "a*exp(-x/tau) + c",
+        X,
+        lambda x, u: 200 * u[0] * np.exp(-x / 2 / u[1]) + 30,
+        {"bounds": {"tau": (0, 2)}, "fixed": {"c": 30}},
+    ),
+    "redundant": ("a*b*exp(-x/tau) + c", X, lambda x, u: 200 * u[0] * np.exp(-x / 2 / u[1]) + 30, {}),
+    "step": ("a + b*(x > k)", X[::4], lambda x, u: 40 * u[0] + 150 * (x > 5 * u[1]), {}),
+    "root far from 0": ("a*sqrt(x) + b", 1e8 + X, lambda x, u: 20 * u[0] * (x - 1e8) + 40, {}),
+    "bounded line on timestamps": (
+        "line",
+        EPOCH + X,
+        lambda x, u: 20 * u[0] * (x - EPOCH) + 40,
+        {"bounds": {"slope": (0, None)}},
+    ),
+    "black box": (black_box, X, lambda x, u: 200 * u[0] * np.exp(-x / 2 / u[1]) + 30, {}),
+}
+
+
+def curves(case, count, noise, seed):
+    _, x, function, _ = CASES[case]
+    rng = np.random.default_rng(seed)
+    clean = function(x, rng.uniform(0.8, 1.2, (3, count, 1)))
+    white = rng.normal(0, 3, clean.shape)
+    return {
+        "white": clean + white,
+        "counts": rng.poisson(clean).astype(float),
+        "spikes": clean + white + 40 * (rng.random(clean.shape) < 0.03),
+        "correlated": clean + lfilter([0.7], [1, -0.7], white),
+        "proportional": clean * (1 + white / 60),
+    }[noise]
+
+
+def assert_row_equals_fit(fits, row, alone):
+    values, errors = {**fits.values, **fits.derived}, {**fits.stderr, **fits.derived_stderr}
+    assert (fits.converged[row], fits.n_points[row]) == (alone.converged, alone.n_train)
+    assert fits.rss[row] == pytest.approx(alone.rss, rel=1e-3)
+    for name, wanted in {**alone.params, **alone.derived}.items():
+        assert errors[name][row] == pytest.approx(wanted.stderr, rel=0.01), name
+        if wanted.stderr < np.inf:
+            assert values[name][row] == pytest.approx(wanted.value, abs=0.01 * wanted.stderr), name
+        ends = [end[row] for end in fits.intervals[name]]
+        width = np.nan_to_num(wanted.interval[1] - wanted.interval[0], posinf=0)
+        assert ends == pytest.approx(wanted.interval, abs=0.01 * width), name
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("noise", "options"),
+    [
+        ("white", {}),
+        ("white", {"sigma": 3.0}),
+        ("correlated", {}),
+        ("proportional", {"sigma": 2.0, "relative_sigma": True}),
+        ("counts", {"loss": "poisson"}),
+        ("spikes", {"loss": "huber"}),
+        ("spikes", {"loss": "cauchy"}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "-".join(map(str, value.values())),
+)
+def test_models_and_losses(case, noise, options):
+    model, x, _, own = CASES[case]
+    y = curves(case, 20, noise, seed=len(case))
+    fits = fit_many(x, y, model, **options, **own)
+    for row in (0, 11, 19):
+        assert_row_equals_fit(fits, row, gradfit.fit(x, y[row], model, **options, **own))
+
+
+def _ragged(x, y):
+    known = np.isfinite(y)
+    return [x[row] for row in known], [values[row] for values, row in zip(y, known, strict=True)]
+
+
+CONTAINERS = {
+    "lists": lambda x, y: (x.tolist(), y.tolist()),
+    "masked": lambda x, y: (x, np.ma.masked_array(np.nan_to_num(y, nan=1e6), np.isnan(y))),
+    "ragged": _ragged,
+    "frame": lambda x, y: (pd.Series(x), pd.DataFrame(y)),
+    "an x each, reversed": lambda x, y: (np.tile(x[::-1], (len(y), 1)), y[:, ::-1]),
+}
+
+
+@pytest.mark.parametrize("case", ["polynomial", "decay", "black box"])
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_containers_with_gaps(case, container):
+    model, x, _, _ = CASES[case]
+    y = curves(case, 20, "correlated", seed=1)
+    y[np.random.default_rng(2).random(y.shape) < 0.05] = np.nan
+    fits = fit_many(*CONTAINERS[container](x, y), model)
+    for row in (0, 19):
+        assert_row_equals_fit(fits, row, gradfit.fit(x, y[row], model))
+
+
+def test_a_labelled_array():
+    y = curves("decay", 6, "white", seed=3)
+    found = fit_many("t", xr.DataArray(y.T, {"t": X}, ("t", "well")), "exponential + constant")
+    tau = gradfit.fit(X, y[4], "exponential + constant").params["tau"]
+    assert (found["tau"][4], found["tau_stderr"][4]) == pytest.approx((tau.value, tau.stderr), rel=1e-6)
+
+
+def test_a_batch_large_enough_to_be_hasty():
+    y = curves("decay", 2100, "white", seed=4)
+    fits = fit_many(X, y, "exponential + constant", {"tau": 2})
+    for row in (0, 1000, 2099):
+        assert_row_equals_fit(fits, row, gradfit.fit(X, y[row], "exponential + constant"))
+
+
+def test_a_wave_on_timestamps():
+    y = curves("wave", 3, "white", seed=5)
+    fits = fit_many(EPOCH + X, y, "sine + constant")
+    for row, values in enumerate(y):
+        wanted = gradfit.fit(EPOCH + X, values, "sine + constant").params["frequency"]
+        assert fits.values["frequency"][row] == pytest.approx(wanted.value, abs=0.01 * wanted.stderr)
+        assert fits.stderr["frequency"][row] == pytest.approx(wanted.stderr, rel=0.01)
+
+
+def test_a_missing_point_does_not_shift_a_running_sum():
+    y = running_sum(X, 3, 2) + np.random.default_rng(6).normal(0, 0.02, (2, X.size))
+    y[0, [3, 4, 9]] = np.nan
+    fits = fit_many(X, y, running_sum)
+    assert pytest.approx(np.array([[3, 2]] * 2), rel=0.01) == np.array(list(fits.values.values())).T
+
+
+def test_intervals_are_never_those_of_changed_data():
+    y = curves("decay", 5000, "white", seed=7)
+    fits = fit_many(X, y, "exponential + constant", {"tau": 2})
+    y[3] *= 2
+    with pytest.raises(InputError, match="index 3 changed after the fit"):
+        fits.table(intervals=True)
