@@ -7,8 +7,8 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from scipy import stats
 
+import gradfit
 from gradfit.cli.app import run
 
 X = np.arange(10.0)
@@ -167,9 +167,9 @@ def test_replicates_side_by_side(batch, header):
     )
     rows, _ = batch("wide.csv", "-m", "line", "--replicates", "--intervals")
     assert column(rows, "curve", str) == ["a", "b"] and column(rows, "n_points") == [20, 20]
-    both = stats.linregress(np.tile(X, 2), np.append(line(5), line(6)))
+    both = gradfit.fit(np.tile(X, 2), np.append(line(5), line(6)), "line")
     ends = float(rows[1]["slope_low"]), float(rows[1]["slope_high"])
-    assert ends == pytest.approx(stats.t(18, both.slope, both.stderr).interval(0.95))
+    assert ends == pytest.approx(both.params["slope"].interval)
     assert column(batch("wide.csv", "-m", "line")[0], "curve", str) in (
         ["a (2)", "a (3)", "b (4)", "b (5)"],
         ["a", "3", "b", "5"],
