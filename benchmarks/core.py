@@ -19,6 +19,28 @@ def gaussians(x, *p):
     )
 
 
+def bell_jacobian(x, a, m, s, c):
+    u = (x - m) / s
+    shape = np.exp(-0.5 * u**2)
+    by_m = a / s * shape * u
+    return np.array([shape, by_m, by_m * u, np.ones(x.size)])
+
+
+def gaussians_jacobian(x, *p):
+    rows = np.empty((len(p), x.size))
+    for k in range(0, len(p), 3):
+        h, c, w = p[k : k + 3]
+        u = (x - c) / w
+        rows[k] = np.exp(-LOG_16 * u**2)
+        rows[k + 1] = 2 * LOG_16 * h / w * rows[k] * u
+        rows[k + 2] = rows[k + 1] * u
+    return rows
+
+
+# With these, which have a row for each parameter, SciPy is at its fastest.
+JACOBIANS = {bell: bell_jacobian, gaussians: gaussians_jacobian}
+
+
 def voigt(x, area, center, sigma, gamma):
     return area * special.voigt_profile(x - center, sigma, gamma)
 
@@ -65,7 +87,11 @@ def rss_with_errors(result):
 
 def by_scipy(function, x, y, start, curve_fit=optimize.curve_fit):
     """Returns a call whose answer is the fitted curve, which is compared outside the timing."""
-    return lambda: (curve_fit(function, x, y, start)[0], lambda popt: np.sum((y - function(x, *popt)) ** 2))
+    exact = {"jac": JACOBIANS[function], "col_deriv": True} if function in JACOBIANS else {}
+    return lambda: (
+        curve_fit(function, x, y, start, **exact)[0],
+        lambda popt: np.sum((y - function(x, *popt)) ** 2),
+    )
 
 
 def _rss(answer):
@@ -89,7 +115,7 @@ def started(name, function, truth, model, x, rng, goal=2.0):
     return Case(
         f"{name}, {x.size:,} points",
         lambda: rss_with_errors(gradfit.fit(x, y, model, start=start)),
-        "curve_fit",
+        "curve_fit, exact Jacobian" if function in JACOBIANS else "curve_fit",
         by_scipy(function, x, y, near),
         as_low,
         goal,
@@ -107,7 +133,13 @@ def local_fits(scale, rng):
     yield started("a Gaussian as a function", bell, truth, bell, x, rng)
     y, near = bell(x, *truth) + rng.normal(0, 0.02, x.size), np.array(truth) * rng.uniform(0.95, 1.05, 4)
     ours = by_scipy(bell, x, y, near, gradfit.curve_fit)
-    yield Case(f"gradfit.curve_fit, {x.size} points", ours, "curve_fit", by_scipy(bell, x, y, near), as_low)
+    yield Case(
+        f"gradfit.curve_fit, {x.size} points",
+        ours,
+        "curve_fit, exact Jacobian",
+        by_scipy(bell, x, y, near),
+        as_low,
+    )
     for name, (function, truth, text) in FUNCTIONS.items():
         for n in (200, 100_000):
             yield started(name, function, truth, text or function, np.linspace(0.1, 10, n * scale), rng)

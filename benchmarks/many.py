@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from core import bell, bell_jacobian
 from harness import Case, Timed, same_rss
 from scipy.optimize import curve_fit, least_squares
 from scipy.sparse import csr_array, eye_array, hstack, kron
@@ -55,7 +56,7 @@ def three_voigts(x, *values):
 
 PEAK = Family(
     "a*exp(-0.5*((x-m)/s)**2)+c",
-    lambda x, a, m, s, c: a * np.exp(-0.5 * ((x - m) / s) ** 2) + c,
+    bell,
     np.arange(64.0),
     {"a": (50, 150), "m": (24, 40), "s": (3, 7), "c": (5, 15)},
     3.0,
@@ -117,12 +118,21 @@ def ceres(y, starts):
     return Timed(len(y) / rate, rss)
 
 
-def looped(function, x, y, starts, **options):
-    """The rss of the first curves, with the errors computed as ours are."""
+def looped(function, x, y, starts, bounds=None, **options):
+    """The rss of the first curves, with the errors computed as ours are.
+
+    Bounds switch SciPy to a much slower method, so it gets them only for the curves that break them.
+    """
+    quick = options
+    if function is bell:
+        options = {**options, "jac": lambda *arguments: bell_jacobian(*arguments).T}
+        quick = options if quick else {"jac": bell_jacobian, "col_deriv": True}
     rss = []
     for row, start in zip(y[:LOOPED], starts, strict=False):
         known = np.isfinite(row)
-        values, covariance = curve_fit(function, x[known], row[known], start, **options)
+        values, covariance = curve_fit(function, x[known], row[known], start, **quick)
+        if bounds and (values != values.clip(*bounds)).any():
+            values, covariance = curve_fit(function, x[known], row[known], start, bounds=bounds, **options)
         np.sqrt(covariance.diagonal())
         rss.append(((row - function(x, *values))[known] ** 2).sum())
     return np.array(rss)
