@@ -228,6 +228,17 @@ def test_a_wave_is_reported_at_its_lowest_alias():
     )
 
 
+@pytest.mark.parametrize(
+    ("model", "envelope"), [("sine", 1), ("a*exp(-x/t)*cos(2*pi*x/T + p) + c", 2 * np.exp(-X / 30))]
+)
+def test_faint_waves_among_blank_curves_reach_the_minimum_of_a_single_fit(model, envelope):
+    rng = np.random.default_rng(0)
+    y, waves = rng.normal(size=(400, 64)), np.arange(0, 400, 16)
+    y[waves] += 1.1 * envelope * np.sin(rng.uniform(0.3, 2.8, (25, 1)) * X + rng.uniform(0, 6, (25, 1)))
+    alone = np.array([gradfit.fit(X, row, model).rss for row in y[waves]])
+    assert (fit_many(X, y, model).rss[waves] < alone + 1).all()  # In χ².
+
+
 def test_the_values_of_a_fit_to_noise_are_those_of_its_rss():
     y = np.random.default_rng(0).normal(size=(2500, 64))
     fits = fit_many(X, y, PEAK, {"a": 1, "m": 30, "s": 4, "c": 0})

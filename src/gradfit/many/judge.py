@@ -13,6 +13,7 @@ from gradfit.solvers.stack import StackedSolution
 ROUNDING = 1e-20  # A cost below this share of the data's spread is that of an exact fit.
 HINT = 2.5  # The misfit from which a retry is worth its small price.
 ALARM_MARGIN = 0.3  # Beyond the largest misfit that so many sound fits are expected to show.
+RUNAWAY = 1e4  # Standard errors over the value. One that is merely near zero is seldom so near.
 POLLED = 256  # So many fits tell the usual noise.
 PLAUSIBLE = 7.0  # A cost varies by √(2/n) of itself; this is about five times that, in 1/√n.
 
@@ -25,8 +26,8 @@ def alarm_for(curves: int) -> float:
 class Verdict(NamedTuple):
     misfit: np.ndarray  # How far the residuals are from noise, in standard deviations of a normal law.
     missed: np.ndarray  # The share of the data's spread that is left and is not noise.
-    failed: np.ndarray  # Not converged, ill-conditioned, or no better than a fit to noise would be.
-    weak: np.ndarray  # The last of those.
+    failed: np.ndarray  # It `has_failed`, or is weak.
+    weak: np.ndarray  # No better than a fit to noise would be.
 
 
 class Usual(NamedTuple):
@@ -47,8 +48,16 @@ class Usual(NamedTuple):
         return cls(level, (level - logs[logs.size // 4]) / MAD_OF_NORMAL)
 
 
-def _has_failed(solved: StackedSolution) -> np.ndarray:
-    return ~(solved.converged & (solved.inflation <= WELL_CONDITIONED))
+def has_failed(solved: StackedSolution) -> np.ndarray:
+    """Not converged, ill-conditioned, or with a parameter that has run away to where it has no effect."""
+    failed, noise = (
+        ~(solved.converged & (solved.inflation <= WELL_CONDITIONED)),
+        solved.cost / solved.problem.dof,
+    )
+    for k in np.flatnonzero(solved.problem.curve.layout.linear == 0):
+        size = solved.theta[:, k] ** 2
+        failed |= (solved.variances[:, k] * noise > RUNAWAY**2 * size) & (size > 0)
+    return failed
 
 
 def unclear(solved: StackedSolution, usual: Usual) -> np.ndarray:
@@ -58,7 +67,7 @@ def unclear(solved: StackedSolution, usual: Usual) -> np.ndarray:
         return np.ones(len(solved), bool)
     allowed = problem.dof * (1 + PLAUSIBLE / np.sqrt(points.counts))
     most = np.minimum(np.minimum(points.roughness, np.exp(usual.level)) * allowed, problem.significant_rss)
-    return _has_failed(solved) | (solved.cost > np.maximum(most, ROUNDING * points.total_ss))
+    return has_failed(solved) | (solved.cost > np.maximum(most, ROUNDING * points.total_ss))
 
 
 def judge(solved: StackedSolution, usual: Usual) -> Verdict:
@@ -80,4 +89,4 @@ def judge(solved: StackedSolution, usual: Usual) -> Verdict:
     misfit[~np.isfinite(solved.cost)] = np.inf
     missed = np.nan_to_num(left / points.total_ss * np.maximum(lagged, bump) / power, nan=np.inf)
     weak = ~(left < problem.significant_rss)
-    return Verdict(misfit, missed, (weak | _has_failed(solved)) & ~exact, weak)
+    return Verdict(misfit, missed, (weak | has_failed(solved)) & ~exact, weak)

@@ -9,6 +9,7 @@ from gradfit.many import local
 from gradfit.many.judge import HINT, Usual, Verdict, judge
 from gradfit.many.starts import searched_start
 from gradfit.many.templates import Templates
+from gradfit.many.waves import tuned_starts
 from gradfit.search.symmetries import symmetries
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.stack import StackedProblem, StackedSolution
@@ -94,7 +95,7 @@ class Rescue:
             old = self.solved[part := rows[slice(*span)]]
             tables = templates.starts(old.problem, count)
             if count == RETRIES:
-                tables += _mirrored(old.problem, tables[0])
+                tables += _mirrored(old.problem, tables[0]) + tuned_starts(old, templates.theta)
             starts, promising = _race(old, tables)
             return int(self.offer(part[promising], starts[promising]).sum()) if promising.any() else 0
 
@@ -107,9 +108,12 @@ class Rescue:
     def _retry_while_it_pays(self, queue: np.ndarray, templates: Templates, count: int) -> np.ndarray:
         """Returns the rows that were tried."""
         done, size = 0, RETRIED_AT_ONCE if local.is_compiled(self.solved.problem) else SEARCHED_AT_ONCE
+        # No order of the queue brings a faint wave before the blank curves, so each must get its periodogram.
+        has_waves = count == RETRIES and symmetries(self.solved.problem.curve.layout).waves
+        least_share = 0.0 if has_waves else PAYING_SHARE
         while done < queue.size:
             rows, done, size = queue[done : done + size], done + size, min(2 * size, MOST_RETRIED_AT_ONCE)
-            if self.retry(rows, templates, count) < PAYING_SHARE * rows.size:
+            if self.retry(rows, templates, count) < least_share * rows.size:
                 break
         return queue[:done]
 

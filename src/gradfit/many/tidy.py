@@ -7,12 +7,11 @@ import numpy as np
 
 from gradfit.many import local
 from gradfit.many.block import evenly
-from gradfit.models.functions import compute
+from gradfit.many.waves import angle
 from gradfit.models.losses import SQUARES
 from gradfit.search.features import even_spacing
 from gradfit.search.symmetries import Wave, symmetries
 from gradfit.search.tidy import tidied
-from gradfit.solvers.curve import Curve
 from gradfit.solvers.local import solve
 from gradfit.solvers.marquardt import CONVERGED, Settings
 from gradfit.solvers.stack import StackedSolution
@@ -80,16 +79,12 @@ def _adopt(solved: StackedSolution, rows: np.ndarray, theta: np.ndarray) -> None
         solved.status[rows[status == CONVERGED]] = CONVERGED
 
 
-def _angle(curve: Curve, theta: np.ndarray, wave: Wave, x: np.ndarray) -> np.ndarray:
-    return compute(wave.angle, curve.named(theta) | {curve.model.variables[0]: x})
-
-
 def _fold_aliases(solved: StackedSolution, wave: Wave) -> None:
     """A wave that is too fast for an even grid is rare, so each goes the way of a single fit."""
     if solved.problem.points.x.shape[2] < 3 or np.isfinite(solved.problem.bounds[:, wave.rates]).all():
         return
     first, second = (
-        _angle(solved.problem.curve, solved.theta, wave, solved.problem.points.x[:, 0, k]) for k in (0, 1)
+        angle(solved.problem.curve, solved.theta, wave, solved.problem.points.x[:, 0, k]) for k in (0, 1)
     )
     for row in np.flatnonzero((np.abs(second - first) > np.pi) & np.isfinite(solved.cost)).tolist():
         problem = solved.problem.row(row)
@@ -103,7 +98,7 @@ def _turn_phase(solved: StackedSolution, wave: Wave) -> None:
     layout, phase = solved.problem.curve.layout, solved.theta[:, wave.phase]
     right, moved = solved.problem.points.extent[1], solved.theta.copy()
     moved[:, wave.phase] += (shift := 1e3 * np.maximum(np.maximum(np.abs(phase), np.abs(right)), 1.0))
-    before, after = (_angle(solved.problem.curve, theta, wave, right) for theta in (solved.theta, moved))
+    before, after = (angle(solved.problem.curve, theta, wave, right) for theta in (solved.theta, moved))
     turn = 2 * np.pi * shift / np.abs(after - before)
 
     def negatives(theta: np.ndarray) -> np.ndarray:
