@@ -1,9 +1,8 @@
 """Compiling with Numba: on first use, once per machine, and with a word to the user."""
 
 import sys
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from pickle import UnpicklingError
@@ -14,8 +13,9 @@ from llvmlite import binding
 from numba import types
 from numba.core import caching, event
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import intrinsic, is_jitted
+from numba.extending import intrinsic
 
+from gradfit.engine.cache import cached_name, remove_outdated
 from gradfit.errors import InputError
 
 INT, FLOAT, BOOL = types.int64, types.float64, types.boolean
@@ -66,18 +66,14 @@ def _say_once(message: str) -> None:
 
 
 class _Announcer(event.Listener):
+    has_compiled = False
+
     def on_start(self, _: event.Event) -> None:
+        self.has_compiled = True
         _say_once("compiling for this processor. This is done once.")
 
     def on_end(self, _: event.Event) -> None:
         pass
-
-
-def _stamp(function: Callable[..., Any]) -> str:
-    """Numba's cache watches only a kernel's own file, so its name carries a checksum of its callees' too."""
-    callees = (value.py_func for value in function.__globals__.values() if is_jitted(value))
-    sources = {*Path(__file__).parent.glob("*.py"), *(Path(f.__code__.co_filename) for f in callees)}
-    return f"{zlib.crc32(b''.join(path.read_bytes() for path in sorted(sources))):08x}"
 
 
 @contextmanager
@@ -103,13 +99,22 @@ def _loading_directly() -> Iterator[None]:
 
 
 def _compile(decorator: Any, function: Callable[..., Any], signature: Any, **options: Any) -> Any:
-    function.__qualname__ = f"{function.__name__}_{_stamp(function)}"
+    function.__qualname__, announcer = cached_name(function, signature), _Announcer()
     try:
-        with event.install_listener("numba:run_pass", _Announcer()), _loading_directly():
-            return decorator(signature, cache=True, **options, **_OPTIONS)(function)
+        with event.install_listener("numba:run_pass", announcer), _loading_directly():
+            compiled = decorator(signature, cache=True, **options, **_OPTIONS)(function)
     except (RuntimeError, OSError):  # No folder can be written, or the disk is full.
         _say_once("compiling on every run. To keep the result, set NUMBA_CACHE_DIR to a writable folder.")
         return decorator(signature, **options, **_OPTIONS)(function)
+    if announcer.has_compiled:
+        with suppress(OSError):  # The files may belong to another user.
+            remove_outdated(Path(caching.FunctionCache(function).cache_path), function)
+    return compiled
+
+
+def _symbol(function: Callable[..., Any]) -> str:
+    """LLVM has one table of symbols for the whole process, in which a second entry replaces the first."""
+    return f"{function.__module__}.{function.__name__}".replace(".", "_")
 
 
 _UNLINKED: list[tuple[Callable[..., Any], Any]] = []
@@ -121,7 +126,7 @@ def linked(signature: Any) -> Callable[[Callable[..., Any]], Any]:
 
     def declare(function: Callable[..., Any]) -> Any:
         _UNLINKED.append((function, signature))
-        return types.ExternalFunction(f"gradfit_{function.__name__}", signature)
+        return types.ExternalFunction(_symbol(function), signature)
 
     return declare
 
@@ -140,7 +145,7 @@ class Kernel:
             while _UNLINKED:
                 function, signature = _UNLINKED[0]
                 _LINKED.append(_compile(numba.cfunc, function, signature))
-                binding.add_symbol(f"gradfit_{function.__name__}", _LINKED[-1].address)
+                binding.add_symbol(_symbol(function), _LINKED[-1].address)
                 del _UNLINKED[0]
             return _compile(numba.njit, self.function, self.signature, nogil=True, no_cfunc_wrapper=True)
 
