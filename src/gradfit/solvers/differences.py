@@ -18,6 +18,7 @@ class Grain(NamedTuple):
 # The coarse one is for functions with noise of their own, from single precision or an adaptive solver.
 FINE, COARSE = Grain(1e-6, 1e-5, 1e-9), Grain(3e-3, 2e-3, 1e-5)
 ROUGH_BEND = 1e-6  # For a one-sided difference, whose error is about this ratio itself.
+FAR = 1e3  # The factor by which a parameter shrinks before its old step is forgotten.
 ROUGH_TOLERANCE = 1e-12  # The least share of the cost that such differences can resolve.
 
 
@@ -43,6 +44,9 @@ class Differences:
     @np.errstate(all="ignore")
     def table(self, theta: np.ndarray) -> np.ndarray:
         """A row for the derivative by each parameter, then one for the function."""
+        moves = zip(theta.tolist(), self.measured_at, strict=True)
+        if any(abs(then) > FAR * abs(now) for now, then in moves):  # Steps from there could hide any slope.
+            self.steps = [0.0] * theta.size
         value, self.measured_at = self.function(theta), theta.tolist()
         table = np.zeros((theta.size + 1, value.size))
         table[-1], self.bends = value, [math.inf] * theta.size

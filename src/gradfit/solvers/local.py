@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from gradfit.engine.evaluate import CHUNK
-from gradfit.models.losses import SQUARES
 from gradfit.solvers import marquardt as lm
 from gradfit.solvers.differences import ROUGH_TOLERANCE
 from gradfit.solvers.marquardt import Settings
@@ -20,6 +19,8 @@ THOROUGH = Settings(tolerance=1e-21, evaluations=1000, linear_damping=0.01)
 ROBUST = THOROUGH._replace(tolerance=1e-16)  # Reweighting gains less than a digit a step.
 DIRECT = Settings(tolerance=1e-21, evaluations=100, damping=0.0)
 MANY_PARAMETERS = 40
+NEGLIGIBLE_GAIN = 1e-9  # Of the cost, as in the solver's own test for a stationary point.
+PROBES = 4.0 ** np.arange(60)  # Steps that grow slowly enough not to leap over a dip in the cost.
 WELL_CONDITIONED = 1e7  # Up to this variance inflation, the normal equations give errors to 8 digits.
 
 FAILURES = {
@@ -39,18 +40,20 @@ CANCELLING = (
 def solve(problem: Problem, start: np.ndarray, settings: Settings | None = None) -> Solution:
     """With no settings, by the way that suits the problem."""
     earlier: list[np.ndarray] = []
-    if problem.loss.tuning:
+    if problem.loss.is_robust:
         problem, start, earlier = with_scale(problem, start, settings or THOROUGH)
     if settings:
         solution = _finished(problem, *minimise(problem, start, settings))
-    elif problem.loss is SQUARES and problem.curve.layout.is_linear:
+    elif problem.loss.is_quadratic and problem.curve.layout.is_linear:
         solution = _directly(problem, start)
     elif start.size > MANY_PARAMETERS:
         solution = _sparingly(problem, start)
-    elif problem.curve.model.opaque:
+    elif not problem.evaluator.has_exact_derivatives:
         solution = _by_differences(problem, start)
     else:
         solution = _finished(problem, *minimise(problem, start, ROBUST if earlier else THOROUGH))
+    if solution.failure and not settings:
+        solution = _at_a_turning_point(solution) or solution
     if earlier:
         solution.trace = joined(*earlier, solution.trace)
     return solution
@@ -62,6 +65,44 @@ def solve_holding(problem: Problem, start: np.ndarray, held: list[int]) -> Solut
     bounds[:, held] = start[held]
     rest = solve(replace(problem, bounds=bounds), start)
     return replace(rest, problem=replace(rest.problem, bounds=problem.bounds), gram=None, variances=None)
+
+
+@np.errstate(all="ignore")
+def _at_a_turning_point(stalled: Solution) -> Solution | None:
+    """The minimum, if the fit has stalled only because some parameters can do no more, like c in c² at 0.
+
+    Gauss-Newton knows no curvature but JᵀJ, which vanishes there, so it still promises them a gain. They
+    are held while the others finish, and then the cost itself must rise on both sides of each.
+    """
+    problem, theta = stalled.problem, stalled.theta
+    if stalled.failure not in (FAILURES[lm.STALLED], FAILURES[lm.EXHAUSTED]):
+        return None
+    gram, (lower, upper) = problem.gram(theta), problem.bounds
+    promising = gram[-1, :-1] ** 2 > NEGLIGIBLE_GAIN * stalled.cost * gram.diagonal()[:-1]
+    suspects = np.flatnonzero(
+        promising & (lower < theta) & (theta < upper) & (problem.curve.layout.linear == 0)
+    )
+    # Where the derivative has nearly vanished, Gauss-Newton's step is longer than any that could help.
+    steps = gram[-1, :-1] / gram.diagonal()[:-1]
+    turning = [k for k in suspects.tolist() if _is_lowest(problem, theta, k, steps[k])]
+    if not turning:
+        return None
+    rest = solve_holding(problem, theta, turning)
+    if rest.converged and all(_is_lowest(rest.problem, rest.theta, k, steps[k]) for k in turning):
+        return replace(rest, trace=joined(stalled.trace, rest.trace))
+    return None
+
+
+def _is_lowest(problem: Problem, theta: np.ndarray, k: int, longest: float) -> bool:
+    """Whether the cost rises as this parameter alone moves either way, before it ever falls."""
+    cost, unit = problem.gram(theta)[-1, -1], np.arange(theta.size) == k
+    shortest = max(NEGLIGIBLE_GAIN * abs(theta[k]), lm.EPSILON**2 * abs(longest), np.finfo(float).tiny)
+    for side in (shortest, -shortest):
+        trials = ((theta + step * unit).clip(*problem.bounds) for step in side * PROBES)
+        changes = (problem.gram(trial)[-1, -1] - cost for trial in trials)
+        if not next((change for change in changes if abs(change) > NEGLIGIBLE_GAIN * cost), 0.0) > 0:
+            return False
+    return True
 
 
 def _directly(problem: Problem, start: np.ndarray) -> Solution:
