@@ -229,6 +229,13 @@ def _in_units(value, units, x_unit, y_unit, values):
     return value / x_unit ** values[power] if power else value
 
 
+def function_of(formula, parameters, variables=("x",)):
+    """Python's reading of one of the benchmarks' own formulas, which is independent of gradfit's."""
+    functions = _NUMPY | {"erf": special.erf, "erfc": special.erfc, "erfcx": special.erfcx}
+    plain = eval(f"lambda {', '.join([*variables, *parameters])}: {formula.replace('^', '**')}", functions)
+    return plain if len(variables) == 1 else lambda x, *values: plain(*x, *values)
+
+
 def draw(entry, seed):
     """Random parameters, even or uneven x, noise of 1 % of y's range, and units from 1e-9 to 1e9."""
     formula, span, parameters = entry
@@ -243,6 +250,5 @@ def draw(entry, seed):
     x_unit, y_unit = (1.0, 1.0) if "none" in parameters else 10 ** rng.uniform(-9, 9, 2)
     truth = {name: _in_units(values[name], units, x_unit, y_unit, values) for name, _, _, units in specs}
     with np.errstate(all="ignore"):
-        # The formulas are this file's own, and Python's reading of them is independent of gradfit's.
-        y = eval(formula, _NUMPY | {"erf": special.erf, "erfc": special.erfc, "x": x * x_unit} | truth)
+        y = function_of(formula, truth)(x * x_unit, *truth.values())
     return Draw(formula, x * x_unit, y + rng.normal(0, 0.01 * np.ptp(y), n), truth)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from formulas import DEVELOPMENT, LATER, draw
+from given_starts import beside_scipy, published
 
 import gradfit
 
@@ -64,22 +65,43 @@ def certified(seeds=range(20)):
     print(f"NIST linear, {len(linear)} problems: at least {least:.1f} digits")
 
 
+def other_published(seeds=range(10)):
+    problems = published(SHARED).values()
+    solved = sum(
+        all(p.is_solved(gradfit.fit(p.x, p.y, p.model, seed=seed).rss) for p in problems) for seed in seeds
+    )
+    ours = sum(p.is_solved(gradfit.fit(p.x, p.y, p.model, start=p.start).rss) for p in problems)
+    scipys = sum(p.scipy_solves_it() for p in problems)
+    print(f"Published, no start: all {len(problems)} reach the best rss for {solved} of {len(seeds)} seeds")
+    print(f"  from the published start: {ours} do, and {scipys} with SciPy")
+
+
+def from_random_starts(seeds):
+    formulas = (DEVELOPMENT | LATER).values()
+    ours, scipys = np.array([beside_scipy(entry, seed) for entry in formulas for seed in seeds]).T
+    worse, better = (ours > scipys * (1 + 1e-6)).sum(), (ours < scipys * (1 - 1e-4)).sum()
+    print(f"curve_fit from {ours.size} random starts: worse than SciPy's in {worse}, better in {better}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=40, help="draws of each formula")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--only", choices=["development", "later", "nist"])
+    parser.add_argument("--only", choices=["development", "later", "starts", "published"])
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.seeds)
     if options.only in (None, "development"):
         everyday("Development", DEVELOPMENT, seeds)
     if options.only in (None, "later"):
         everyday("Later", LATER, seeds)
-    if options.only in (None, "nist"):
+    if options.only in (None, "starts"):
+        from_random_starts(seeds)
+    if options.only in (None, "published"):
         if SHARED.is_dir():
             certified()
+            other_published()
         else:
-            print(f"NIST is skipped: {SHARED} is absent.")
+            print(f"The published problems are skipped: {SHARED} is absent.")
 
 
 if __name__ == "__main__":

@@ -42,7 +42,8 @@ def test_a_phase_is_tidy_on_timestamps():
 
 
 def test_an_amplitude_beyond_floating_point_is_not_called_converged():
-    result = gradfit.fit(EPOCH + X * 4e4, 2 * np.exp(-X / 2) + 5 + noise(0.02), "exponential + constant")
+    y = 2 * np.exp(-X / 2) + 5 + noise(0.02)
+    result = gradfit.fit(EPOCH + X * 4e4, y, lambda x, a, tau, c: a * np.exp(-x / tau) + c)
     assert not result.converged
     assert any("far from zero" in warning for warning in result.warnings)
 

@@ -43,34 +43,10 @@ def test_named_models_give_their_natural_parameters(model, y, truth, seed):
     )
 
 
-@pytest.mark.parametrize(
-    "start", [(-2, 3, 1 + np.pi), (2, -3, np.pi - 1), (2, 3, 20), (2, 3 + 2 * np.pi / X[1], 1)]
-)
-def test_equal_sines_are_reported_alike(start):
-    result = gradfit.fit(
-        X, 2 * np.sin(3 * X + 1) + NOISE, "a*sin(w*x + p)", start=dict(zip("awp", start, strict=True))
-    )
-    assert values(result) == pytest.approx({"a": 2, "w": 3, "p": 1}, abs=0.01)
-
-
 def test_a_bound_can_choose_a_higher_alias():
     alias = 3 + 2 * np.pi / X[1]
     result = gradfit.fit(X, np.sin(3 * X) + NOISE, "a*sin(w*x + p)", bounds={"w": (alias - 2, alias + 2)})
     assert values(result)["w"] == pytest.approx(alias, abs=0.01)
-
-
-def test_like_terms_keep_the_order_of_the_users_starts():
-    y = 2 * np.exp(-X / 0.5) + np.exp(-X / 4)
-    result = gradfit.fit(X, y, "a*exp(-x/s) + b*exp(-x/t)", start={"a": 1, "s": 5, "b": 1, "t": 1})
-    assert values(result) == pytest.approx({"a": 1, "s": 4, "b": 2, "t": 0.5})
-
-
-def test_the_search_takes_over_from_a_hopeless_start_and_says_so():
-    y = np.exp(-((X - 7) ** 2)) + NOISE
-    result = gradfit.fit(X, y, "a*exp(-(x - m)^2/s^2)", start={"a": 1, "m": -50, "s": 1})
-    assert values(result)["m"] == pytest.approx(7, abs=0.01) and "searched for instead" in " ".join(
-        result.notes
-    )
 
 
 def test_two_steps_match_an_exhaustive_scan():

@@ -75,6 +75,8 @@ class BlindDraws:
         number = np.exp(rng.uniform(np.log(0.2), np.log(5), shape))
         roles = [x] * 3 + [length] * 3 + [1 / length] * 3 + [number] * 2 + [height] * 2
         roles += [-1 / length, -number, height / length, length**2, 1 / (height * length)]
+        level = np.abs(rng.choice(points.y, shape)) + np.finfo(float).tiny  # It may be decades below the top.
+        roles += [level, length / level]
         roles += [2 * np.pi * frequency, frequency, 1 / frequency]
         values = np.choose(rng.integers(len(roles), size=shape), roles)
         lower, upper = self.problem.bounds

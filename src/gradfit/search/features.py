@@ -1,5 +1,6 @@
 """What can be read off points that are sorted by x, with no model."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -7,8 +8,10 @@ import numpy as np
 
 from gradfit.data.points import Points
 from gradfit.data.sums import dot
+from gradfit.models.losses import Likelihood
 
 MOST_PERIODOGRAM_BINS = 1 << 21
+CHANCE_MARGIN = 10.0
 
 
 def smoothed(values: np.ndarray, radius: int) -> np.ndarray:
@@ -80,6 +83,11 @@ def looks_like_noise(residuals: np.ndarray) -> bool:
     return correlation_of(residuals) < min(0.4, 2.5 / residuals.size**0.5)
 
 
+def chance_gain(n: int) -> float:
+    """The χ² that a feature rarely takes from n points of noise: 2 ln n for lying anywhere, and a margin."""
+    return 2 * math.log(n) + CHANCE_MARGIN
+
+
 def even_spacing(x: np.ndarray) -> float | None:
     """The step of the grid that x lies on, gaps and repeats allowed."""
     gaps = np.diff(np.unique(x))
@@ -136,3 +144,11 @@ def without_spikes(points: Points, radius: int = 3) -> Points:
     distance = np.abs(points.y - running_median(points.y, radius))
     usual = np.maximum(np.quantile(distance, 0.65), running_median(distance, radius + 2))
     return points.take(distance <= 6 * usual)
+
+
+def for_search(points: Points, loss: Likelihood) -> Points:
+    """The points in order, changed so that least squares on them comes close to the loss."""
+    points = points.in_order()
+    if loss.models_variance:
+        return with_variance_of_counts(points)
+    return without_spikes(points) if loss.is_robust else points

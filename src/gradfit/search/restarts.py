@@ -10,14 +10,16 @@ from gradfit.data.points import Points
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Terms
-from gradfit.models.losses import Loss
+from gradfit.models.losses import Likelihood
 from gradfit.models.model import Model, build_model
 from gradfit.progress import progress
 from gradfit.search import features
 from gradfit.search.choose import search
+from gradfit.search.given import comparable_costs
 from gradfit.search.ranking import Found
 from gradfit.search.rough import RoughStarts, flat_start
 from gradfit.search.symmetries import in_order, symmetries
+from gradfit.search.tidy import canonical_values
 from gradfit.solvers.descent import Descent
 from gradfit.solvers.descent.automatic import Automatic
 from gradfit.solvers.descent.run import Progress, Run
@@ -37,7 +39,7 @@ def search_by_descent(
     variables: tuple[str, ...],
     points: Points,
     known: Constraints,
-    loss: Loss,
+    loss: Likelihood,
     seed: int,
     descent: Descent,
 ) -> Found:
@@ -52,7 +54,7 @@ def search_by_descent(
             start = first_start(problem, resolved.start, seed)
             solution, notes = descend_as_told(Run(problem, start, descent, seed, update)), ()
     if not (descent.rate and set(problem.curve.free) <= set(resolved.start)):
-        solution = in_order(_with_positive_widths(solution, resolved.start), resolved.start)
+        solution = in_order(_in_canonical_form(solution, resolved.start), resolved.start)
     if chosen:
         notes = (
             f"The default search chose {model.text}, which descent then fitted from a rough start.",
@@ -71,7 +73,7 @@ def stated_model(
     variables: tuple[str, ...],
     points: Points,
     known: Constraints,
-    loss: Loss,
+    loss: Likelihood,
     seed: int,
 ) -> tuple[Model, Found | None]:
     """The default search settles what the model leaves open. None of the values that it finds is used."""
@@ -123,7 +125,7 @@ class _Race:
         solution = entrant.until(entrant.limit if self.descent.epochs else entrant.limit // FIRST_SHARE)
         if promising := self.problem.curve.layout.is_linear or _explains(solution, lenient):
             solution = entrant.until(entrant.limit if lenient else entrant.limit // PROMISING_SHARE)
-        cost, rival = _costs(solution, self.best) if len(self.runs) > 1 else (-math.inf, math.inf)
+        cost, rival = comparable_costs(solution, self.best) if len(self.runs) > 1 else (-math.inf, math.inf)
         same = abs(cost - rival) <= SAME_COST * min(cost, rival) < math.inf
         self.agreeing = self.agreeing + 1 if same else 1 if cost < rival else self.agreeing
         if run.on_target or (solution.converged > self.best.converged if same else cost < rival):
@@ -172,14 +174,6 @@ def _best_of_runs(
     return replace(best, problem=best.problem.on(points)), tuple(notes)
 
 
-def _costs(new: Solution, old: Solution) -> tuple[float, float]:
-    """Robust costs compare only at one scale."""
-    if not (new.problem.loss.tuning and np.isfinite(new.cost + old.cost)):
-        return new.cost, old.cost
-    judge = min(new.problem, old.problem, key=lambda problem: problem.scale)
-    return judge.gram(new.theta)[-1, -1], judge.gram(old.theta)[-1, -1]
-
-
 def _explains(solution: Solution, lenient: bool) -> bool:
     """Whether only noise is left. From the user's own start, it is enough that little is left."""
     if not math.isfinite(solution.cost):
@@ -193,17 +187,23 @@ def _explains(solution: Solution, lenient: bool) -> bool:
     return bool(cost < 0.9 * spread and features.looks_like_noise(residuals))
 
 
-def _with_positive_widths(solution: Solution, given: Mapping[str, float]) -> Solution:
-    """Mirror the path of each parameter that ended negative and whose sign does not matter."""
-    problem = solution.problem
-    for k in symmetries(problem.curve.layout).signed:
-        if (
-            solution.theta[k] < 0 <= given.get(problem.curve.free[k], 0)
-            and -solution.theta[k] <= problem.bounds[1, k]
-        ):
-            signs = np.where(np.arange(solution.theta.size) == k, -1.0, 1.0)
-            if np.array_equal(problem.predict(solution.theta * signs), problem.predict(solution.theta)):
-                solution = replace(
-                    solution, theta=solution.theta * signs, trace=solution.trace * np.append(1, signs)
-                )
-    return solution
+def _in_canonical_form(solution: Solution, given: Mapping[str, float]) -> Solution:
+    """With the signs and phases of the default solver. The path is mirrored and shifted to match."""
+    problem, trace = solution.problem, solution.trace
+    if problem.curve.layout.is_linear or not math.isfinite(solution.cost):
+        return solution
+    if (theta := canonical_values(problem, solution.theta, given)) is solution.theta:
+        return solution
+    signs = np.where(np.isclose(theta, -solution.theta, atol=0), -1.0, 1.0)
+    # The end alone does not show whether a phase was mirrored, so the path's beginning decides.
+    phases = symmetries(problem.curve.layout).phases
+    first = problem.predict(trace[0, 1:])
+
+    def path(signs: np.ndarray) -> np.ndarray:
+        return theta + signs * (trace[:, 1:] - solution.theta)
+
+    for k in phases:
+        mirrored = np.where(np.arange(theta.size) == k, -signs, signs)
+        signs = min(signs, mirrored, key=lambda s: np.linalg.norm(problem.predict(path(s)[0]) - first))
+    moved = np.column_stack([trace[:, 0], path(signs)])
+    return replace(solution, theta=theta, trace=moved, gram=None, variances=None)

@@ -12,76 +12,74 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.data.sums import dot
 from gradfit.errors import InputError
-from gradfit.models.constraints import Constraints
-from gradfit.models.graph import walk
-from gradfit.models.losses import POISSON, SQUARES, Loss
+from gradfit.models.constraints import UNBOUNDED, Constraints
+from gradfit.models.losses import SQUARES
+from gradfit.models.model import Model
 from gradfit.search import features
-from gradfit.search.blind_tidy import natural_form
 from gradfit.search.breaks import breaks_of, finish_at_breaks
-from gradfit.search.starts import PERIODIC
+from gradfit.search.features import for_search
+from gradfit.search.given import ROUNDING, is_better, is_much_better, preferred, remarks, trust_region_end
+from gradfit.search.origin import may_overflow, measured_from
 from gradfit.search.symmetries import Wave, symmetries
-from gradfit.search.tidy import tidied
+from gradfit.search.tidy import tidied, tidied_afresh
 from gradfit.search.trials import find_start
-from gradfit.solvers.curve import Layout
 from gradfit.solvers.local import FAILURES, solve
 from gradfit.solvers.marquardt import STALLED
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
-TAKEN_OVER = "The given start led to a poor fit, so the starting values were searched for instead."
+# Shares of the data's sum of squares about its mean, that a fit may leave: without more ado, if what it
+# leaves looks like noise, and likewise under a robust loss, whose weights flatter a fit.
+LITTLE, MOST, MOST_IF_ROBUST = 0.05, 0.9, 0.5
+FEW_POINTS, SLIGHT = 40, 0.01  # So few residuals cannot show structure, so they must be slight.
+FEW_STEPS = 10  # Gauss-Newton steps converge within these where the start is near and the residuals small.
+FAINT_WAVE = 5.0  # An amplitude, in standard errors.
+GLANCE, SAMPLE = 32, 1024  # Points, from which to estimate a sum of squares.
 # A problem with points in order and squared residuals, and a fit to beat, to a start or None.
 Finder = Callable[[Problem, np.ndarray | None], np.ndarray | None]
-
-
-def for_search(points: Points, loss: Loss) -> Points:
-    """The points in order, changed so that least squares on them comes close to the loss."""
-    points = points.in_order()
-    if loss is POISSON:
-        return features.with_variance_of_counts(points)
-    return features.without_spikes(points) if loss.tuning else points
 
 
 def is_doubtful(solution: Solution) -> bool:
     """Whether a local fit has stalled, lost a parameter or left most of the data unexplained."""
     # Wild values are dear for an untraced function, and no cure for a stall among good ones.
-    excused = solution.problem.curve.model.opaque and solution.failure == FAILURES[STALLED]
+    excused = not solution.problem.evaluator.has_exact_derivatives and solution.failure == FAILURES[STALLED]
     if not excused and (not solution.converged or solution.variances is None):
         return True
     points = solution.problem.points
-    if solution.problem.loss is SQUARES:
+    if solution.problem.loss.is_quadratic:
         if (waves := symmetries(solution.problem.curve.layout).waves) and _has_missed(solution, waves):
             return True
-        # The data's spread is at least that of a few of its points, which often settles it at no cost.
-        few = points.y[:: points.y.size // 32 + 1].tolist()
+        # The total sum of squares is at least that of a few of its points, which often settles it at no cost.
+        few = points.y[:: points.y.size // GLANCE + 1].tolist()
         if (
             points.weights is None
-            and solution.cost < 0.05 * math.dist(few, [sum(few) / len(few)] * len(few)) ** 2
+            and solution.cost < LITTLE * math.dist(few, [sum(few) / len(few)] * len(few)) ** 2
         ):
             return False
-        if solution.cost < 0.05 * _spread(points, max(1, len(points) // 1024)):
+        if solution.cost < LITTLE * _total_ss(points, max(1, len(points) // SAMPLE)):
             return False
     residuals = solution.problem.on(points.in_order()).residuals(solution.theta)
-    if solution.problem.loss.tuning and features.looks_like_noise(residuals - residuals.mean()):
+    if solution.problem.loss.is_robust and features.looks_like_noise(residuals - residuals.mean()):
         # Scattered outliers are left unexplained on purpose, so the points count as the loss weighs them.
         points = solution.problem.reweighted(solution.theta)
         residuals = solution.problem.on(points).residuals(solution.theta)
-        return bool(dot(residuals, residuals) > 0.5 * _spread(points, 1))
-    left = dot(residuals, residuals) / (_spread(points, 1) or np.inf)
-    return left > 0.9 or (left > 0.05 and not features.looks_like_noise(residuals))
+        return bool(dot(residuals, residuals) > MOST_IF_ROBUST * _total_ss(points, 1))
+    left = dot(residuals, residuals) / (_total_ss(points, 1) or np.inf)
+    return left > MOST or (left > LITTLE and not features.looks_like_noise(residuals))
 
 
 def _has_missed(solution: Solution, waves: list[Wave]) -> bool:
     """Whether a wave has no height while the residuals have structure, as when a trend explains the rest."""
     assert solution.variances is not None
     problem, theta, variances = solution.problem, solution.theta, solution.variances.tolist()
-    least = 25 * solution.cost / len(problem.points)
+    least = FAINT_WAVE**2 * solution.cost / len(problem.points)
     faint = {k for k, value in enumerate(theta.tolist()) if value * value < least * variances[k]}
     if not faint or not any(wave.amplitudes and faint.issuperset(wave.amplitudes) for wave in waves):
         return False
     return not features.looks_like_noise(problem.on(problem.points.in_order()).residuals(theta))
 
 
-def _spread(points: Points, stride: int) -> float:
+def _total_ss(points: Points, stride: int) -> float:
     """The cost of a constant, from every `stride`-th point."""
     y = points.y[::stride]
     if points.weights is None:
@@ -92,50 +90,91 @@ def _spread(points: Points, stride: int) -> float:
     return dot(deviations, deviations) * stride
 
 
+def _has_wandered(solution: Solution) -> bool:
+    """Whether a fit came a long way, slowly, and may leave more than noise, however little that is."""
+    problem, trace = solution.problem, solution.trace
+    if len(trace) <= FEW_STEPS or trace[0, 0] < LITTLE * (total := _total_ss(problem.points, 1)):
+        return False
+    too_few = len(problem.points) < FEW_POINTS and solution.cost > SLIGHT * total
+    return too_few or not _leaves_noise(solution)
+
+
+def _leaves_noise(solution: Solution) -> bool:
+    problem = solution.problem.on(solution.problem.points.in_order())
+    exact = solution.cost <= ROUNDING * problem.points.power
+    return exact or features.looks_like_noise(problem.residuals(solution.theta))
+
+
 def best_fit(
     problem: Problem, given: Mapping[str, float], seed: int, finder: Finder | None = None, tidy: bool = True
 ) -> tuple[Solution, tuple[str, ...]]:
-    """The solution, and what the user should be told about how it was found."""
+    """The solution, and what the user should be told about how it was found.
+
+    Without `tidy`, a fit from a full start is changed only to bring it back to that start's signs and order.
+    """
     curve = problem.curve
-    started = given.keys() >= curve.layout.index.keys()
-    if curve.layout.is_linear and problem.loss is SQUARES:
+    if curve.layout.is_linear and problem.loss.is_quadratic:
         direct = solve(problem, np.zeros(len(curve.free)))
         if not math.isfinite(direct.cost):
             raise _never_finite(problem)
         return direct if direct.variances is not None else _centred(direct, given, seed), ()
+    if curve.model.powers:
+        check_doses(curve.model, problem.points.extent[0])
     local = None
-    if started:
+    if given.keys() >= curve.layout.index.keys():
         local = solve(problem, curve.from_user(given))
         if breaks_of(curve.layout):
             local = finish_at_breaks(local)
-        if not is_doubtful(local):
-            return tidied(local, given) if tidy else local, ()
+        if not (is_doubtful(local) or _has_wandered(local)):
+            return tidied(local, given, tidy), ()
 
     with _hushed(curve.model.opaque is not None):
         found = searched(
             problem,
             finder or (lambda easier, incumbent: find_start(easier, given, seed, incumbent=incumbent)),
         )
-    if local is not None and np.isfinite(local.cost) and not (found and _is_better(found, local)):
-        return tidied(local, given) if tidy else local, ()
-    if found is None:
-        raise _never_finite(problem)
-    unread = curve.model.opaque or (len(curve.model.variables) > 1 and _has_waves(curve.layout))
-    if unread and (theta := natural_form(problem, found.theta)) is not found.theta:
-        found = solve(problem, theta)
-    if found.variances is None and finder is None:
-        found = _centred(found, given, seed)
-    return _within_range(tidied(found, given)), (TAKEN_OVER,) if started else ()
+        if found and found.variances is None and finder is None:
+            found = _centred(found, given, seed)
+        found = found and tidied_afresh(found, given)
+        solution, notes = reconsidered(local, found, given, tidy) if local else (found, ())
+        if solution is None or not math.isfinite(solution.cost):
+            raise _never_finite(problem)
+        if may_overflow(curve.model, problem.points) and not (solution.converged and _leaves_noise(solution)):
+            return _from_first_x(solution, given, seed) or (solution, notes)
+    return solution, notes
 
 
-def _has_waves(layout: Layout) -> bool:
-    return any(node.op in PERIODIC for node in walk(*(piece.node for piece in layout.pieces)))
+def reconsidered(
+    local: Solution, found: Solution | None, given: Mapping[str, float], tidy: bool = True
+) -> tuple[Solution, tuple[str, ...]]:
+    """The answer and its notes, given a doubtful fit from the user's start and the search's own fit."""
+    problem = local.problem
+    easier = replace(problem, points=for_search(problem.points, problem.loss), loss=SQUARES)
+    if (end := trust_region_end(easier, problem.curve.from_user(given))) is not None:
+        local = preferred(finish_at_breaks(solve(problem, end)), local)
+    kept = preferred(local, found)
+    return tidied(kept, given, tidy), remarks(local, kept, found)
+
+
+def check_doses(model: Model, least_x: float) -> None:
+    """A power of negative doses is finite if `ec50` is negative too, and then draws a wrong curve."""
+    if model.powers and least_x < 0:
+        raise InputError(
+            f"{model.text} takes doses, which cannot be negative, but x goes down to {least_x:g}. "
+            "For log doses, fit 'bottom + (top - bottom)/(1 + 10^(hill*(x - log10_ec50)))'."
+        )
 
 
 def _hushed(opaque: bool) -> AbstractContextManager[object]:
     """A function's warnings about trial values are of no use. Only one thread may change the filters."""
     safe = opaque and threading.current_thread() is threading.main_thread()
     return warnings.catch_warnings(action="ignore") if safe else nullcontext()
+
+
+def _restated(problem: Problem, model: Model, bounds: Mapping[str, tuple[float, float]]) -> Problem:
+    layout = problem.curve.layout
+    fixed = dict(zip(layout.fixed, problem.curve.constants.tolist(), strict=False))
+    return Problem.of(model, Constraints({}, bounds, fixed, layout.ties), problem.points, problem.loss)
 
 
 def _centred(solution: Solution, given: Mapping[str, float], seed: int) -> Solution:
@@ -146,10 +185,7 @@ def _centred(solution: Solution, given: Mapping[str, float], seed: int) -> Solut
     problem, curve = solution.problem, solution.problem.curve
     if curve.model.opaque or not np.isfinite(problem.bounds).any():
         return solution
-    fixed = dict(zip(curve.layout.fixed, curve.constants.tolist(), strict=False))
-    loose = Problem.of(
-        curve.model, Constraints(fixed=fixed, ties=curve.layout.ties), problem.points, problem.loss
-    )
+    loose = _restated(problem, curve.model, {})
     if loose.curve.layout.polynomial == curve.layout.polynomial:
         return solution
     others = np.delete(np.arange(len(curve.free)), loose.curve.layout.coefficients)
@@ -157,28 +193,32 @@ def _centred(solution: Solution, given: Mapping[str, float], seed: int) -> Solut
     other = best_fit(loose, given, seed)[0]
     values = other.problem.curve.to_user(other.theta)
     return (
-        other if (values == values.clip(*problem.bounds)).all() and _is_better(other, solution) else solution
+        other if (values == values.clip(*problem.bounds)).all() and is_better(other, solution) else solution
     )
 
 
-def _within_range(solution: Solution) -> Solution:
-    """Squares overflow past 1e154, which stops a fit short of its minimum with no other sign."""
-    problem, sizes = solution.problem, np.abs(solution.theta)
-    extreme = np.flatnonzero(
-        (problem.curve.layout.linear != 0) & ((sizes > 1e135) | ((sizes < 1e-135) & (sizes > 0)))
-    )
-    low, high = problem.points.extent
-    if not extreme.size or low <= 0 <= high:
-        return solution
-    residuals = problem.on(problem.points.in_order()).residuals(solution.theta)
-    if solution.converged and features.looks_like_noise(residuals):
-        return solution
-    x = problem.curve.model.variables[0]
+def _from_first_x(
+    solution: Solution, given: Mapping[str, float], seed: int
+) -> tuple[Solution, tuple[str, ...]] | None:
+    """What to answer if the fit is much better with x counted from the data's beginning."""
+    problem, points, model = solution.problem, solution.problem.points, solution.problem.curve.model
+    x, low = model.variables[0], points.extent[0]
+    if moved := measured_from(model, low):
+        bounds = zip(problem.curve.free, map(tuple, problem.bounds.T), strict=True)
+        other, notes = best_fit(
+            _restated(problem, moved, {k: v for k, v in bounds if v != UNBOUNDED}), given, seed
+        )
+        note = f"Decays are counted from {x} = {low!r}, since their amplitudes at 0 would overflow."
+        return (other, (note, *notes)) if is_much_better(other, solution) else None
+    source = points.source and (points.source[0] - low, points.source[1])
+    shifted = problem.on(replace(points, x=points.x - low, source=source))
+    found = searched(shifted, lambda easier, incumbent: find_start(easier, {}, seed, incumbent=incumbent))
+    if found is None or not is_much_better(found, solution):
+        return None
+    advice = f"Measure {x} from a point near the data, such as {low:.10g}."
     return replace(
-        solution,
-        failure=f"{problem.curve.free[extreme[0]]} has run to the limit of floating-point numbers, because "
-        f"{x} is far from zero. Measure {x} from a point near the data, such as {low:.10g}.",
-    )
+        solution, failure=f"{x} is too far from zero for this model to follow the data. {advice}"
+    ), ()
 
 
 def _never_finite(problem: Problem) -> InputError:
@@ -193,29 +233,19 @@ def searched(problem: Problem, finder: Finder) -> Solution | None:
     if start is None:
         return None
     solution = finish_at_breaks(solve(problem, start))
-    if problem.loss is SQUARES or not np.isfinite(solution.cost):
+    if problem.loss.is_quadratic or not np.isfinite(solution.cost):
         return solution
 
     def tried(points: Points, incumbent: np.ndarray | None, best: Solution) -> Solution:
         again = finder(replace(problem, points=points, loss=SQUARES), incumbent)
         other = None if again is None else finish_at_breaks(solve(problem, again))
-        return other if other and _is_better(other, best) else best
+        return other if other and is_better(other, best) else best
 
     ordered = solution.problem.on(problem.points.in_order())
     if not problem.curve.layout.is_linear:
         # Now the loss itself says how much each point counts, and a second search can use that.
         solution = tried(ordered.reweighted(solution.theta), solution.theta, solution)
-    if problem.loss.tuning and not features.looks_like_noise(np.sign(ordered.residuals(solution.theta))):
+    if problem.loss.is_robust and not features.looks_like_noise(np.sign(ordered.residuals(solution.theta))):
         # A run of outliers may have passed for a part of the curve.
         solution = tried(features.without_spikes(ordered.points, len(ordered.points) // 4), None, solution)
     return solution
-
-
-def _is_better(new: Solution, old: Solution) -> bool:
-    """By a real margin, or as good and converged. Robust costs compare only at one scale."""
-    costs = new.cost, old.cost
-    if new.problem.loss.tuning:
-        judge = min(new.problem, old.problem, key=lambda problem: problem.scale)
-        costs = judge.gram(new.theta)[-1, -1], judge.gram(old.theta)[-1, -1]
-    margin = 1e-7 * costs[1] + 1e-26 * new.problem.points.power
-    return bool(costs[0] < costs[1] + (margin if new.converged and not old.converged else -margin))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ class Wave(NamedTuple):
 class Symmetries(NamedTuple):
     signed: list[int]  # The parameters whose sign may be a matter of choice.
     waves: list[Wave]
+    phases: list[int]
     # Sets of terms that can change places. A term lists its parameters, first the one to sort by.
     twins: list[list[list[int]]]
 
@@ -49,14 +51,15 @@ def symmetries(layout: Layout) -> Symmetries:
             amplitudes = [k for name, k in index.items() if layout.linear[k] and name in beside]
             rates = [index[name] for name in own if name not in shifts]
             waves.append(Wave(node.args[0], rates, index[shifts[0]] if shifts else None, amplitudes))
-    return Symmetries(signed, waves, _twins(layout, index))
+    phases = [wave.phase for wave in waves if wave.phase is not None]
+    return Symmetries(signed, waves, phases, _twins(layout, index))
 
 
 def _is_shift(angle: Node, name: str, x: str) -> bool:
     """Whether the parameter moves the angle by the same amount at every x."""
     leaves = dict.fromkeys(angle.parameters, 1.3) | {x: np.array([2.1, 3.7])}
     change = compute(angle, leaves | {name: 1.7}) - compute(angle, leaves)
-    return bool(linear_parameters([angle], [name])) and bool(np.isclose(*change))
+    return bool(linear_parameters([angle], [name])) and bool(np.isclose(change[0], change[1], rtol=1e-13))
 
 
 def _twins(layout: Layout, index: Mapping[str, int]) -> list[list[list[int]]]:
@@ -89,6 +92,35 @@ def _twins(layout: Layout, index: Mapping[str, int]) -> list[list[list[int]]]:
             form = substitute(substitute(total(c.node for c in unit), layout.tied), blanks)
             alike[form].append([index[name] for name in (keys[0], *movable)])
     return [terms for terms in alike.values() if len(terms) > 1]
+
+
+@lru_cache(maxsize=512)
+def exchanges(layout: Layout) -> list[list[tuple[int, int]]]:
+    """The sets of pairs of parameters that may be able to change places, as two rates or two peaks can.
+
+    They come from parts of the graph that are written alike. Without a graph, any pair might.
+    """
+    if layout.model.opaque:
+        return [[pair] for pair in combinations(range(len(layout.free)), 2)]
+    forms: dict[tuple[object, ...], int] = {}
+    form_of: dict[Node, int] = {}
+    alike = defaultdict(list)
+    for node in walk(*(piece.node for piece in layout.pieces)):
+        label = None if node.op == "parameter" and node.value in layout.index else node.value
+        form_of[node] = forms.setdefault((node.op, label, *map(form_of.get, node.args)), len(forms))
+        if node.varies and any(not layout.linear[layout.index[n]] for n in node.parameters & {*layout.free}):
+            alike[form_of[node]].append(node)
+    found: list[list[tuple[int, int]]] = []
+    covered: set[frozenset[str]] = set()
+    for nodes in reversed(alike.values()):  # The largest parts first.
+        own = [names("parameter", node) for node in nodes] if len(nodes) > 1 else []
+        for one, other in combinations(own, 2):
+            pairs = [(a, b) for a, b in zip(one, other, strict=False) if a != b]
+            disjoint = len({name for pair in pairs for name in pair} & {*layout.free}) == 2 * len(pairs)
+            if disjoint and not covered.issuperset(map(frozenset, pairs)):
+                covered.update(map(frozenset, pairs))
+                found.append([(layout.index[a], layout.index[b]) for a, b in pairs])
+    return found
 
 
 def in_order(solution: Solution, given: Mapping[str, float]) -> Solution:

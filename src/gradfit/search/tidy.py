@@ -1,5 +1,6 @@
-"""Of the solutions that draw the same curve, the one that people would write down."""
+"""Of the solutions that draw the same curve, the one nearest the start, or that people would write."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import combinations
@@ -8,16 +9,27 @@ from typing import Any
 import numpy as np
 
 from gradfit.models.functions import compute
+from gradfit.models.graph import walk
+from gradfit.search.black_box_form import natural_form
 from gradfit.search.features import even_spacing
-from gradfit.search.symmetries import Symmetries, Wave, in_order, symmetries
+from gradfit.search.starts import PERIODIC
+from gradfit.search.symmetries import Symmetries, Wave, exchanges, in_order, symmetries
+from gradfit.solvers.curve import Layout
 from gradfit.solvers.local import solve, solve_holding
 from gradfit.solvers.marquardt import Settings
-from gradfit.solvers.minimise import minimise_each
+from gradfit.solvers.minimise import minimise, minimise_each
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.robust import SCALE_TOLERANCE
 from gradfit.solvers.solution import Solution
 
-_MATCH = Settings(tolerance=0, evaluations=6, damping=0, project=1)
+_MATCH = Settings(tolerance=0, evaluations=6, damping=0, project=1)  # Solves the linear parameters.
+_MIRROR = Settings(tolerance=1e-3, evaluations=20, project=1)
+SAME_COST = 1e-7
+# Shares of the data's sum of squares: what a converged fit of exact data leaves, and what `_MATCH` does.
+ROUNDING, SAME_CURVE = 1e-24, 1e-16
+MOST_FLIPS, FEW_SIGNS = 3, 8  # Signs are changed three at a time, unless the combinations are too many.
+SPARSEST_GRID = 20  # As in `even_spacing`: a wave with more points than this to half a turn is no alias.
+MOST_COMPARED = 2048  # Points, at which two curves are compared.
 
 
 def _turn(problem: Problem, theta: np.ndarray, wave: Wave) -> float:
@@ -28,12 +40,20 @@ def _turn(problem: Problem, theta: np.ndarray, wave: Wave) -> float:
     return float(2 * np.pi * shift / abs(_sweep(problem, moved, wave, x) - _sweep(problem, theta, wave, x)))
 
 
-def _alternatives(problem: Problem, theta: np.ndarray, found: Symmetries) -> Iterator[np.ndarray]:
+def _wrong_signs(theta: np.ndarray, start: np.ndarray, found: Symmetries) -> np.ndarray:
+    wrong = (theta < 0) != (start < 0)
+    wrong[found.phases] = False
+    return wrong
+
+
+def _alternatives(
+    problem: Problem, theta: np.ndarray, start: np.ndarray, found: Symmetries
+) -> Iterator[np.ndarray]:
     """Parameters that may draw the same curve once the linear ones are solved again."""
     phases = {wave.phase: wave for wave in found.waves if wave.phase is not None}
-    negative = [k for k in found.signed if theta[k] < 0 and k not in phases]
-    for size in (1, 2, 3)[: 3 if len(negative) < 8 else 1]:
-        for flipped in combinations(negative, size):
+    wrong = [k for k in np.flatnonzero(_wrong_signs(theta, start, found)).tolist() if k in found.signed]
+    for size in range(1, 1 + (MOST_FLIPS if len(wrong) < FEW_SIGNS else 1)):
+        for flipped in combinations(wrong, size):
             own = [phase for phase, wave in phases.items() if set(wave.rates) & set(flipped)]
             for chosen in {flipped, (*flipped, *own)}:
                 changed = theta.copy()
@@ -43,8 +63,8 @@ def _alternatives(problem: Problem, theta: np.ndarray, found: Symmetries) -> Ite
         yield from _lowest_alias(problem, theta, wave)
         if wave.phase is not None and np.isfinite(turn := _turn(problem, theta, wave)):
             for shift in (0, turn / 2):
-                changed = theta.copy()
-                changed[wave.phase] = turn / 2 - (turn / 2 - theta[wave.phase] - shift) % turn
+                changed, top = theta.copy(), start[wave.phase] + turn / 2
+                changed[wave.phase] = top - (top - theta[wave.phase] - shift) % turn
                 yield changed
 
 
@@ -52,15 +72,16 @@ def _sweep(problem: Problem, theta: np.ndarray, wave: Wave, x: np.ndarray) -> np
     return compute(wave.angle, problem.curve.named(theta) | {problem.curve.model.variables[0]: x})
 
 
+def _swept(problem: Problem, theta: np.ndarray, wave: Wave) -> float:
+    first, last = _sweep(problem, theta, wave, np.array(problem.points.extent)).tolist()
+    return abs(last - first)
+
+
 def _lowest_alias(problem: Problem, theta: np.ndarray, wave: Wave) -> Iterator[np.ndarray]:
     """On a grid, a wave that turns by more than π from point to point equals a slower one."""
-    low, high = problem.points.extent
-    if (
-        abs(np.diff(_sweep(problem, theta, wave, np.array([low, high]))).item())
-        < np.pi * len(problem.points) / 20
-    ):
+    if _swept(problem, theta, wave) < np.pi * len(problem.points) / SPARSEST_GRID:
         return
-    step = even_spacing(problem.points.x[0])
+    low, step = problem.points.extent[0], even_spacing(problem.points.x[0])
     if step is None:
         return
     first, second = _sweep(problem, theta, wave, np.array([low, low + step]))
@@ -81,82 +102,172 @@ def _lowest_alias(problem: Problem, theta: np.ndarray, wave: Wave) -> Iterator[n
                 yield changed + sign * drift * (np.arange(theta.size) == wave.phase)
 
 
-def _oddness(problem: Problem, theta: np.ndarray, found: Symmetries) -> tuple[float, ...]:
-    """Lower is more natural: slow waves, then positive widths and rates, amplitudes, and small phases."""
-    phases = [wave.phase for wave in found.waves if wave.phase is not None]
-    ends = np.array(problem.points.extent)
-    angles = (_sweep(problem, theta, wave, ends).tolist() for wave in found.waves)
-    swept = sum(abs(last - first) for first, last in angles)
-    negative = theta < 0
-    negative[phases] = False
+def _distance(problem: Problem, theta: np.ndarray, start: np.ndarray, found: Symmetries) -> tuple[float, ...]:
+    """From the start: in the waves' speeds, then the signs of widths and rates, of amplitudes, and phases.
+
+    Numbers are rounded, so that a later one decides where an earlier one differs only by rounding.
+    """
+    wrong, speeds = _wrong_signs(theta, start, found), 0.0
+    for wave in found.waves:
+        stated = _swept(problem, np.where(start, start, theta), wave) if start[wave.rates].all() else 0.0
+        speeds += abs(float(f"{_swept(problem, theta, wave):.3g}") - stated)
     return (
-        float(f"{swept:.3g}"),
-        negative[found.signed].sum(),
-        negative.sum() if phases else 0,
-        sum(float(f"{abs(theta[k]):.6g}") for k in phases),
+        float(f"{speeds:.3g}"),
+        wrong[found.signed].sum(),
+        wrong.sum() if found.phases else 0,
+        sum(float(f"{abs(theta[k] - start[k]):.6g}") for k in found.phases),
     )
 
 
-def _is_odd(problem: Problem, theta: np.ndarray, wave: Wave) -> bool:
-    """Whether the wave may be upside down, past half a turn in its phase, or an alias."""
+def _is_odd(problem: Problem, theta: np.ndarray, start: list[float], wave: Wave) -> bool:
+    """Whether the wave may be upside down, half a turn from its start in its phase, or an alias."""
     low, high = problem.points.extent
     leaves: dict[str, Any] = problem.curve.named(theta)
     leaves[problem.curve.model.variables[0]] = np.array([low, high, high])
-    if wave.phase is not None:
-        leaves[problem.curve.free[wave.phase]] = np.array([phase := theta.item(wave.phase), phase, 0.0])
-    first, last, unshifted = compute(wave.angle, leaves).tolist()
-    too_fast = abs(last - first) > np.pi * len(problem.points) / 20
-    return too_fast or abs(last - unshifted) > np.pi or any(theta[k] < 0 for k in wave.amplitudes)
+    if (k := wave.phase) is not None:
+        leaves[problem.curve.free[k]] = np.array([theta.item(k), theta.item(k), start[k]])
+    first, last, as_started = compute(wave.angle, leaves).tolist()
+    too_fast = abs(last - first) > np.pi * len(problem.points) / SPARSEST_GRID
+    upside_down = any((theta[k] < 0) != (start[k] < 0) for k in wave.amplitudes)
+    return too_fast or upside_down or abs(last - as_started) > np.pi
 
 
-def tidied(solution: Solution, given: Mapping[str, float]) -> Solution:
+def tidied(solution: Solution, given: Mapping[str, float], natural: bool = True) -> Solution:
+    """With the signs, phases and order of the user's starts and, for the rest, the `natural` ones.
+
+    Without `natural`, only a nonlinear parameter that has left its start's sign or place is brought back.
+    """
+    problem, layout = solution.problem, solution.problem.curve.layout
+    if not math.isfinite(solution.cost):
+        return solution
+    found, values, start = symmetries(layout), solution.theta.tolist(), _start_of(layout, given)
+    wrong = [k for k in found.signed if (values[k] < 0) != (start[k] < 0) and k not in found.phases]
+    wrong = wrong if natural else [k for k in wrong if start[k]]
+    if layout.evaluator.is_compiled and not found.waves and any(start[k] for k in wrong):
+        solution = _turned_back(solution, wrong)
+        wrong = wrong[1:]  # One sign alone has no other combination to try.
+    if wrong or (natural and any(_is_odd(problem, solution.theta, start, wave) for wave in found.waves)):
+        solution = _moved(solution, canonical_values(problem, solution.theta, given))
+    if layout.model.peaks or not given.keys() >= layout.index.keys():
+        return in_order(solution, given) if found.twins else solution
+    return _in_order_of(solution, start)
+
+
+def _turned_back(solution: Solution, wrong: list[int]) -> Solution:
+    """Fit again with these signs changed. A mirror image that is not exact, like a sigmoid's on a sloping
+    baseline, is a minimum of its own, and often the poorer one."""
+    theta = solution.theta.copy()
+    theta[wrong] *= -1
+    end = minimise(solution.problem, theta, _MIRROR)[0]
+    has_stayed = (end.theta[wrong] * theta[wrong] > 0).any()
+    return _moved(solution, end.theta) if has_stayed else solution
+
+
+def tidied_afresh(solution: Solution, given: Mapping[str, float]) -> Solution:
+    """`tidied`, after a search, which may have left a phase anywhere that no graph shows."""
+    if _hides_waves(solution.problem.curve.layout) and math.isfinite(solution.cost):
+        solution = _moved(solution, canonical_values(solution.problem, solution.theta, given))
+    return tidied(solution, given)
+
+
+def _start_of(layout: Layout, given: Mapping[str, float]) -> list[float]:
+    """0 where there is none, which asks for a positive value. A peak's area needs a positive width."""
+    if layout.model.peaks and given:
+        given = {**given, **{peak.names["fwhm"]: 0.0 for peak in layout.model.peaks}}
+    return [given.get(name, 0.0) for name in layout.free]
+
+
+def _hides_waves(layout: Layout) -> bool:
+    """`symmetries` reads waves only from a graph in one variable."""
+    nodes = walk(*(piece.node for piece in layout.pieces)) if len(layout.model.variables) > 1 else ()
+    return bool(layout.model.opaque) or any(node.op in PERIODIC for node in nodes)
+
+
+def _moved(solution: Solution, theta: np.ndarray, held: list[int] | None = None) -> Solution:
+    """The fit from `theta`, if it is just as good. Parameters that are `held` stay while the rest adapt."""
     problem, found = solution.problem, symmetries(solution.problem.curve.layout)
-    values = solution.theta.tolist()
-    odd = any(values[k] < 0 for k in found.signed) or any(
-        _is_odd(problem, solution.theta, wave) for wave in found.waves
-    )
-    if odd and np.isfinite(solution.cost):
-        blur = _blur(problem, solution.theta, found)
-        theta = _most_natural(problem, solution.theta, found, blur)
-        if theta is not solution.theta:
-            # Far from x = 0, rounding alone would move a phase by many turns.
-            phases = [wave.phase for wave in found.waves if wave.phase is not None]
-            other = solve_holding(problem, theta, phases) if blur > 1e-20 else solve(problem, theta)
-            rounding = (blur + 1e-24) * problem.points.power
-            # A robust cost moves with its scale, which has been found anew.
-            margin = (10 * SCALE_TOLERANCE if problem.loss.tuning else 1e-7) * solution.cost + rounding
-            margin += np.sqrt(blur * problem.points.power) * np.sqrt(solution.cost)
-            if other.converged >= solution.converged and other.cost <= solution.cost + margin:
-                solution = replace(other, trace=np.vstack([solution.trace[:-1], other.trace[-1:]]))
-    return in_order(solution, given) if found.twins else solution
+    if theta is solution.theta or (theta != theta.clip(*problem.bounds)).any():
+        return solution
+    error = _rounding_error(problem, solution.theta, found)
+    # A robust cost moves with its scale, which is found anew.
+    margin = (10 * SCALE_TOLERANCE if problem.loss.is_robust else SAME_COST) * solution.cost
+    margin += (error + ROUNDING) * problem.points.power
+    most = solution.cost + margin + math.sqrt(error * problem.points.power) * math.sqrt(solution.cost)
+    if held:
+        if not (other := solve_holding(problem, theta, held)).cost <= most:
+            return solution
+        theta = other.theta
+    # Far from x = 0, rounding alone would move a phase by many turns.
+    other = solve_holding(problem, theta, found.phases) if error > 1e4 * ROUNDING else solve(problem, theta)
+    if other.converged >= solution.converged and other.cost <= most:
+        return replace(other, trace=np.vstack([solution.trace[:-1], other.trace[-1:]]))
+    return solution
 
 
-def _blur(problem: Problem, theta: np.ndarray, found: Symmetries) -> float:
-    """The share of the curve's power by which rounding in the waves' angles can change it."""
+def _in_order_of(solution: Solution, start: list[float]) -> Solution:
+    """Exchange like parts of the model until no exchange brings the values nearer to the start."""
+    layout = solution.problem.curve.layout
+    for _ in layout.free if exchanges(layout) else ():
+        before = solution
+        for pairs in exchanges(layout):
+            if _have_crossed(solution, start, pairs):
+                theta, (ones, others) = solution.theta.copy(), map(list, zip(*pairs, strict=True))
+                theta[ones + others] = theta[others + ones]
+                solution = _moved(solution, theta, [k for k in ones + others if not layout.linear[k]])
+        if solution is before:
+            break
+    return solution
+
+
+def _have_crossed(solution: Solution, start: list[float], pairs: list[tuple[int, int]]) -> bool:
+    value, layout = solution.theta.item, solution.problem.curve.layout
+    if (
+        layout.model.opaque
+    ):  # Any pair is suspect and trials are dear, so each must be nearer the other's start.
+        ((i, j),) = pairs
+        return all(abs(value(a) - start[b]) < abs(value(a) - start[a]) for a, b in ((i, j), (j, i)))
+    agreement = {
+        (i, j): (value(i) - value(j)) * (start[i] - start[j]) for i, j in pairs if not layout.linear[i]
+    }
+    if min(agreement.values(), default=0.0) >= 0:
+        return False
+    # Positions and widths may disagree. Each counts by its effect on the curve.
+    effect = solution.problem.gram(solution.theta).diagonal()
+    return sum((effect[i] + effect[j]) * product for (i, j), product in agreement.items()) < 0
+
+
+def _rounding_error(problem: Problem, theta: np.ndarray, found: Symmetries) -> float:
+    """The share of the curve's sum of squares by which rounding in the waves' angles can change it."""
     unshifted = theta.copy()
-    unshifted[[wave.phase for wave in found.waves if wave.phase is not None]] = 0
+    unshifted[found.phases] = 0
     ends = np.array(problem.points.extent)
     angles = [_sweep(problem, values, wave, ends) for wave in found.waves for values in (theta, unshifted)]
     return float(min(1e-6, (8 * np.finfo(float).eps * np.abs(angles).max(initial=0.0)) ** 2))
 
 
-def _most_natural(problem: Problem, theta: np.ndarray, found: Symmetries, blur: float) -> np.ndarray:
-    sample = problem.points.take(slice(None, None, len(problem.points) // 2048 + 1))
+@np.errstate(all="ignore")
+def canonical_values(problem: Problem, theta: np.ndarray, given: Mapping[str, float]) -> np.ndarray:
+    """Values that draw the same curve, with the signs and phases that `tidied` wants. Nothing is refitted."""
+    layout = problem.curve.layout
+    found, start = symmetries(layout), np.array(_start_of(layout, given))
+    if _hides_waves(layout):
+        theta = natural_form(problem, theta, start)
+    if layout.model.opaque:
+        return theta
+    sample = problem.points.take(slice(None, None, len(problem.points) // MOST_COMPARED + 1))
     drawn = Problem(
         problem.curve, replace(sample, y=problem.on(sample).predict(theta), weights=None), problem.bounds
     )
+    negligible = (SAME_CURVE + _rounding_error(problem, theta, found)) * drawn.points.power
     for _ in range(2 * theta.size):
-        with np.errstate(all="ignore"):
-            starts = [start for start in _alternatives(problem, theta, found) if np.isfinite(start).all()]
-        if not starts:
+        others = np.array([t for t in _alternatives(problem, theta, start, found) if np.isfinite(t).all()])
+        if not others.size:
             break
         # Only the linear parameters may move, or a poor candidate would just slide back.
-        held = np.where(
-            problem.curve.layout.linear == 0, np.array(starts).clip(*problem.bounds)[:, None], problem.bounds
-        )
-        ends = minimise_each(drawn, np.array(starts), _MATCH, held)
-        same = ends.theta[ends.cost <= (1e-16 + blur) * drawn.points.power]
-        best = min([theta, *same], key=lambda candidate: _oddness(problem, candidate, found))
+        held = np.where(layout.linear == 0, others.clip(*problem.bounds)[:, None], problem.bounds)
+        ends = minimise_each(drawn, others, _MATCH, held)
+        same = ends.theta[ends.cost <= negligible]
+        best = min([theta, *same], key=lambda candidate: _distance(problem, candidate, start, found))
         if best is theta:
             break
         theta = best

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradfit.models.functions import compute
 from gradfit.models.graph import Node, total
-from gradfit.search import features
+from gradfit.search import features, repairs
 from gradfit.search.blind import BlindDraws
 from gradfit.search.breaks import breaks_of, scan_breaks
 from gradfit.search.features import Outline
@@ -150,6 +150,8 @@ def _round(
 ) -> tuple[np.ndarray, float, int, int] | None:
     """The best end and its cost, how many finalists agree on theirs, and how many there were."""
     (first, second, last), exact = stages, EXACT * judge.points.power
+    steps = max(first.settings.evaluations, 2 * (1 + int((draws.linear == 0).sum())))
+    first = first._replace(settings=first.settings._replace(evaluations=steps)) if stages is STAGES else first
     finalists = min(second.entrants, max(8, len(starts) // 8))
     if not len(starts) or not len(starts := _leaders(_run(sample, starts, first, draws), finalists, False)):
         return None
@@ -192,10 +194,14 @@ def find_start(
             min(draws.first_count, stages[0].entrants) if isinstance(draws, Draws) and not index else DRAWS
         )
         starts = draws.draw(outline, _kept(draws, count, best, users, rng), index > 1 and index % 2 == 0)
-        starts[:, draws.linear != 0] = 0.0
-        starts = starts[np.isfinite(starts).all(axis=1)]
+        drawn = starts = starts[np.isfinite(starts).all(axis=1)]
+        if index and best is None and len(drawn):
+            starts = repairs.made_finite(sample, drawn, rng)
+        starts = np.where(draws.linear, 0.0, starts)
         if isinstance(draws, BlindDraws):
             starts = draws.screen(starts, stages[0].entrants, sample)
+        if index and not plain and len(drawn) and repairs.spans_decades(sample):
+            starts = np.vstack([starts.reshape(-1, len(users)), repairs.fitted_in_logs(sample, drawn)])
         if index == 0 and incumbent is not None:
             starts = np.vstack([starts, incumbent])
         if (end := _round(draws, starts, sample, judge, stages)) is None:
@@ -217,7 +223,7 @@ def find_start(
         if count < DRAWS and lowest > 0.2 * judge.points.weigh(judge.points.y).var() * len(judge.points):
             patience = max(patience, 1)  # A faint signal deserves a full round.
         if (
-            idle >= patience + (len(draws.groups) > 1)
+            idle >= patience + max(0, len(draws.groups) - 1)
             or lowest <= EXACT * judge.points.power
             or index + 1 == rounds
         ):

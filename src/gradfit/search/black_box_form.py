@@ -7,13 +7,18 @@ import numpy as np
 
 from gradfit.solvers.problem import Problem
 
+SAME_CURVE = 1e-6  # Of its range. An untraced function may have noise of its own.
 
-def natural_form(problem: Problem, theta: np.ndarray) -> np.ndarray:
-    """Parameters that draw the same curve, with phases in (-π, π] and as few others negative as can be."""
+
+def natural_form(problem: Problem, theta: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Parameters that draw the same curve, with the signs of `start` and phases within π of it.
+
+    A start of 0 asks for a positive value.
+    """
     curve = problem.predict(theta)
 
     def is_same(other: np.ndarray) -> bool:
-        return bool(np.abs(problem.predict(other) - curve).max() <= 1e-6 * np.ptp(curve))
+        return bool(np.abs(problem.predict(other) - curve).max() <= SAME_CURVE * np.ptp(curve))
 
     def is_allowed(other: np.ndarray) -> bool:
         return bool((other == other.clip(*problem.bounds)).all())
@@ -24,11 +29,15 @@ def natural_form(problem: Problem, theta: np.ndarray) -> np.ndarray:
 
     phases = list(filter(is_phase, range(theta.size)))
     for k in range(theta.size):
-        if theta[k] < 0 and k not in phases:
-            theta = next(filter(is_same, filter(is_allowed, _flips(theta, k, phases))), theta)
+        if (wrong := (theta < 0) != (start < 0))[k] and k not in phases:
+            theta = next(filter(is_same, filter(is_allowed, _flips(theta, k, phases, wrong))), theta)
     for k in phases:
-        wrapped = _changed(theta, k, np.pi - (np.pi - theta[k]) % (2 * np.pi))
-        theta = wrapped if abs(theta[k]) > np.pi and is_allowed(wrapped) and is_same(wrapped) else theta
+        wrapped = _changed(theta, k, start[k] + np.pi - (start[k] + np.pi - theta[k]) % (2 * np.pi))
+        theta = (
+            wrapped
+            if abs(theta[k] - start[k]) > np.pi and is_allowed(wrapped) and is_same(wrapped)
+            else theta
+        )
     return theta
 
 
@@ -36,11 +45,11 @@ def _changed(theta: np.ndarray, k: int, value: float) -> np.ndarray:
     return np.where(np.arange(theta.size) == k, value, theta)
 
 
-def _flips(theta: np.ndarray, k: int, phases: list[int]) -> Iterator[np.ndarray]:
-    """One parameter made positive: alone, with a phase to make up for it, or with another negative one."""
+def _flips(theta: np.ndarray, k: int, phases: list[int], wrong: np.ndarray) -> Iterator[np.ndarray]:
+    """One sign changed: alone, with a phase to make up for it, or with another wrong one."""
     flipped = _changed(theta, k, -theta[k])
     yield flipped
     for phase, (sign, shift) in product(phases, [(1, np.pi), (-1, 0), (-1, np.pi)]):
         yield _changed(flipped, phase, sign * theta[phase] + shift)
-    for other in np.flatnonzero(flipped < 0):
+    for other in np.flatnonzero(wrong):
         yield _changed(flipped, int(other), -theta[other])
