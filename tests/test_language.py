@@ -1,13 +1,14 @@
 """Model text: what it means, and what is said about mistakes in it."""
 
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import gradfit
 from gradfit.models.functions import compute
-from gradfit.models.language import parse_model
+from gradfit.models.language import KEYWORDS, TERMS, parse_model
 from gradfit.models.model import build_model
 from gradfit.models.parser import parse_formula
 
@@ -56,6 +57,14 @@ def test_names_the_parameters(text, parameters):
         ("gausian", "Did you mean 'gaussian'"),
         ("voigts(2) + lien", "Did you mean 'line'"),
         ("gausians(2) + line", "Did you mean 'gaussians'"),
+        ("gauss + line", "Did you mean 'gaussian'"),
+        ("gaussian + polynomial", "Did you mean 'poly'"),
+        ("gaussian + expo", "Did you mean 'exponential'"),
+        ("Gompertz + constant", "Did you mean 'gompertz'"),
+        ("line + steps", "Did you mean 'step'"),
+        ("voigt + shirley", "'shirley' cannot be fitted"),
+        ("line - step", "whole term"),
+        ("step*x + step", "both a term and a parameter"),
         ("a*exq(x)", "Did you mean 'exp'"),
         ("a*(x + 1", r"never closed(.|\n)*\n    \^$"),
         ("2x + a", "operator is missing"),
@@ -77,6 +86,36 @@ def test_names_the_parameters(text, parameters):
 def test_a_mistake_is_named(text, message):
     with pytest.raises(gradfit.InputError, match=message):
         gradfit.fit(X, X, text)
+
+
+EVERYDAY = "offset background baseline base level bg slope intercept const y0 top bottom rate dose step0"
+
+
+@pytest.mark.parametrize("word", EVERYDAY.split())
+def test_an_everyday_name_is_a_constant(word):
+    assert build_model(parse_model(f"a*x + {word}")).parameters == ("a", word)
+
+
+@pytest.mark.parametrize("word", [word for word in TERMS if word not in KEYWORDS])
+def test_a_later_term_is_a_parameter_in_a_product_or_a_call(word):
+    for text in (f"{word}*x", f"x/{word}", f"exp(x + {word})", f"x^{word}", f"-{word}*x"):
+        assert build_model(parse_model(text)).parameters == (word,)
+
+
+def test_a_saved_fit_may_use_constant_both_ways(tmp_path):
+    gradfit.fit(X, 2 * X + 1, "constant*x + constant").save(tmp_path / "fit.json")
+    assert gradfit.load(tmp_path / "fit.json").predict(3) == pytest.approx(7)
+
+
+def test_a_column_may_have_a_later_terms_name():
+    assert gradfit.fit({"step": X, "other": -X}, 3 * X, "a*step").params["a"].value == pytest.approx(3)
+    assert "step_height" in gradfit.fit({"step": X}, 1.0 * (X > 1), "step").params
+
+
+def test_a_saved_fit_keeps_parameters_whose_names_became_terms():
+    result = gradfit.load(Path(__file__).parent / "fixtures" / "format1_later_terms.json")
+    assert list(result.params) == ["fano", "arrhenius", "step", "gauss", "shirley", "gompertz"]
+    np.testing.assert_allclose(result.predict([1.5, 7.0]), [5.41934695, 15.0783239], rtol=1e-8)
 
 
 def test_random_text_gives_a_model_or_our_own_error():

@@ -92,7 +92,8 @@ class _ModelParser(Parser):
     def __init__(self, text: str, variables: tuple[str, ...], parameters: tuple[str, ...]) -> None:
         super().__init__(text, variables)
         # A term that is the whole model cannot mean a column that has its name.
-        self.taken = {*variables, *parameters} - ({text.strip()}.intersection(TERMS) - {*parameters})
+        columns = set() if text.strip() in TERMS else set(variables)
+        self.taken = columns | (set(parameters) - KEYWORDS)
 
     def terms(self) -> Terms:
         terms, sign = [], "+"

@@ -59,16 +59,15 @@ NAMED = {
         powered=("ec50", "hill"),
     ),
     "michaelis_menten": Named("saturating rate", "vmax*x/(km + x)", {"efficiency": "vmax/km"}),
-    # Bateman's difference of two decays, written as a product so that the two cannot change places.
+    # Bateman's difference of two decays. As a product, the two cannot change places. Scaled by the area
+    # under the curve, it stays finite where their rates are equal, which is where tau_rise is infinite.
     "rise_and_fall": Named(
-        "a rise from 0 at x = 0 and a decay, as after an oral dose",
-        "amplitude*(1 - exp(-x/abs(tau_rise)))*exp(-x/tau_fall)",
+        "a rise from 0 at x = 0 and a decay, as after an oral dose; auc is the area under it",
+        "-auc*expm1(-x/abs(tau_rise))*exp(-x/tau_fall)*(abs(tau_rise) + tau_fall)/tau_fall^2",
         {
             "peak_time": "tau_rise*log1p(tau_fall/tau_rise)",
-            "peak_value": "amplitude*tau_fall/(tau_rise + tau_fall)"
-            "*(1 + tau_fall/tau_rise)^(-tau_rise/tau_fall)",
-            "auc": "amplitude*tau_fall^2/(tau_rise + tau_fall)",
-            "half_life": "tau_fall*log(2)",
+            "peak_value": "auc/tau_fall*exp(-tau_rise/tau_fall*log1p(tau_fall/tau_rise))",
+            "elimination_half_life": "tau_fall*log(2)",
             "absorption_rate": "1/tau_rise + 1/tau_fall",
             "elimination_rate": "1/tau_fall",
         },
