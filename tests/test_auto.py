@@ -58,6 +58,11 @@ def test_a_number_of_decays_is_chosen_under_relative_noise_too():
     assert choices(x, ys, model="exponentials") == {"exponentials(1)": 8}
 
 
+def test_a_second_sine_does_not_chase_the_noise_of_few_points():
+    x = np.linspace(0, 10, 10)
+    assert choices(x, np.sin(1.3 * x) + 0.2 * normal(12, 10), model="sines")["sines(1)"] >= 11
+
+
 def test_four_points_on_a_line_are_a_line():
     assert gradfit.fit([0, 1, 2, 3], [1.49, 2.39, 5.1, 6.86]).model == "line"
 

@@ -25,6 +25,8 @@ LADDERS = {
     "exponential": range(1, 7),
     "sine": range(1, 11),
 }
+# The rarity of one more. Some further frequency passes close to any few points.
+RUNG_RARITIES = {"poly": 2.5, "spline": 1.0, "exponential": 4.0, "sine": 14.0}
 SCOUTING_ROUNDS, CONTENDING_ROUNDS = 1, 3
 FEWEST_FOR_PEAKS = 20  # Distinct x. Fewer cannot show more than the lone peaks among the laws do.
 NARROW = 0.1  # As a share of the range of x. A narrower peak is seen even on a steep slope.
@@ -50,7 +52,8 @@ def choose_numbers(
         idle, linear = 0, terms[place].kind in ("poly", "spline")
         for number in LADDERS[terms[place].kind]:
             tried = (*current[:place], terms[place].counted(number), *current[place + 1 :])
-            candidate = selection.enter(tried, MOST_ROUNDS)
+            rarity = sum(RUNG_RARITIES[terms[k].kind] * (tried[k].number or 0) for k in open_places)
+            candidate = selection.enter(tried, MOST_ROUNDS, Law("", rarity))
             if not selection.candidates:
                 continue
             idle = 0 if candidate is selection.leader else idle + 1
