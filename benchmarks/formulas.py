@@ -191,6 +191,41 @@ LATER = {
     "breakthrough": ("C/2*erfc((T - x)/sqrt(D*x))", "0.1 10", "C 1 5 y; T 2 6 x; D 0.1 1 x"),
 }
 
+# Less usual ways of writing a formula, with extreme values. They show which rules of the search are needed.
+UNUSUAL = {
+    "compound growth": ("a*r**x + c", "0 1e6", "a 1 5 none; r 0.99999 0.999998; c 0 1"),
+    "two ratios": ("a*r**x + b*q**x", "0 2000", "a 1 3 none; r 0.97 0.99; b 1 3; q 0.998 0.9995"),
+    "detuning": (
+        "a/(1 + (Q*(x/f - 1))**2) + c",
+        "999.99 1000.01",
+        "a 1 3 y; Q 5e5 2e6; f 999.993 1000.007 x; c 0 1 y",
+    ),
+    "resonator": ("a/sqrt(1 + Q**2*(x/f - f/x)**2)", "990 1010", "a 1 3 y; Q 300 2000; f 993 1007 x"),
+    "log-quadratic": ("exp(a + b*x + c*x**2)", "0 10", "a -160 -140 none; b 1 2; c -0.3 -0.1"),
+    "two logs of amplitudes": (
+        "10**(a - x/s) + 10**(b - x/t)",
+        "0 10",
+        "a 0 1 log; s 1 2 x; b -1 0 log; t 8 20 x",
+    ),
+    "delayed wave": ("a*sin(w*(x - d)) + c", "100 110", "a 1 3 y; w 2 12 /x; d 0 1 x; c 0 1 y"),
+    "fast chirp": ("a*cos(w*x + k*x**2 + p)", "0 10", "a 1 3 y; w 4 8 /x; k 0.05 0.3 /xx; p -3 3"),
+    "squared wave": ("a*sin(w*x + p)**2 + c", "0 10", "a 1 3 y; w 3 9 /x; p -1 1; c 0 1 y"),
+    "rectified wave": ("a*abs(sin(w*x + p))", "0 10", "a 1 3 y; w 2 7 /x; p -1 1"),
+    "refraction": ("a*arcsin((x - m)/s) + c", "0 10", "a 1 3 y; m 4.9 5.1 x; s 5.2 7 x; c 0 1 y"),
+    "crossover": ("a/(1 + (k*x)**n)**m", "log 0.01 100", "a 1 5 y; k 0.3 3 /x; n 1 4; m 0.3 2"),
+    "quadrature": (
+        "sqrt(a**2 + (b*x)**2 + (c/x)**2)",
+        "log 0.01 100",
+        "a 1 3 y; b 0.1 0.3 y/x; c 0.1 0.3 yx",
+    ),
+    "no free height": ("g**2/((x - m)**2 + g**2)/sqrt(h)", "0 10", "g 0.2 1 x; m 3 7 x; h 1 3 /y/y"),
+    "height in a root": ("(k*x)**n*exp(-x/t)", "0 10", "k 1e19 1e20 none; n 1 2; t 1 3"),
+    "height in a ratio": ("x/(a + b*x**n)", "0.1 10", "a 1e-9 3e-9 none; b 1e-10 1e-9; n 1 2.5"),
+    "height in a sum of roots": ("(sqrt(a) + sqrt(b*x))**2", "0.1 10", "a 1 3 y; b 1 3 y/x"),
+    "height under a log": ("log(1 + a*x)/b", "0.1 10", "a 1 30 /x; b 1 3 /y"),
+    "dome": ("sqrt(r**2 - abs(k*(x - m))**2.4) + c", "0 10", "r 1 1.1 none; k 0.15 0.17; m 4.5 5.5; c 0 1"),
+}
+
 _NUMPY = {
     name: getattr(np, name)
     for name in [
@@ -204,6 +239,7 @@ _NUMPY = {
         "cosh",
         "sinh",
         "arctan",
+        "arcsin",
         "abs",
         "where",
         "pi",

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from formulas import DEVELOPMENT, LATER, draw
+from formulas import DEVELOPMENT, LATER, UNUSUAL, draw
 from given_starts import beside_scipy, published
 
 import gradfit
@@ -87,13 +87,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=40, help="draws of each formula")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--only", choices=["development", "later", "starts", "published"])
+    parser.add_argument("--only", choices=["development", "later", "unusual", "starts", "published"])
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.seeds)
     if options.only in (None, "development"):
         everyday("Development", DEVELOPMENT, seeds)
     if options.only in (None, "later"):
         everyday("Later", LATER, seeds)
+    if options.only in (None, "unusual"):
+        everyday("Unusual", UNUSUAL, seeds)
     if options.only in (None, "starts"):
         from_random_starts(seeds)
     if options.only in (None, "published"):

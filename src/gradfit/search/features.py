@@ -11,7 +11,23 @@ from gradfit.data.sums import dot
 from gradfit.models.losses import Likelihood
 
 MOST_PERIODOGRAM_BINS = 1 << 21
-CHANCE_MARGIN = 10.0
+CHANCE_MARGIN = 10.0  # In units of χ².
+# White noise has a correlation below 2.5/√n in 99 cases of 100. Among few points that would allow any.
+CHANCE_CORRELATION, MOST_CORRELATION = 2.5, 0.4
+COARSE, TREND = 40, 12  # Running means over the points divided by these show broad features, and their base.
+DULL_SHARE = 0.5  # Beside a share of 1 for each way to stand out, so that no point is passed over.
+MANY_POINTS = (
+    2000  # Among so many, the noise's share would outweigh a narrow feature's without a higher power.
+)
+SPARSEST_GRID, OFF_GRID = 20, 1e-3  # In steps: to each point, and by which a gap may be off.
+CLOSE_GAPS = 0.3  # The quantile of uneven gaps that sets the highest frequency.
+CELLS_PER_CYCLE, PADDING = (
+    12,
+    6,
+)  # Binning then loses 2 % of a peak's power, and the peaks fall between no bins.
+# Spikes lie so many times further from the median than this quantile of the points: 5.6 σ for normal noise.
+SPIKE, USUAL = 6, 0.65
+FEWEST_FOR_SPIKES = 12  # Among fewer points, a spike cannot be told from a feature.
 
 
 def smoothed(values: np.ndarray, radius: int) -> np.ndarray:
@@ -33,18 +49,18 @@ def interest(residuals: np.ndarray) -> np.ndarray:
     """How much each point stands out, in height or in slope. The shares add up to 1."""
     n = residuals.size
     centred = residuals - np.median(residuals)
-    fine, coarse = smoothed(centred, 1), smoothed(centred, max(1, n // 40))
+    fine, coarse = smoothed(centred, 1), smoothed(centred, max(1, n // COARSE))
     signals = [
         fine,
         coarse,
-        fine - smoothed(centred, max(2, n // 12)),
+        fine - smoothed(centred, max(2, n // TREND)),
         np.gradient(coarse) if n > 1 else fine,
     ]
-    shares = np.full(n, 0.5 / n)
+    shares = np.full(n, DULL_SHARE / n)
     for signal in signals:
         if (top := np.abs(signal).max()) > 0:
             strength = np.square(np.square(signal / top))
-            strength = strength if n < 2000 else np.square(strength)
+            strength = strength if n < MANY_POINTS else np.square(strength)
             shares += strength / strength.sum()
     return shares / shares.sum()
 
@@ -58,7 +74,7 @@ def spread_rows(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.
 
 
 def sample_rows(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """About `count` rows: across the data, near its start, and wherever it is interesting."""
+    """About `count` rows: half across the data, an eighth near its start, the rest where it stands out."""
     n = shares.size
     if n <= count:
         return np.arange(n)
@@ -80,7 +96,7 @@ def memory(correlation: float) -> float:
 
 def looks_like_noise(residuals: np.ndarray) -> bool:
     """Whether neighbouring residuals are no more alike than chance would make them."""
-    return correlation_of(residuals) < min(0.4, 2.5 / residuals.size**0.5)
+    return correlation_of(residuals) < min(MOST_CORRELATION, CHANCE_CORRELATION / residuals.size**0.5)
 
 
 def chance_gain(n: int) -> float:
@@ -95,7 +111,11 @@ def even_spacing(x: np.ndarray) -> float | None:
         return None
     steps = np.round(gaps / gaps.min())
     step = gaps.sum() / steps.sum()
-    return float(step) if steps.sum() < 20 * x.size and np.abs(gaps / step - steps).max() < 1e-3 else None
+    return (
+        float(step)
+        if steps.sum() < SPARSEST_GRID * x.size and np.abs(gaps / step - steps).max() < OFF_GRID
+        else None
+    )
 
 
 def strongest_cycles(x: np.ndarray, y: np.ndarray, count: int = 8) -> tuple[np.ndarray, np.ndarray]:
@@ -111,9 +131,9 @@ def strongest_cycles(x: np.ndarray, y: np.ndarray, count: int = 8) -> tuple[np.n
     y = y - (u - u.mean()) * ((u - u.mean()) @ y / ((u - u.mean()) ** 2).sum())
     step = even_spacing(distinct)
     # Uneven points can show cycles beyond the limit that their mean spacing would set.
-    limit = span / (2 * (step or np.quantile(np.diff(distinct), 0.3)))
-    cells = round(span / step) if step else int(min(12 * limit, MOST_PERIODOGRAM_BINS / 8))
-    size = 1 << int(np.ceil(np.log2(max(cells + 1, min(6 * cells, MOST_PERIODOGRAM_BINS)))))
+    limit = span / (2 * (step or np.quantile(np.diff(distinct), CLOSE_GAPS)))
+    cells = round(span / step) if step else int(min(CELLS_PER_CYCLE * limit, MOST_PERIODOGRAM_BINS / 8))
+    size = 1 << int(np.ceil(np.log2(max(cells + 1, min(PADDING * cells, MOST_PERIODOGRAM_BINS)))))
     power = np.abs(np.fft.rfft(np.bincount(np.rint(u * cells).astype(int), y), size)) ** 2
     power = np.append(power[: int(limit * size / cells) + 1], 0)
     tops = 1 + np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:]))
@@ -133,17 +153,18 @@ class Outline:
 def with_variance_of_counts(points: Points) -> Points:
     """Weights with which least squares comes close to the Poisson likelihood."""
     level = np.maximum(smoothed(points.y, 1) if len(points.x) == 1 else points.y, 0)
+    # An empty bin has the variance of one count: 1 or, in scaled data, three times the least mean of three.
     floor = min(1.0, level[level > 0].min(initial=1.0) * 3)
     return replace(points, weights=1 / np.sqrt(np.maximum(level, floor)))
 
 
 def without_spikes(points: Points, radius: int = 3) -> Points:
     """The points that lie near the running median (Hampel's filter). Runs of up to `radius` points go."""
-    if len(points) < 12 or len(points.x) > 1:
+    if len(points) < FEWEST_FOR_SPIKES or len(points.x) > 1:
         return points
     distance = np.abs(points.y - running_median(points.y, radius))
-    usual = np.maximum(np.quantile(distance, 0.65), running_median(distance, radius + 2))
-    return points.take(distance <= 6 * usual)
+    usual = np.maximum(np.quantile(distance, USUAL), running_median(distance, radius + 2))
+    return points.take(distance <= SPIKE * usual)
 
 
 def for_search(points: Points, loss: Likelihood) -> Points:

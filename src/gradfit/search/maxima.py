@@ -9,8 +9,17 @@ from gradfit.models.functions import compute
 from gradfit.models.shapes import SHAPES
 from gradfit.search.features import smoothed
 
-MOST_BINS = 4096
+MOST_BINS = 4096  # More would not move a rough start.
 PROMINENT = 5.0  # In standard deviations of the smoothed noise.
+SECOND_DIFFERENCE = 1.65  # Its median size, in standard deviations of white noise: 0.6745 √6.
+HALF_HEIGHT, HALF_OFFSET, HALF_WIDTH = 0.65, 0.2, 0.8  # Two such Gaussians keep about the area and the width.
+LOPSIDED, NARROWEST = 1.25, 0.75  # The most that a mean half-width exceeds the shorter; and in pairs of gaps.
+# In shares of the points: the widest smoothing, that of the data under a background, and that background's.
+WIDEST, LEVEL, BACKGROUND = 1 / 24, 1 / 100, 1 / 50
+OPENINGS, FLOOR = (
+    (1 / 2, 1 / 6),
+    0.2,
+)  # The widest peaks that are cut away, and the quantile of a flat background.
 
 
 class Bump(NamedTuple):
@@ -21,7 +30,12 @@ class Bump(NamedTuple):
     def halves(self) -> tuple["Bump", "Bump"]:
         """Two narrower bumps that draw nearly the same curve."""
         left, right = (
-            Bump(0.65 * self.height, self.center + side * self.fwhm / 5, 0.8 * self.fwhm) for side in (-1, 1)
+            Bump(
+                HALF_HEIGHT * self.height,
+                self.center + side * HALF_OFFSET * self.fwhm,
+                HALF_WIDTH * self.fwhm,
+            )
+            for side in (-1, 1)
         )
         return left, right
 
@@ -36,17 +50,19 @@ def binned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def radii(n: int) -> list[int]:
     """For smoothing: from none to a twelfth of the data."""
-    return [0, *(2**k for k in range(12) if 2**k <= n / 24)]
+    return [0, *(2**k for k in range(n.bit_length()) if 2**k <= WIDEST * n)]
 
 
 def above_background(y: np.ndarray) -> Iterator[np.ndarray]:
     """The data less each of a few guesses at what the peaks stand on."""
     from scipy.ndimage import grey_opening
 
-    level = smoothed(y, y.size // 100)
-    yield y - np.quantile(level, 0.2)
-    for share in (2, 6):
-        yield y - smoothed(grey_opening(level, (y.size // share + 1,), mode="nearest"), y.size // 50)
+    level = smoothed(y, int(LEVEL * y.size))
+    yield y - np.quantile(level, FLOOR)
+    for share in OPENINGS:
+        yield y - smoothed(
+            grey_opening(level, (int(share * y.size) + 1,), mode="nearest"), int(BACKGROUND * y.size)
+        )
 
 
 def bump_at(x: np.ndarray, y: np.ndarray, apex: int) -> Bump:
@@ -60,8 +76,8 @@ def bump_at(x: np.ndarray, y: np.ndarray, apex: int) -> Bump:
         elif end:
             reaches.append(distances[np.argmin(heights[:end])])
     spacing = (x[min(apex + 1, x.size - 1)] - x[max(apex - 1, 0)]) or abs(x[apex]) or 1.0
-    width = 2 * min(np.mean(reaches), 1.25 * min(reaches)) if reaches else np.ptp(x) / 2
-    return Bump(float(y[apex]), float(x[apex]), float(max(width, 0.75 * spacing)))
+    width = 2 * min(np.mean(reaches), LOPSIDED * min(reaches)) if reaches else np.ptp(x) / 2
+    return Bump(float(y[apex]), float(x[apex]), float(max(width, NARROWEST * spacing)))
 
 
 def drawn(bump: Bump, kind: str, x: np.ndarray) -> np.ndarray:
@@ -80,7 +96,9 @@ def read_bumps(
     """One bump for each kind: the maxima by their prominence and then, if those are too few, what they
     leave unexplained or halves of those found. `windows` confines the centres of some."""
     level = smoothed(y, radius)
-    noise = np.median(np.abs(np.diff(y, 2))) / 1.65 / np.sqrt(2 * radius + 1) if y.size > 2 else 0.0
+    noise = (
+        np.median(np.abs(np.diff(y, 2))) / SECOND_DIFFERENCE / np.sqrt(2 * radius + 1) if y.size > 2 else 0.0
+    )
     covered, left = np.zeros_like(level), level.copy()
     found: dict[int, Bump] = {}
     for k in sorted(range(len(kinds)), key=lambda k: k not in windows):

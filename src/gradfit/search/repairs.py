@@ -8,6 +8,7 @@ from gradfit.solvers.problem import Problem
 
 CLIMBERS, MOST_CLIMBS, PATIENCE = 16, 60, 12  # Draws, and changes to each: in all, and in a row with no gain.
 CHANGED_SHARE, FLIPPED_SHARE = 0.5, 0.1  # Of the parameters, in one change.
+STRIDES = 0.03, 0.3, 1, 3  # Of a change's logarithm: a position needs fine ones, a size coarse ones.
 MANY_DECADES = 1e3  # The ratio of the largest size to the smallest.
 LOG_FITS, IN_LOGS = 6, Settings(tolerance=1e-3, evaluations=30, damping=1e-2)
 
@@ -19,7 +20,7 @@ def made_finite(problem: Problem, draws: np.ndarray, rng: np.random.Generator) -
     """
 
     def undefined(rows: np.ndarray) -> np.ndarray:
-        return np.array([np.count_nonzero(~np.isfinite(problem.predict(theta))) for theta in rows])
+        return np.array([np.count_nonzero(~np.isfinite(problem.predict(theta))) for theta in rows], int)
 
     counts = undefined(draws)
     best = np.argsort(counts, kind="stable")[:CLIMBERS]
@@ -28,7 +29,7 @@ def made_finite(problem: Problem, draws: np.ndarray, rng: np.random.Generator) -
         if idle == PATIENCE or not (rows := np.flatnonzero(counts)).size:
             break
         shape = rows.size, draws.shape[1]
-        factors = rng.lognormal(0, rng.choice([0.03, 0.3, 1, 3], (rows.size, 1)), shape)  # Fine to coarse.
+        factors = rng.lognormal(0, rng.choice(STRIDES, (rows.size, 1)), shape)
         factors *= np.where(rng.random(shape) < FLIPPED_SHARE, -1, 1)
         trials = (draws[rows] * np.where(rng.random(shape) < CHANGED_SHARE, factors, 1)).clip(*problem.bounds)
         gains = counts[rows] - undefined(trials)
@@ -46,7 +47,7 @@ def spans_decades(problem: Problem) -> bool:
 
 
 @np.errstate(all="ignore")
-def fitted_in_logs(problem: Problem, draws: np.ndarray) -> np.ndarray:
+def fitted_in_logs(problem: Problem, draws: np.ndarray) -> list[np.ndarray]:
     """The best draws, fitted by the logarithms of their sizes to the logarithm of y.
 
     Near and below zero, arcsinh stands in for the logarithm.
@@ -69,4 +70,4 @@ def fitted_in_logs(problem: Problem, draws: np.ndarray) -> np.ndarray:
 
     # A curve of the right shape is a better start than a level one of the right height.
     misfits = [np.std(wanted - np.arcsinh(problem.predict(theta) / floor)) for theta in draws]
-    return np.array([fitted(start) for start in draws[np.argsort(misfits)[:LOG_FITS]]])
+    return [fitted(start) for start in draws[np.argsort(misfits)[:LOG_FITS]]]

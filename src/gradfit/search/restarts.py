@@ -18,6 +18,7 @@ from gradfit.search.choose import search
 from gradfit.search.given import comparable_costs
 from gradfit.search.ranking import Found
 from gradfit.search.rough import RoughStarts, flat_start
+from gradfit.search.single import LITTLE, MOST
 from gradfit.search.symmetries import in_order, symmetries
 from gradfit.search.tidy import canonical_values
 from gradfit.solvers.descent import Descent
@@ -27,11 +28,13 @@ from gradfit.solvers.descent.textbook import descend_as_told
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
-MOST_RUNS, AGREEING_RUNS = 16, 5
+MOST_RUNS, AGREEING_RUNS = 16, 5  # Empirical. Check a change with benchmarks/descent_accuracy.py.
 # Each run gets the first of these fractions of its epochs, and only the best gets them all.
 FIRST_SHARE, PROMISING_SHARE = 32, 4
 MOST_SORTED = 1 << 16  # For a linear model, sorting more points than these would outlast the descent.
-SAME_COST = 1e-3
+SAME_COST = 1e-3  # About as near as descent comes to a minimum.
+EXACT = 1e-12  # Of the total sum of squares: what descent leaves of data that has no noise.
+SHORT_OF_MINIMUM = 0.01  # Of the cost. With more left to gain, the errors are descent's own.
 
 
 def search_by_descent(
@@ -165,7 +168,7 @@ def _best_of_runs(
         notes.append("The given start led to a poor fit, so descent began again from rough starts.")
     if (
         best.converged
-        and (survey := race.leader.run.survey).excess > 0.01 * survey.cost
+        and (survey := race.leader.run.survey).excess > SHORT_OF_MINIMUM * survey.cost
         and survey.is_negligible(survey.cost)
     ):
         notes.append("The data has no noise, so the errors show only how near descent came.")
@@ -181,10 +184,10 @@ def _explains(solution: Solution, lenient: bool) -> bool:
     problem = solution.problem
     points = problem.on(problem.points.in_order()).reweighted(solution.theta)
     residuals = problem.on(points).residuals(solution.theta)
-    cost, spread = residuals @ residuals, (points.weigh(points.y - points.y.mean()) ** 2).sum()
-    if cost <= spread * (0.05 if lenient else 1e-12):
+    cost, total_ss = residuals @ residuals, (points.weigh(points.y - points.y.mean()) ** 2).sum()
+    if cost <= total_ss * (LITTLE if lenient else EXACT):
         return True
-    return bool(cost < 0.9 * spread and features.looks_like_noise(residuals))
+    return bool(cost < MOST * total_ss and features.looks_like_noise(residuals))
 
 
 def _in_canonical_form(solution: Solution, given: Mapping[str, float]) -> Solution:

@@ -6,17 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from gradfit.lazy import lazy
-from gradfit.models.losses import POISSON, SQUARES
+from gradfit.models.losses import SQUARES
 from gradfit.models.shapes import SHAPES
 from gradfit.search import features, maxima
-from gradfit.search.blind import BlindDraws
 from gradfit.search.maxima import Bump
-from gradfit.search.single import for_search
-from gradfit.search.trials import Draws
+from gradfit.search.trials import draws_for
 from gradfit.solvers.descent.survey import level_of, plain_slopes, sample
 from gradfit.solvers.problem import Problem
 
-DRAWS, ROUNDS, LEADERS, JUDGED_POINTS = 200, 3, 5, 512
+# The numbers are empirical. Check a change with benchmarks/descent_accuracy.py.
+DRAWS, ROUNDS, LEADERS = 200, 3, 5  # Each round draws parts of the few best again.
+JUDGED_POINTS, POINTS_PER_PARAMETER = 512, 40
+REDRAWN = 0.2  # The least share of a leader's parameters that is drawn again.
+APART = 0.2  # In widths. Descent takes peaks that begin nearer than this to the same place.
+SLIGHT_SIDE = 0.2  # Data that goes less far to one side of zero than this share has no peak there.
+SHUFFLES = 6  # Ways in which the maxima are dealt out to unlike peaks. Three peaks have no more.
 RIDGE = 1e-3  # Keeps two like terms from cancelling each other with huge amplitudes.
 
 
@@ -25,7 +29,7 @@ def flat_start(problem: Problem, given: Mapping[str, float]) -> np.ndarray:
     curve, few = problem.curve, problem.on(sample(problem))
     theta = np.zeros(len(curve.free))
     slopes = plain_slopes(few, theta)
-    if problem.loss is POISSON:  # Counts need a curve above zero.
+    if problem.loss.models_variance:  # Counts need a curve above zero.
         theta[(slopes >= 0).all(axis=1)] = 1.0
         theta *= few.points.y.mean() / ((theta @ slopes).mean() or np.inf)
     elif (level := level_of(few, theta)) is not None:
@@ -43,14 +47,14 @@ class RoughStarts:
     """One start after another for a model that is not linear in its parameters."""
 
     def __init__(self, problem: Problem, seed: int) -> None:
-        points = for_search(problem.points, problem.loss)
+        points = features.for_search(problem.points, problem.loss)
         self.problem = problem = replace(problem, points=points, loss=SQUARES)
         self.curve, self.rng = problem.curve, np.random.default_rng(seed)
-        self.draws = (BlindDraws if self.curve.model.opaque else Draws)(problem, self.rng)
+        self.draws = draws_for(problem, self.rng)
         self.peaks = self.curve.model.peaks
         self.index = self.curve.layout.index
         self.outline = features.Outline(points.y)
-        count = max(JUDGED_POINTS, 40 * len(self.index))
+        count = max(JUDGED_POINTS, POINTS_PER_PARAMETER * len(self.index))
         self.judge = problem.on(points.take(features.sample_rows(self.outline.shares, count, self.rng)))
         # Draws place several terms less surely than the eye places peaks, so each term gets a second chance.
         terms = len(self.draws.groups)
@@ -78,7 +82,7 @@ class RoughStarts:
         )
         for _ in range(ROUNDS if unread.sum() > 1 and len(leaders) else 0):
             parents = leaders[self.rng.integers(min(LEADERS, len(leaders)), size=DRAWS)]
-            redrawn = unread & (self.rng.random(parents.shape) < max(0.2, 1 / unread.sum()))
+            redrawn = unread & (self.rng.random(parents.shape) < max(REDRAWN, 1 / unread.sum()))
             children = self._completed(np.where(redrawn, np.nan, parents)[redrawn.any(axis=1)], None)
             leaders = self._ranked(np.vstack([leaders[:1], children]))
         if not len(leaders):
@@ -97,14 +101,14 @@ class RoughStarts:
                 outline = features.Outline(np.nan_to_num(outline.values - self.problem.predict(best)))
                 kept = np.where(self.draws.groups[self.count % len(self.draws.groups)], kept, best)
             kept = np.repeat(kept, max(1, DRAWS // len(kept)), axis=0)
-            kept = self.draws.draw(outline, kept, self.count % 2 == 1)
+            kept = self.draws.draw(outline, kept)
         starts = np.where(self.draws.linear == 0, kept, 0.0).clip(*self.problem.bounds)
         return starts[np.isfinite(starts).all(axis=1)]
 
     def _ranked(self, starts: np.ndarray) -> np.ndarray:
         """The starts by their loss, once each curve is stretched to the data's height."""
-        if isinstance(self.draws, BlindDraws) or not len(starts):
-            return self.draws.screen(starts, len(starts)) if isinstance(self.draws, BlindDraws) else starts
+        if not (self.problem.evaluator.is_compiled and len(starts)):
+            return self.draws.screen(starts, len(starts), self.draws.problem)
         linear, starts = np.flatnonzero(self.draws.linear), starts.copy()
         starts[:, linear] = self._base[linear]
         costs, wanted = np.full(len(starts), np.inf), np.ix_([*linear, -1], [*linear, -1])
@@ -112,23 +116,23 @@ class RoughStarts:
             grams = np.array([self.judge.gram(theta)[wanted] for theta in starts])
             usable = np.isfinite(grams).all(axis=(1, 2))
             starts, grams = starts[usable], grams[usable]
-            products, pulls = grams[:, :-1, :-1], grams[:, :-1, -1]
+            products, jtr = grams[:, :-1, :-1], grams[:, :-1, -1]
             sizes = np.sqrt(np.einsum("kii->ki", products))
-            sizes[sizes < 1e-150] = np.inf
-            likeness = products / sizes[:, None] / sizes[..., None] + RIDGE * np.eye(linear.size)
-            change = np.linalg.solve(likeness, (pulls / sizes)[..., None])[..., 0] / sizes
+            sizes[sizes**2 < np.finfo(float).tiny] = np.inf
+            cosines = products / sizes[:, None] / sizes[..., None] + RIDGE * np.eye(linear.size)
+            change = np.linalg.solve(cosines, (jtr / sizes)[..., None])[..., 0] / sizes
             starts[:, linear] = (starts[:, linear] + change).clip(*self.problem.bounds[:, linear])
             change = starts[:, linear] - self._base[linear]
             costs = grams[:, -1, -1] + np.einsum(
-                "ki,ki->k", change, (products @ change[..., None])[..., 0] - 2 * pulls
+                "ki,ki->k", change, (products @ change[..., None])[..., 0] - 2 * jtr
             )
         return starts[np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()]]
 
     @lazy
     def _base(self) -> np.ndarray:
-        """Linear parameters that draw only the data's level, so that the ridge pulls towards no other."""
+        """Linear parameters that draw only the data's level, so that the ridge jtr towards no other."""
         base = np.zeros(len(self.index))
-        for theta in self._completed(np.full((1, base.size), np.nan), None)[:8]:
+        for theta in self._completed(np.full((1, base.size), np.nan), None)[:LEADERS]:
             if (level := level_of(self.judge, theta)) is not None and self.draws.linear[level]:
                 base[level] = (
                     np.median(self.judge.points.y) / self.curve.slopes(theta, self.judge.points.x)[level, 0]
@@ -142,7 +146,7 @@ class RoughStarts:
             return True
         _, centers, widths = np.array(sorted(self._bumps(theta), key=lambda bump: bump.center)).T
         earlier = (np.sort([bump.center for bump in self._bumps(other)]) for other in self.tried)
-        return all((np.abs(centers - others) > 0.2 * widths).any() for others in earlier)
+        return all((np.abs(centers - others) > APART * widths).any() for others in earlier)
 
     def _bumps(self, theta: np.ndarray) -> list[Bump]:
         named = self.curve.named(theta)
@@ -175,7 +179,7 @@ class RoughStarts:
         unlike = (len(set(kinds)) > 1 or self.curve.layout.ties or self.curve.layout.fixed) and len(kinds) > 1
         loose = [k for k in range(len(kinds)) if k not in windows]
         for sign in (1, -1):
-            if alone and (sign * y).max() < 0.2 * np.abs(y).max():
+            if alone and (sign * y).max() < SLIGHT_SIDE * np.abs(y).max():
                 continue
             for signal in [sign * y] if alone else maxima.above_background(sign * y):
                 for radius in maxima.radii(x.size):
@@ -186,7 +190,7 @@ class RoughStarts:
                     for bumps in readings:
                         order = np.arange(len(bumps))
                         order[loose] = sorted(loose, key=lambda k: bumps[k].center)
-                        for turn in range(6 if unlike else 2 if "skew_normal" in kinds else 1):
+                        for turn in range(SHUFFLES if unlike else 2 if "skew_normal" in kinds else 1):
                             yield self._row(
                                 [bumps[k]._replace(height=sign * bumps[k].height) for k in order], turn
                             )
@@ -199,10 +203,10 @@ class RoughStarts:
         )
         bumps, factor = self._bumps(best), self.problem.table(best)[:-1][self.draws.linear != 0]
         with np.errstate(all="ignore"):
-            lengths = np.linalg.norm(factor, axis=1) + 1e-300
-            likeness = np.nan_to_num((factor / lengths[:, None]) @ (factor / lengths[:, None]).T)
+            lengths = np.linalg.norm(factor, axis=1) + np.finfo(float).tiny
+            cosines = np.nan_to_num((factor / lengths[:, None]) @ (factor / lengths[:, None]).T)
             own = (best[self.draws.linear != 0] * lengths) ** 2 / np.linalg.inv(
-                likeness + RIDGE * np.eye(len(factor))
+                cosines + RIDGE * np.eye(len(factor))
             ).diagonal()
         needs = dict(zip(np.array(self.curve.free)[self.draws.linear != 0], own, strict=True))
         spare = sorted(range(len(bumps)), key=lambda k: needs.get(self.peaks[k].names["height"], np.inf))

@@ -11,7 +11,7 @@ import numpy as np
 from gradfit.models.functions import compute
 from gradfit.models.graph import walk
 from gradfit.search.black_box_form import natural_form
-from gradfit.search.features import even_spacing
+from gradfit.search.features import SPARSEST_GRID, even_spacing
 from gradfit.search.starts import PERIODIC
 from gradfit.search.symmetries import Symmetries, Wave, exchanges, in_order, symmetries
 from gradfit.solvers.curve import Layout
@@ -28,7 +28,7 @@ SAME_COST = 1e-7
 # Shares of the data's sum of squares: what a converged fit of exact data leaves, and what `_MATCH` does.
 ROUNDING, SAME_CURVE = 1e-24, 1e-16
 MOST_FLIPS, FEW_SIGNS = 3, 8  # Signs are changed three at a time, unless the combinations are too many.
-SPARSEST_GRID = 20  # As in `even_spacing`: a wave with more points than this to half a turn is no alias.
+PHASE_ROUNDING, MOST_ROUNDING = 1e-20, 1e-6  # Such shares again: from where phases are held, and the limit.
 MOST_COMPARED = 2048  # Points, at which two curves are compared.
 
 
@@ -198,7 +198,7 @@ def _moved(solution: Solution, theta: np.ndarray, held: list[int] | None = None)
             return solution
         theta = other.theta
     # Far from x = 0, rounding alone would move a phase by many turns.
-    other = solve_holding(problem, theta, found.phases) if error > 1e4 * ROUNDING else solve(problem, theta)
+    other = solve_holding(problem, theta, found.phases) if error > PHASE_ROUNDING else solve(problem, theta)
     if other.converged >= solution.converged and other.cost <= most:
         return replace(other, trace=np.vstack([solution.trace[:-1], other.trace[-1:]]))
     return solution
@@ -207,7 +207,7 @@ def _moved(solution: Solution, theta: np.ndarray, held: list[int] | None = None)
 def _in_order_of(solution: Solution, start: list[float]) -> Solution:
     """Exchange like parts of the model until no exchange brings the values nearer to the start."""
     layout = solution.problem.curve.layout
-    for _ in layout.free if exchanges(layout) else ():
+    for _ in layout.free:
         before = solution
         for pairs in exchanges(layout):
             if _have_crossed(solution, start, pairs):
@@ -242,7 +242,7 @@ def _rounding_error(problem: Problem, theta: np.ndarray, found: Symmetries) -> f
     unshifted[found.phases] = 0
     ends = np.array(problem.points.extent)
     angles = [_sweep(problem, values, wave, ends) for wave in found.waves for values in (theta, unshifted)]
-    return float(min(1e-6, (8 * np.finfo(float).eps * np.abs(angles).max(initial=0.0)) ** 2))
+    return float(min(MOST_ROUNDING, (8 * np.finfo(float).eps * np.abs(angles).max(initial=0.0)) ** 2))
 
 
 @np.errstate(all="ignore")

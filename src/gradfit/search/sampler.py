@@ -6,36 +6,35 @@ from typing import Any
 import numpy as np
 
 
-class Dice:
-    def __init__(self, count: int, seed: int, shares: np.ndarray) -> None:
+class Sampler:
+    def __init__(self, count: int, rng: np.random.Generator, shares: np.ndarray) -> None:
         """`shares` is the chance of each probe to be where something happens in the data."""
-        self.count, self.rng, self.cumulative = count, np.random.default_rng(seed), shares.cumsum()
+        self.count, self.rng, self.cumulative = count, rng, shares.cumsum()
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> np.ndarray:
         return self.rng.uniform(low, high, (self.count, 1))
 
-    def between(self, low: float, high: float) -> np.ndarray:
+    def log_uniform(self, low: float, high: float) -> np.ndarray:
         return np.exp(self.uniform(math.log(low), math.log(high)))
 
+    def chance(self, probability: float) -> np.ndarray:
+        return self.uniform() < probability
+
     def anchor(self, values: np.ndarray) -> np.ndarray:
-        """The value near a point where something happens in the data."""
+        """The value between a point where something happens in the data and its neighbour, to miss a pole."""
         last = values.shape[1] - 1
         column = np.minimum(self.cumulative.searchsorted(self.uniform()), last)
         here, beside = _at(values, column), _at(values, np.minimum(np.abs(column - 1), last))
-        return here + self.uniform(-0.3, 0.3) * np.where(np.isfinite(gap := beside - here), gap, 0.0)
+        return here + self.uniform(-0.5, 0.5) * np.where(np.isfinite(gap := beside - here), gap, 0.0)
 
     def typical(self, values: Any) -> Any:
-        """One of the sizes along a row. The largest and the smallest are favoured, as they span decades."""
+        """One of the finite sizes along a row, other than zero."""
         if np.ndim(values) < 2 or values.shape[1] == 1:
             return values
         sizes = np.abs(values)
         usable = (sizes > 0) & (sizes < np.inf)
-        counts, kind = usable.sum(axis=1, keepdims=True), self.uniform()
-        outer = (counts + 1.0) ** self.uniform() - 1
-        rank = np.where(kind < 0.4, self.uniform() * counts, np.where(kind < 0.7, outer, counts - outer))
-        return _at(
-            np.sort(np.where(usable, sizes, np.inf)), np.maximum(np.minimum(rank.astype(int), counts - 1), 0)
-        )
+        rank = self.uniform() * usable.sum(axis=1, keepdims=True)
+        return _at(np.sort(np.where(usable, sizes, np.inf)), rank.astype(int))
 
     def measured(self, values: Any, measure: str) -> Any:
         """What an aim's size refers to, for each row."""
@@ -43,7 +42,7 @@ class Dice:
             return values
         finite = np.where(np.isfinite(values), values, np.nan)
         if measure == "change":
-            return np.where(self.uniform() < 0.5, values, values - self.anchor(values))
+            return np.where(self.chance(0.5), values, values - self.anchor(values))
         if measure == "top":
             return np.fmax.reduce(np.abs(finite), axis=1, keepdims=True)
         return np.fmax.reduce(finite, axis=1, keepdims=True) - np.fmin.reduce(finite, axis=1, keepdims=True)

@@ -6,23 +6,31 @@ from itertools import filterfalse, islice
 import numpy as np
 
 from gradfit.search import features
+from gradfit.search.draws import Draws
 from gradfit.solvers.problem import Problem
 
-MANY_POINTS = 512
+MANY_POINTS = 512  # From here it pays to find out whether the function can be called on a sample.
+TRIED, BASES, COMPARED = 40, 3, 64  # Draws, those of them at which the function is probed, and points.
+ROUNDING, LEAST_EFFECT = 1e-12, 1e-4  # Shares of the curve: a bend that is none, and a change that counts.
+# Ranges of a width or a time, in spans of x; of a height, in the largest y; and of a pure number.
+LENGTH, HEIGHT, NUMBER = (0.01, 1.5), (0.03, 2), (0.2, 5)
+SHRINKING = 0.1, 0.7  # The factors by which parameters change in the test for straightness.
+# From point to point, a wave that turns by π changes by 2/π of what its slope promises. An alias does less.
+BROKEN_PROMISE, NUDGE = 4, 1e-6
 
 
-class BlindDraws:
+class BlackBoxDraws(Draws):
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
-        self.problem, self.rng = problem, rng
-        self.groups: list[np.ndarray] = []
+        super().__init__(problem, rng)
+        self.groups = []
         self.linear = np.zeros(len(problem.curve.free))
         y = problem.points.y
-        anywhere = np.full((40, self.linear.size), np.nan)
+        anywhere = np.full((TRIED, self.linear.size), np.nan)
         draws = self.draw(features.Outline(y), anywhere)
         usable = (
             theta for theta in draws if np.isfinite(y := problem.predict(theta)).all() and np.ptp(y) > 0
         )
-        bases = [theta for _, theta in zip(range(3), usable, strict=False)]
+        bases = list(islice(usable, BASES))
         if len(y) > MANY_POINTS and bases and all(map(self._is_pointwise, bases)):
             self.problem = problem.on(replace(problem.points, source=None))
         self._find_linear(bases)
@@ -32,47 +40,40 @@ class BlindDraws:
 
     def _is_pointwise(self, theta: np.ndarray) -> bool:
         """Whether the function gives the same on a few of the points as it gives there among all."""
-        rows = np.unique(self.rng.integers(1, len(self.problem.points) - 1, 64))
+        rows = np.unique(self.rng.integers(1, len(self.problem.points) - 1, COMPARED))
         try:
             alone = self.problem.curve.predict(theta, self.problem.points.take(rows).x)
         except Exception:  # It answers for all of x, so this only shows that it needs them.
             return False
-        return np.allclose(alone, self.problem.predict(theta)[rows], rtol=1e-12, atol=0)
+        return np.allclose(alone, self.problem.predict(theta)[rows], rtol=ROUNDING, atol=0)
 
     def _find_linear(self, bases: list[np.ndarray]) -> None:
         """A set of parameters is linear if the function is straight along a line through all of them."""
-        lower, upper = self.problem.bounds
         for k in range(self.linear.size if bases else 0):
             self.linear[k] = 1
-            bends = []
-            for theta in bases:
-                end = np.where(
-                    self.linear, (theta * self.rng.uniform(0.1, 0.7, theta.size)).clip(lower, upper), theta
-                )
-                own = np.where(np.arange(theta.size) == k, end, theta)
-                here, middle, there, moved = map(self.problem.predict, (theta, (theta + end) / 2, end, own))
-                with np.errstate(all="ignore"):
-                    bends.append(
-                        (
-                            np.abs(here + there - 2 * middle).max(),
-                            np.abs(moved - here).max(),
-                            np.abs(here).max(),
-                        )
-                    )
-            straight = all(bend <= 1e-12 * size for bend, _, size in bends)
-            self.linear[k] = straight and any(change > 1e-4 * size for _, change, size in bends)
+            bend, effect, size = np.array([self._probed(theta, k) for theta in bases]).T
+            self.linear[k] = (bend <= ROUNDING * size).all() and (effect > LEAST_EFFECT * size).any()
 
-    def draw(self, outline: features.Outline, kept: np.ndarray, shuffle: bool = False) -> np.ndarray:
-        """As `Draws.draw`. Parameters have no order to `shuffle` here."""
+    @np.errstate(all="ignore")
+    def _probed(self, theta: np.ndarray, k: int) -> np.ndarray:
+        """How far the curve bends along such a line, how much parameter k moves it, and its size."""
+        shrunk = (theta * self.rng.uniform(*SHRINKING, theta.size)).clip(*self.problem.bounds)
+        end, own = np.where(self.linear, shrunk, theta), np.where(np.arange(theta.size) == k, shrunk, theta)
+        here, middle, there, moved = map(self.problem.predict, (theta, (theta + end) / 2, end, own))
+        return np.abs([here + there - 2 * middle, moved - here, here]).max(axis=1)
+
+    def draw(self, outline: features.Outline, kept: np.ndarray) -> np.ndarray:
         rng, points, shape, shares = self.rng, self.problem.points, kept.shape, outline.shares
         x = points.x[rng.integers(len(points.x), size=shape), rng.choice(shares.size, shape, p=shares)]
         spans = np.ptp(points.x, axis=1)
         span = np.where(spans > 0, spans, 1.0)[rng.integers(len(points.x), size=shape)]
-        length = span * np.exp(rng.uniform(np.log(0.01), np.log(1.5), shape))
-        height = (np.abs(points.y).max() or 1.0) * np.exp(rng.uniform(np.log(0.03), np.log(2), shape))
+        length, height, number = (
+            low * (high / low) ** rng.random(shape) for low, high in (LENGTH, HEIGHT, NUMBER)
+        )
+        length, height = span * length, (np.abs(points.y).max() or 1.0) * height
         cycles, power = features.strongest_cycles(points.x[0], outline.values)
         frequency = rng.choice(cycles, shape, p=power / power.sum()) / span
-        number = np.exp(rng.uniform(np.log(0.2), np.log(5), shape))
+        # The commoner a role, the more often it is listed.
         roles = [x] * 3 + [length] * 3 + [1 / length] * 3 + [number] * 2 + [height] * 2
         roles += [-1 / length, -number, height / length, length**2, 1 / (height * length)]
         level = np.abs(rng.choice(points.y, shape)) + np.finfo(float).tiny  # It may be decades below the top.
@@ -88,9 +89,8 @@ class BlindDraws:
         )
         return np.where(np.isnan(kept), values, kept)
 
-    def screen(self, starts: np.ndarray, count: int, sample: Problem | None = None) -> np.ndarray:
+    def screen(self, starts: np.ndarray, count: int, sample: Problem) -> np.ndarray:
         """The starts that come closest with their linear parameters solved. Derivatives would cost more."""
-        sample = sample or self.problem
         points, linear = sample.points, np.flatnonzero(self.linear)
         weights, size = 1.0 if points.weights is None else points.weights, np.abs(points.y).max() or 1.0
         costs = np.full(len(starts), np.inf)
@@ -101,38 +101,33 @@ class BlindDraws:
                     continue
                 residuals = (points.y - base) * weights
                 if linear.size:
-                    columns = (
-                        np.array(
-                            [
-                                sample.predict(theta + size * unit) - base
-                                for unit in np.eye(theta.size)[linear]
-                            ]
-                        )
-                        * weights
-                    )
-                    lengths = np.linalg.norm(columns, axis=1) + 1e-300
+                    units = size * np.eye(theta.size)[linear]
+                    columns = np.array([sample.predict(theta + unit) - base for unit in units]) * weights
+                    lengths = np.linalg.norm(columns, axis=1) + np.finfo(float).tiny
                     if not np.isfinite(lengths + residuals @ residuals).all():
                         continue
-                    shares = np.linalg.lstsq(columns.T / lengths, residuals, rcond=1e-10)[0] / lengths
+                    shares = (
+                        np.linalg.lstsq(columns.T / lengths, residuals, rcond=100 * ROUNDING)[0] / lengths
+                    )
                     theta[linear] += size * shares
                     residuals = residuals - shares @ columns
                 costs[row] = residuals @ residuals
         order = np.argsort(costs, kind="stable")
         ranked = starts[order[np.isfinite(costs[order])]]
-        resolved = list(islice(filterfalse(self.is_alias, ranked), count))
+        resolved = list(islice(filterfalse(self._is_alias, ranked), count))
         return np.array(resolved) if resolved else ranked[:count]
 
-    def is_alias(self, theta: np.ndarray) -> bool:
+    def resolved(self, ends: np.ndarray) -> np.ndarray | slice:
+        slow = np.array([not self._is_alias(theta) for theta in ends])
+        return slow if slow.any() else slice(None)
+
+    def _is_alias(self, theta: np.ndarray) -> bool:
         """Whether the curve swings between the points of a grid, so that a slower one would do."""
         if self.step is None:
             return False
-        curve, x, nudge = (
-            self.problem.curve,
-            self.grid,
-            1e-6 * self.step + np.spacing(np.abs(self.grid).max()),
-        )
+        curve, x = self.problem.curve, self.grid
+        nudge = NUDGE * self.step + np.spacing(np.abs(x).max())
         here, beside = curve.predict(theta, x), curve.predict(theta, x + nudge)
         with np.errstate(all="ignore"):
-            # From point to point, a wave that turns by π changes by 2/π of what its slope promises.
             promised = np.median(np.abs(beside - here)) * self.step / nudge
-            return bool(promised > 4 * np.abs(np.diff(here)).mean() + 1e-6 * np.abs(here).max())
+            return bool(promised > BROKEN_PROMISE * np.abs(np.diff(here)).mean() + NUDGE * np.abs(here).max())
