@@ -41,7 +41,7 @@ def rss_of(curve_fit, function, x, y, start):
     with warnings.catch_warnings(action="ignore"):
         try:
             rss = np.sum((y - function(x, *curve_fit(function, x, y, start)[0])) ** 2)
-        except (RuntimeError, gradfit.InputError):
+        except (RuntimeError, ValueError):
             return np.inf
     return rss if np.isfinite(rss) else np.inf
 

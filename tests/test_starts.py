@@ -163,7 +163,9 @@ def test_published_problems(shared):
             assert problem.is_solved(gradfit.fit(problem.x, problem.y, problem.model, **options).rss), name
 
 
-@pytest.mark.parametrize("level", ["c^2", "(c - 3)^2", "c^4", "abs(c)", "1 - cos(c)", "c^2 + d^2*x"])
+@pytest.mark.parametrize(
+    "level", ["c^2", "(c - 3)^2", "c^4", "abs(c)", "sqrt(c)", "1 - cos(c)", "c^2 + d^2*x"]
+)
 @pytest.mark.parametrize("started", [False, True])
 def test_a_parameter_whose_best_value_is_at_a_turning_point(level, started):
     y = 3 * np.exp(-X / 2) - 0.03 + 0.02 * NOISE
@@ -188,6 +190,7 @@ def test_a_turning_point_in_an_untraced_function():
     [
         ("exponential + constant", 5 * np.exp(-X / 2) + 1, [5, 2, 1]),
         ("exponentials(2)", 2 * np.exp(-X / 0.5) + np.exp(-X / 4), [2, 0.5, 1, 4]),
+        ("exponentials + constant", 2 * np.exp(-X / 0.5) + np.exp(-X / 4) + 1, [2, 0.5, 1, 4, 1]),
         ("damped_sine", np.exp(-X / 3) * np.sin(2 * np.pi * X + 1), [1, 3, 1, 1]),
         ("a*exp(-k*x) + c", 5 * np.exp(-X / 2) + 1, [5, 0.5, 1]),
         ("a*2^(x/doubling)", 2 ** (X / 3), [1, 3]),
@@ -200,6 +203,15 @@ def test_decays_far_from_zero_are_counted_from_the_first_x(model, y, truth, orig
     assert "counted from" in " ".join(result.notes)
     result.save(tmp_path / "fit.json")
     assert gradfit.load(tmp_path / "fit.json").predict(origin + X) == pytest.approx(y, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("tau", "noise", "fixed"), [(3, 0.3, None), (3, 0.01, {"tau": 3}), (-3, 0.01, {"tau": -3})]
+)
+def test_a_faint_decay_or_a_known_rate_on_timestamps(tau, noise, fixed):
+    y = np.exp(-X / tau) + noise * NOISE
+    near, far = (gradfit.fit(x, y, "exponential + constant", fixed=fixed) for x in (X, 1.7e9 + X))
+    assert values(far) == pytest.approx(values(near), rel=1e-4)
 
 
 def test_a_decay_on_timestamps_keeps_its_half_life():

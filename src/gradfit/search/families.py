@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,10 +14,13 @@ from gradfit.models.graph import parameter, variable
 from gradfit.models.language import Term, Terms, parse_model
 from gradfit.models.losses import SQUARES, Loss
 from gradfit.search.laws import Law, laws_for
+from gradfit.search.origin import is_far
 from gradfit.search.peaks.search import fit_peaks
 from gradfit.search.ranking import Found, Rival
 from gradfit.search.selection import Candidate, ModelSelection
+from gradfit.search.single import best_fit
 from gradfit.search.trials import MOST_ROUNDS
+from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
 LADDERS = {
@@ -45,6 +49,18 @@ def choose_numbers(
     terms: Terms, variables: tuple[str, ...], points: Points, known: Constraints, loss: Loss, seed: int
 ) -> Found:
     """Raise each open number in turn until it has stopped paying for a while."""
+    if (
+        "exponential" in (kinds := {term.kind for term in terms})
+        and "formula" not in kinds
+        and is_far(points)
+    ):
+        # The counts do not depend on where x begins, but from 0 no amplitude might be in range.
+        near = choose_numbers(
+            terms, variables, replace(points, x=points.x - points.extent[0]), known, loss, seed
+        )
+        model = near.solution.problem.curve.model
+        known = known.resolve(model)
+        return Found(*best_fit(Problem.of(model, known, points, loss), known.start, seed), near.rank)
     selection = ModelSelection(points, variables, known, loss, seed)
     open_places = [k for k, term in enumerate(terms) if term.is_open]
     current = tuple(term.counted(LADDERS[term.kind][0]) if term.is_open else term for term in terms)

@@ -13,12 +13,14 @@ from gradfit.search.starts import PERIODIC
 FAR = 10  # In spans of the data. From here, a decay that falls by e^30 across them is e^300 at x = 0.
 
 
+def is_far(points: Points) -> bool:
+    low, high = points.extent
+    return len(points.x) == 1 and abs(low) > FAR * (high - low) > 0
+
+
 def may_overflow(model: Model, points: Points) -> bool:
     """Whether x is far from 0, and the model may have an exponential that counts from there."""
-    low, high = points.extent
-    if len(model.variables) > 1 or not abs(low) > FAR * (high - low) > 0:
-        return False
-    return bool(model.opaque) or any(_counts_from_zero(component.node) for component in model.components)
+    return is_far(points) and (bool(model.opaque) or any(_counts_from_zero(c.node) for c in model.components))
 
 
 def _counts_from_zero(root: Node) -> bool:

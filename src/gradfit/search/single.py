@@ -115,6 +115,8 @@ def best_fit(
     curve = problem.curve
     if curve.layout.is_linear and problem.loss.is_quadratic:
         direct = solve(problem, np.zeros(len(curve.free)))
+        if curve.layout.fixed and (moved := _from_first_x(direct, given, seed)):  # As with a known rate.
+            return moved
         if not math.isfinite(direct.cost):
             raise _never_finite(problem)
         return direct if direct.variances is not None else _centred(direct, given, seed), ()
@@ -139,9 +141,7 @@ def best_fit(
         solution, notes = reconsidered(local, found, given, tidy) if local else (found, ())
         if solution is None or not math.isfinite(solution.cost):
             raise _never_finite(problem)
-        if may_overflow(curve.model, problem.points) and not (solution.converged and _leaves_noise(solution)):
-            return _from_first_x(solution, given, seed) or (solution, notes)
-    return solution, notes
+        return _from_first_x(solution, given, seed) or (solution, notes)
 
 
 def reconsidered(
@@ -200,8 +200,11 @@ def _centred(solution: Solution, given: Mapping[str, float], seed: int) -> Solut
 def _from_first_x(
     solution: Solution, given: Mapping[str, float], seed: int
 ) -> tuple[Solution, tuple[str, ...]] | None:
-    """What to answer if the fit is much better with x counted from the data's beginning."""
+    """What to answer if the fit is better with x counted from the data's beginning."""
     problem, points, model = solution.problem, solution.problem.points, solution.problem.curve.model
+    # A black box may have no exponential at all, and searching it again is dear.
+    if not may_overflow(model, points) or (model.opaque and solution.converged and _leaves_noise(solution)):
+        return None
     x, low = model.variables[0], points.extent[0]
     if moved := measured_from(model, low):
         bounds = zip(problem.curve.free, map(tuple, problem.bounds.T), strict=True)
@@ -209,7 +212,7 @@ def _from_first_x(
             _restated(problem, moved, {k: v for k, v in bounds if v != UNBOUNDED}), given, seed
         )
         note = f"Decays are counted from {x} = {low!r}, since their amplitudes at 0 would overflow."
-        return (other, (note, *notes)) if is_much_better(other, solution) else None
+        return (other, (note, *notes)) if is_better(other, solution) else None
     source = points.source and (points.source[0] - low, points.source[1])
     shifted = problem.on(replace(points, x=points.x - low, source=source))
     found = searched(shifted, lambda easier, incumbent: find_start(easier, {}, seed, incumbent=incumbent))

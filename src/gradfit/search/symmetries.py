@@ -57,6 +57,7 @@ def symmetries(layout: Layout) -> Symmetries:
 
 def _is_shift(angle: Node, name: str, x: str) -> bool:
     """Whether the parameter moves the angle by the same amount at every x."""
+    # Any values will do that are positive and not special.
     leaves = dict.fromkeys(angle.parameters, 1.3) | {x: np.array([2.1, 3.7])}
     change = compute(angle, leaves | {name: 1.7}) - compute(angle, leaves)
     return bool(linear_parameters([angle], [name])) and bool(np.isclose(change[0], change[1], rtol=1e-13))

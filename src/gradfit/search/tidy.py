@@ -36,6 +36,7 @@ def _turn(problem: Problem, theta: np.ndarray, wave: Wave) -> float:
     """The change in the phase parameter that makes one whole turn."""
     assert wave.phase is not None
     moved, x = theta.copy(), np.array(problem.points.extent[1])
+    # A large shift, so that the rest of the angle does not take its digits.
     moved[wave.phase] += (shift := 1e3 * max(abs(theta[wave.phase]), abs(x), 1.0))
     return float(2 * np.pi * shift / abs(_sweep(problem, moved, wave, x) - _sweep(problem, theta, wave, x)))
 
@@ -150,7 +151,7 @@ def tidied(solution: Solution, given: Mapping[str, float], natural: bool = True)
         solution = _moved(solution, canonical_values(problem, solution.theta, given))
     if layout.model.peaks or not given.keys() >= layout.index.keys():
         return in_order(solution, given) if found.twins else solution
-    return _in_order_of(solution, start)
+    return _in_order_of(solution, start) if exchanges(layout) else solution
 
 
 def _turned_back(solution: Solution, wrong: list[int]) -> Solution:
@@ -159,8 +160,11 @@ def _turned_back(solution: Solution, wrong: list[int]) -> Solution:
     theta = solution.theta.copy()
     theta[wrong] *= -1
     end = minimise(solution.problem, theta, _MIRROR)[0]
-    has_stayed = (end.theta[wrong] * theta[wrong] > 0).any()
-    return _moved(solution, end.theta) if has_stayed else solution
+    if (end.theta[wrong] * theta[wrong] < 0).all():  # They have crossed again, so the data need them there.
+        return solution
+    other = _moved(solution, end.theta)
+    has_stayed = (other.theta[wrong] * theta[wrong] > 0).any()
+    return other if has_stayed or other.cost < (1 - SAME_COST) * solution.cost else solution
 
 
 def tidied_afresh(solution: Solution, given: Mapping[str, float]) -> Solution:

@@ -20,7 +20,7 @@ ROBUST = THOROUGH._replace(tolerance=1e-16)  # Reweighting gains less than a dig
 DIRECT = Settings(tolerance=1e-21, evaluations=100, damping=0.0)
 MANY_PARAMETERS = 40
 NEGLIGIBLE_GAIN = 1e-9  # Of the cost, as in the solver's own test for a stationary point.
-PROBES = 4.0 ** np.arange(60)  # Steps that grow slowly enough not to leap over a dip in the cost.
+PROBES = 10.0 ** np.arange(120)  # Steps that grow slowly enough not to leap over a dip in the cost.
 WELL_CONDITIONED = 1e7  # Up to this variance inflation, the normal equations give errors to 8 digits.
 
 FAILURES = {
@@ -82,27 +82,35 @@ def _at_a_turning_point(stalled: Solution) -> Solution | None:
     suspects = np.flatnonzero(
         promising & (lower < theta) & (theta < upper) & (problem.curve.layout.linear == 0)
     )
-    # Where the derivative has nearly vanished, Gauss-Newton's step is longer than any that could help.
     steps = gram[-1, :-1] / gram.diagonal()[:-1]
-    turning = [k for k in suspects.tolist() if _is_lowest(problem, theta, k, steps[k])]
-    if not turning:
+    for k in suspects:  # Steps only creep up to a kink or an edge, and that usually lies at 0.
+        nearer = np.where(np.arange(theta.size) == k, lm.EPSILON * theta, theta).clip(lower, upper)
+        theta = nearer if problem.gram(nearer)[-1, -1] < problem.gram(theta)[-1, -1] else theta
+    turning = [k for k in suspects.tolist() if _is_pit(_rises(problem, theta, k, steps[k]))]
+    if not turning or not (rest := solve_holding(problem, theta, turning)).converged:
         return None
-    rest = solve_holding(problem, theta, turning)
-    if rest.converged and all(_is_lowest(rest.problem, rest.theta, k, steps[k]) for k in turning):
+    rises = [_rises(rest.problem, rest.theta, k, steps[k]) for k in turning]
+    # Two parameters that press on the edge of the domain might still slide along it together.
+    if all(map(_is_pit, rises)) and np.isinf(rises).sum() <= 1:
         return replace(rest, trace=joined(stalled.trace, rest.trace))
     return None
 
 
-def _is_lowest(problem: Problem, theta: np.ndarray, k: int, longest: float) -> bool:
-    """Whether the cost rises as this parameter alone moves either way, before it ever falls."""
-    cost, unit = problem.gram(theta)[-1, -1], np.arange(theta.size) == k
-    shortest = max(NEGLIGIBLE_GAIN * abs(theta[k]), lm.EPSILON**2 * abs(longest), np.finfo(float).tiny)
+def _is_pit(rises: list[float]) -> bool:
+    return 0 < min(rises) < math.inf
+
+
+def _rises(problem: Problem, theta: np.ndarray, k: int, step: float) -> list[float]:
+    """The first real change in the cost as this parameter alone moves up, and down. It is infinite at the
+    edge of the model's domain, as for c in √c. `step` is Gauss-Newton's, which gives a scale at 0."""
+    cost, unit, found = problem.gram(theta)[-1, -1], np.arange(theta.size) == k, []
+    shortest = max(NEGLIGIBLE_GAIN * abs(theta[k]), lm.EPSILON**2 * abs(step), np.finfo(float).tiny)
     for side in (shortest, -shortest):
-        trials = ((theta + step * unit).clip(*problem.bounds) for step in side * PROBES)
+        trials = ((theta + move * unit).clip(*problem.bounds) for move in side * PROBES)
         changes = (problem.gram(trial)[-1, -1] - cost for trial in trials)
-        if not next((change for change in changes if abs(change) > NEGLIGIBLE_GAIN * cost), 0.0) > 0:
-            return False
-    return True
+        change = next((change for change in changes if not abs(change) <= NEGLIGIBLE_GAIN * cost), 0.0)
+        found.append(math.inf if math.isnan(change) else change)
+    return found
 
 
 def _directly(problem: Problem, start: np.ndarray) -> Solution:

@@ -15,7 +15,7 @@ def triangle(problem: Problem, theta: np.ndarray) -> np.ndarray:
     """R of the QR factors of [J r], built up block by block, so that J is never held whole."""
     size = theta.size + 1
     # An untraced function is called on all of x, whichever rows are wanted.
-    whole = problem.curve.model.opaque or len(problem.points) <= ROWS_AT_A_TIME
+    whole = not problem.evaluator.is_pointwise or len(problem.points) <= ROWS_AT_A_TIME
     blocks = (
         problem.on(problem.points.take(slice(*span))) for span in spans(len(problem.points), ROWS_AT_A_TIME)
     )

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gradfit.models.losses import SQUARES
 from gradfit.solvers.descent import loop
 from gradfit.solvers.descent.rules import ADAM, ADAM_EPSILON, ADAM_MEMORY, NESTEROV
 from gradfit.solvers.descent.run import Run
@@ -129,7 +128,7 @@ def _anneal(run: Run, limit: int) -> Iterator[bool]:
     """
     level, scaling, steps = level_of(run.problem, run.theta), None, run.steps_per_epoch
     length, rate, lowest = max(2, math.ceil(3 / (1 - run.momentum) / steps)), math.inf, math.inf
-    plain = run.problem.loss is SQUARES and np.isinf(run.problem.bounds).all()
+    plain = run.problem.loss.is_quadratic and np.isinf(run.problem.bounds).all()
     even = plain and run.problem.curve.layout.is_linear  # The curvature is the same everywhere.
     while _goes_on(run, limit, NOISY_AIM):
         if scaling is None or not even:

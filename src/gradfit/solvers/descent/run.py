@@ -8,7 +8,6 @@ import numpy as np
 
 from gradfit.engine.blocks import workspace
 from gradfit.engine.interpreter import BLOCK
-from gradfit.models.losses import SQUARES
 from gradfit.solvers.descent import loop
 from gradfit.solvers.descent.ahead import GROUP
 from gradfit.solvers.descent.batches import new_order
@@ -57,9 +56,9 @@ class Run:
         state[loop.EPSILON], state[loop.THROTTLE], state[loop.LEVEL] = ADAM_EPSILON, 1.0, -1
         state[loop.TARGET] = -math.inf if descent.target is None else descent.target
         plain = self.batch == 1 < n and method.rule == HEAVY_BALL and not self.momentum
-        linear = problem.curve.layout.is_linear and problem.loss is SQUARES
+        linear = problem.curve.layout.is_linear and problem.loss.is_quadratic
         state[loop.AHEAD] = plain and linear and np.isinf(problem.bounds).all()
-        if problem.curve.model.opaque:
+        if not problem.evaluator.is_compiled:
             state[loop.PAUSE] = loop.EACH_PASS if automatic else loop.EACH_STEP
         self.order = new_order(n if descent.shuffle and self.batch < n else 0, seed)
 
@@ -78,7 +77,7 @@ class Run:
         if self.descent.epochs:
             return int(self.descent.epochs)
         n, p = len(self.problem.points), self.vectors.shape[1]
-        if self.problem.curve.model.opaque:
+        if not self.problem.evaluator.is_compiled:
             steps = 1 if self.descent.rate is None else self.steps_per_epoch
             work = steps * (2 * p + 1) * (2e5 + 100 * n)
         else:
@@ -97,11 +96,11 @@ class Run:
     def look(self) -> Survey:
         """Survey the present point, after a robust loss has taken its scale from it."""
         theta = self.theta
-        if self.problem.loss.tuning and not self.on_target:
+        if self.problem.loss.is_robust and not self.on_target:
             self.problem, self._job = replace(self.problem, scale=robust_scale(self.problem, theta)), None
             self.vectors[loop.GRADIENT], self.state[loop.POSITION] = 0.0, 0
         self.survey = Survey.at(self.problem, theta)
-        if not self.epochs or self.problem.loss.tuning:
+        if not self.epochs or self.problem.loss.is_robust:
             self.state[loop.COST] = self.rows[-1][-1, 0] = self.survey.cost
         return self.survey
 
@@ -129,9 +128,9 @@ class Run:
     def _arguments(self) -> tuple:
         """An untraced function is replaced by its tangent, which is renewed whenever the loop pauses."""
         problem, theta, origin = self.problem, self.vectors[loop.THETA], self.vectors[loop.ORIGIN]
-        opaque = problem.curve.model.opaque
-        if self._job is None or (opaque and (theta != origin).any()):
-            origin[:] = theta if opaque else 0.0
+        by_tangent = not problem.evaluator.is_compiled
+        if self._job is None or (by_tangent and (theta != origin).any()):
+            origin[:] = theta if by_tangent else 0.0
             program, values, x = problem.job(theta.copy())
             budget = max(1, int(WORK_PER_CALL / (len(program.code) + program.n_free + 10)))
             memory = np.empty(BLOCK, np.int64), *workspace(program, loop.own_memory(program))

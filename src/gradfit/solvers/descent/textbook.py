@@ -41,7 +41,7 @@ def descend_as_told(run: Run) -> Solution:
     limit, open_ended, start = run.limit, run.descent.epochs is None, run.theta
     lowest, record, patience = math.inf, 0, 20 + 10 / (1 - run.momentum)
     while run.epochs < limit and not run.is_over:
-        watched = open_ended or run.problem.loss.tuning
+        watched = open_ended or run.problem.loss.is_robust
         run.advance(min(limit - run.epochs, run.epochs // 8 + 1) if watched else limit)
         survey = run.look()
         if survey.cost < lowest:
@@ -69,9 +69,9 @@ def has_diverged(run: Run) -> bool:
     if run.status == loop.DIVERGED or not math.isfinite(cost):
         return True
     trace = np.concatenate(run.rows)
-    if run.steps_per_epoch == 1 and not (run.momentum or problem.loss.tuning):
+    if run.steps_per_epoch == 1 and not (run.momentum or problem.loss.is_robust):
         return bool(cost > trace[:, 0].min() * (1 + 1e-6)) and not run.survey.is_negligible(cost)
-    first = problem.gram(trace[0, 1:])[-1, -1] if problem.loss.tuning else trace[0, 0]
+    first = problem.gram(trace[0, 1:])[-1, -1] if problem.loss.is_robust else trace[0, 0]
     return bool(cost > first * (1 if run.survey.idle else 3))
 
 
@@ -98,7 +98,7 @@ def _working_rate(run: Run, start: np.ndarray) -> float | dict[str, float] | Non
         rate = {k: _round(v * share) for k, v in given.items()} if isinstance(given, Mapping) else None
         trial = Run(problem, start, replace(quiet, rate=rate or _round(rates[0] * share)), seed=0)
         set_rates(trial)
-        trial.advance(1 if problem.curve.model.opaque and run.steps_per_epoch > 1 else TRIAL_EPOCHS)
+        trial.advance(1 if not problem.evaluator.is_compiled and run.steps_per_epoch > 1 else TRIAL_EPOCHS)
         trial.look()
         if not (has_diverged(trial) or trial.survey.idle) and trial.survey.cost <= trial.rows[0][0, 0] * 1.01:
             return rate or _round(rates[0] * share)
