@@ -69,6 +69,29 @@ class TestALesserFeatureIsKept:
         assert from_start(wave, X, y, [1, 11, 0.8])[1] == pytest.approx(11, abs=0.1)
 
 
+@pytest.mark.parametrize(
+    ("model", "start", "centre"),
+    [
+        (bell, {"mu": 7.3}, 7),
+        (bell, {"s": 0.3}, 3),
+        (bell, {"a": 1.5}, 3),
+        (bell, {"mu": 9.5}, 3),
+        ("a/(1 + ((x - mu)/s)^2) + c", {"mu": 6.8}, 7),
+        ("gaussian + constant", {"center": 7.1}, 7),
+        ("gaussian", {"center": 7.1, "height": 1, "fwhm": 1}, 7),
+    ],
+)
+def test_a_start_for_the_centre_alone_picks_the_peak(model, start, centre):
+    result = gradfit.fit(X, bell(X, 5, 3, 0.4) + bell(X, 1.5, 7, 0.3) + 0.05 * NOISE, model, start=start)
+    assert values(result)[1] == pytest.approx(centre, abs=0.1)
+
+
+def test_a_start_for_the_frequency_alone_picks_the_wave():
+    y = wave(X, 3, 2, 0) + wave(X, 1, 11, 1) + 0.05 * NOISE
+    result = gradfit.fit(X, y, "sine", start={"frequency": 1.73})
+    assert values(result)[1] == pytest.approx(11 / (2 * np.pi), abs=0.02)
+
+
 @pytest.mark.parametrize("loss", ["squares", "poisson"])
 def test_a_much_better_minimum_is_named(loss):
     y = np.random.default_rng(0).poisson(20 + bell(X, 500, 3, 0.4) + bell(X, 150, 7, 0.3))

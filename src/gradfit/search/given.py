@@ -1,6 +1,7 @@
 """A user's start says which solution they want. When is the fit from it kept, and when replaced?"""
 
 import math
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,8 @@ from gradfit.data.sums import dot
 from gradfit.models.losses import SQUARES
 from gradfit.models.losses.robust import MAD_OF_NORMAL
 from gradfit.search import features
+from gradfit.search.trials import find_start
+from gradfit.solvers.local import solve
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
@@ -16,6 +19,10 @@ MOST_POINTS = 100_000  # A Jacobian of more would take much memory and change no
 SAME_COST, ROUNDING = 1e-7, 1e-26  # Shares of a converged fit's cost, and of the data's sum of squares.
 LEAST_PRESENCE = 0.5  # A feature that another fit has passed by shows in its residuals in full, others not.
 MOST_NAMES = 6
+# A parameter has left its start if its effects on the curve there and here have a lower cosine than this,
+# and another fit has stayed if it has gone less than this share of that way.
+LEAST_COSINE, STAYED = 0.5, 0.5
+COMPLETING_ROUNDS = 2  # With the telling parameters held, the others are soon found.
 
 
 class Caution(str):
@@ -43,6 +50,36 @@ def is_much_better(new: Solution, old: Solution) -> bool:
     return bool(rival > cost * math.exp(features.chance_gain(n) / n) + ROUNDING * new.problem.points.power)
 
 
+def as_least_squares(problem: Problem) -> Problem:
+    points = features.for_search(problem.points, problem.loss)
+    points = points.take(slice(None, None, len(points) // MOST_POINTS + 1))
+    return replace(problem, points=points, loss=SQUARES)
+
+
+@np.errstate(all="ignore")
+def at_partial_start(found: Solution, given: Mapping[str, float], seed: int) -> Iterator[Solution]:
+    """Fits that stay with the starts that the search's fit has left behind, such as one peak's centre."""
+    problem, layout = as_least_squares(found.problem), found.problem.curve.layout
+    held = [k for name, k in layout.index.items() if name in given and not layout.linear[k]]
+    table, start = problem.table(found.theta), problem.curve.from_user(given)
+
+    def cosine(k: int) -> float:
+        there = problem.table(np.where(np.arange(start.size) == k, start, found.theta))[k]
+        return float(abs(there @ table[k]) / (np.linalg.norm(there) * np.linalg.norm(table[k])))
+
+    if not (left := [k for k in held if not cosine(k) > LEAST_COSINE]):
+        return
+    bounds = problem.bounds.copy()
+    bounds[:, held] = start[held]
+    # Among the data themselves, a held peak may grow broad to lean on a larger one.
+    for y in (problem.points.y - problem.predict(found.theta), problem.points.y):
+        holding = Problem(problem.curve, replace(problem.points, y=y), bounds)
+        if (theta := find_start(holding, given, seed, COMPLETING_ROUNDS)) is not None:
+            stated = solve(found.problem, theta)
+            if (np.abs(stated.theta - start) < STAYED * np.abs(found.theta - start))[left].all():
+                yield stated
+
+
 def preferred(stated: Solution, other: Solution | None) -> Solution:
     """The fit from the user's start, unless it has failed and the other is better."""
     if other is None or not is_better(other, stated):
@@ -57,9 +94,8 @@ def _is_significant(stated: Solution, better: Solution) -> bool:
     The smaller of two peaks does. A bump in the noise does not, nor does a side lobe of the right frequency,
     though it may stand far above the noise. This is the score test for adding the one curve to the other.
     """
-    points = features.for_search(better.problem.points, better.problem.loss)
-    points = points.take(slice(None, None, len(points) // MOST_POINTS + 1))
-    problem = replace(better.problem, points=points, loss=SQUARES)
+    problem = as_least_squares(better.problem)
+    points = problem.points
     table, curve = problem.table(better.theta), points.weigh(problem.predict(stated.theta))
     if not (np.isfinite(table).all() and np.isfinite(curve).all()):
         return False
@@ -97,7 +133,7 @@ def trust_region_end(problem: Problem, start: np.ndarray) -> np.ndarray | None:
     and people have tuned their starts to this one."""
     from scipy import optimize
 
-    problem = problem.on(problem.points.take(slice(None, None, len(problem.points) // MOST_POINTS + 1)))
+    problem = as_least_squares(problem)
     if len(problem.points) < start.size or not np.isfinite(problem.residuals(start)).all():
         return None
     if np.isinf(problem.bounds).all():

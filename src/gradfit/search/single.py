@@ -18,7 +18,15 @@ from gradfit.models.model import Model
 from gradfit.search import features
 from gradfit.search.breaks import breaks_of, finish_at_breaks
 from gradfit.search.features import for_search
-from gradfit.search.given import ROUNDING, is_better, is_much_better, preferred, remarks, trust_region_end
+from gradfit.search.given import (
+    ROUNDING,
+    at_partial_start,
+    is_better,
+    is_much_better,
+    preferred,
+    remarks,
+    trust_region_end,
+)
 from gradfit.search.origin import may_overflow, measured_from
 from gradfit.search.symmetries import Wave, symmetries
 from gradfit.search.tidy import tidied, tidied_afresh
@@ -141,6 +149,10 @@ def best_fit(
         solution, notes = reconsidered(local, found, given, tidy) if local else (found, ())
         if solution is None or not math.isfinite(solution.cost):
             raise _never_finite(problem)
+        if given and not local and not _leaves_noise(solution):
+            for stated in at_partial_start(solution, given, seed):
+                if preferred(stated, solution) is stated:
+                    return tidied(stated, given), remarks(stated, stated, solution)
         return _from_first_x(solution, given, seed) or (solution, notes)
 
 
@@ -149,8 +161,7 @@ def reconsidered(
 ) -> tuple[Solution, tuple[str, ...]]:
     """The answer and its notes, given a doubtful fit from the user's start and the search's own fit."""
     problem = local.problem
-    easier = replace(problem, points=for_search(problem.points, problem.loss), loss=SQUARES)
-    if (end := trust_region_end(easier, problem.curve.from_user(given))) is not None:
+    if (end := trust_region_end(problem, problem.curve.from_user(given))) is not None:
         local = preferred(finish_at_breaks(solve(problem, end)), local)
     kept = preferred(local, found)
     return tidied(kept, given, tidy), remarks(local, kept, found)
