@@ -33,8 +33,9 @@ def comparable_costs(new: Solution, old: Solution) -> tuple[float, float]:
     """Robust costs compare only at one scale."""
     if not (new.problem.loss.is_robust and math.isfinite(new.cost + old.cost)):
         return new.cost, old.cost
-    judge = min(new.problem, old.problem, key=lambda problem: problem.scale)
-    return judge.gram(new.theta)[-1, -1], judge.gram(old.theta)[-1, -1]
+    scale = min(new.problem.scale, old.problem.scale)
+    cost, rival = (replace(fit.problem, scale=scale).gram(fit.theta)[-1, -1] for fit in (new, old))
+    return cost, rival
 
 
 def is_better(new: Solution, old: Solution) -> bool:
@@ -96,7 +97,7 @@ def _is_significant(stated: Solution, better: Solution) -> bool:
     """
     problem = as_least_squares(better.problem)
     points = problem.points
-    table, curve = problem.table(better.theta), points.weigh(problem.predict(stated.theta))
+    table, curve = problem.table(better.theta), points.weigh(stated.problem.on(points).predict(stated.theta))
     if not (np.isfinite(table).all() and np.isfinite(curve).all()):
         return False
     jacobian, residuals = table[:-1].T, table[-1]

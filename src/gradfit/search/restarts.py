@@ -15,10 +15,10 @@ from gradfit.models.model import Model, build_model
 from gradfit.progress import progress
 from gradfit.search import features
 from gradfit.search.choose import search
+from gradfit.search.doubts import LITTLE, MOST
 from gradfit.search.given import comparable_costs
 from gradfit.search.ranking import Found
 from gradfit.search.rough import RoughStarts, flat_start
-from gradfit.search.single import LITTLE, MOST
 from gradfit.search.symmetries import in_order, symmetries
 from gradfit.search.tidy import canonical_values
 from gradfit.solvers.descent import Descent

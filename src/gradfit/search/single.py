@@ -10,16 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from gradfit.data.points import Points
-from gradfit.data.sums import dot
 from gradfit.errors import InputError
 from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.losses import SQUARES
 from gradfit.models.model import Model
 from gradfit.search import features
 from gradfit.search.breaks import breaks_of, finish_at_breaks
+from gradfit.search.doubts import has_wandered, is_doubtful, leaves_noise
 from gradfit.search.features import for_search
 from gradfit.search.given import (
-    ROUNDING,
     at_partial_start,
     is_better,
     is_much_better,
@@ -28,89 +27,14 @@ from gradfit.search.given import (
     trust_region_end,
 )
 from gradfit.search.origin import may_overflow, measured_from
-from gradfit.search.symmetries import Wave, symmetries
 from gradfit.search.tidy import tidied, tidied_afresh
 from gradfit.search.trials import find_start
-from gradfit.solvers.local import FAILURES, solve
-from gradfit.solvers.marquardt import STALLED
+from gradfit.solvers.local import solve
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
-# Shares of the data's sum of squares about its mean, that a fit may leave: without more ado, if what it
-# leaves looks like noise, and likewise under a robust loss, whose weights flatter a fit.
-LITTLE, MOST, MOST_IF_ROBUST = 0.05, 0.9, 0.5
-FEW_POINTS, SLIGHT = 40, 0.01  # So few residuals cannot show structure, so they must be slight.
-FEW_STEPS = 10  # Gauss-Newton steps converge within these where the start is near and the residuals small.
-FAINT_WAVE = 5.0  # An amplitude, in standard errors.
-GLANCE, SAMPLE = 32, 1024  # Points, from which to estimate a sum of squares.
 # A problem with points in order and squared residuals, and a fit to beat, to a start or None.
 Finder = Callable[[Problem, np.ndarray | None], np.ndarray | None]
-
-
-def is_doubtful(solution: Solution) -> bool:
-    """Whether a local fit has stalled, lost a parameter or left most of the data unexplained."""
-    # Wild values are dear for an untraced function, and no cure for a stall among good ones.
-    excused = not solution.problem.evaluator.has_exact_derivatives and solution.failure == FAILURES[STALLED]
-    if not excused and (not solution.converged or solution.variances is None):
-        return True
-    points = solution.problem.points
-    if solution.problem.loss.is_quadratic:
-        if (waves := symmetries(solution.problem.curve.layout).waves) and _has_missed(solution, waves):
-            return True
-        # The total sum of squares is at least that of a few of its points, which often settles it at no cost.
-        few = points.y[:: points.y.size // GLANCE + 1].tolist()
-        if (
-            points.weights is None
-            and solution.cost < LITTLE * math.dist(few, [sum(few) / len(few)] * len(few)) ** 2
-        ):
-            return False
-        if solution.cost < LITTLE * _total_ss(points, max(1, len(points) // SAMPLE)):
-            return False
-    residuals = solution.problem.on(points.in_order()).residuals(solution.theta)
-    if solution.problem.loss.is_robust and features.looks_like_noise(residuals - residuals.mean()):
-        # Scattered outliers are left unexplained on purpose, so the points count as the loss weighs them.
-        points = solution.problem.reweighted(solution.theta)
-        residuals = solution.problem.on(points).residuals(solution.theta)
-        return bool(dot(residuals, residuals) > MOST_IF_ROBUST * _total_ss(points, 1))
-    left = dot(residuals, residuals) / (_total_ss(points, 1) or np.inf)
-    return left > MOST or (left > LITTLE and not features.looks_like_noise(residuals))
-
-
-def _has_missed(solution: Solution, waves: list[Wave]) -> bool:
-    """Whether a wave has no height while the residuals have structure, as when a trend explains the rest."""
-    assert solution.variances is not None
-    problem, theta, variances = solution.problem, solution.theta, solution.variances.tolist()
-    least = FAINT_WAVE**2 * solution.cost / len(problem.points)
-    faint = {k for k, value in enumerate(theta.tolist()) if value * value < least * variances[k]}
-    if not faint or not any(wave.amplitudes and faint.issuperset(wave.amplitudes) for wave in waves):
-        return False
-    return not features.looks_like_noise(problem.on(problem.points.in_order()).residuals(theta))
-
-
-def _total_ss(points: Points, stride: int) -> float:
-    """The cost of a constant, from every `stride`-th point."""
-    y = points.y[::stride]
-    if points.weights is None:
-        deviations = y - float(np.add.reduce(y)) / y.size
-    else:
-        weights = points.weights[::stride]
-        deviations = (y - np.average(y, weights=weights**2)) * weights
-    return dot(deviations, deviations) * stride
-
-
-def _has_wandered(solution: Solution) -> bool:
-    """Whether a fit came a long way, slowly, and may leave more than noise, however little that is."""
-    problem, trace = solution.problem, solution.trace
-    if len(trace) <= FEW_STEPS or trace[0, 0] < LITTLE * (total := _total_ss(problem.points, 1)):
-        return False
-    too_few = len(problem.points) < FEW_POINTS and solution.cost > SLIGHT * total
-    return too_few or not _leaves_noise(solution)
-
-
-def _leaves_noise(solution: Solution) -> bool:
-    problem = solution.problem.on(solution.problem.points.in_order())
-    exact = solution.cost <= ROUNDING * problem.points.power
-    return exact or features.looks_like_noise(problem.residuals(solution.theta))
 
 
 def best_fit(
@@ -135,7 +59,7 @@ def best_fit(
         local = solve(problem, curve.from_user(given))
         if breaks_of(curve.layout):
             local = finish_at_breaks(local)
-        if not (is_doubtful(local) or _has_wandered(local)):
+        if not (is_doubtful(local) or has_wandered(local)):
             return tidied(local, given, tidy), ()
 
     with _hushed(curve.model.opaque is not None):
@@ -149,7 +73,7 @@ def best_fit(
         solution, notes = reconsidered(local, found, given, tidy) if local else (found, ())
         if solution is None or not math.isfinite(solution.cost):
             raise _never_finite(problem)
-        if given and not local and not _leaves_noise(solution):
+        if given and not local and not leaves_noise(solution):
             for stated in at_partial_start(solution, given, seed):
                 if preferred(stated, solution) is stated:
                     return tidied(stated, given), remarks(stated, stated, solution)
@@ -161,8 +85,11 @@ def reconsidered(
 ) -> tuple[Solution, tuple[str, ...]]:
     """The answer and its notes, given a doubtful fit from the user's start and the search's own fit."""
     problem = local.problem
-    if (end := trust_region_end(problem, problem.curve.from_user(given))) is not None:
-        local = preferred(finish_at_breaks(solve(problem, end)), local)
+    agreed = found and local.converged and not is_better(found, local) and leaves_noise(local)
+    if not agreed and (end := trust_region_end(problem, problem.curve.from_user(given))) is not None:
+        other = finish_at_breaks(solve(problem, end))
+        if is_better(other, local) or is_better(local, other):  # Otherwise the first keeps its history.
+            local = preferred(other, local)
     kept = preferred(local, found)
     return tidied(kept, given, tidy), remarks(local, kept, found)
 
@@ -214,7 +141,7 @@ def _from_first_x(
     """What to answer if the fit is better with x counted from the data's beginning."""
     problem, points, model = solution.problem, solution.problem.points, solution.problem.curve.model
     # A black box may have no exponential at all, and searching it again is dear.
-    if not may_overflow(model, points) or (model.opaque and solution.converged and _leaves_noise(solution)):
+    if not may_overflow(model, points) or (model.opaque and solution.converged and leaves_noise(solution)):
         return None
     x, low = model.variables[0], points.extent[0]
     if moved := measured_from(model, low):
