@@ -237,6 +237,11 @@ def test_a_faint_decay_or_a_known_rate_on_timestamps(tau, noise, fixed):
     assert values(far) == pytest.approx(values(near), rel=1e-4)
 
 
+def test_auto_finds_two_decays_on_timestamps():
+    result = gradfit.fit(1.7e9 + X, 2 * np.exp(-X / 0.5) + np.exp(-X / 4) + 1 + 0.003 * NOISE)
+    assert values(result) == pytest.approx([2, 0.5, 1, 4, 1], rel=0.02)
+
+
 def test_a_decay_on_timestamps_keeps_its_half_life():
     result = gradfit.fit(1.7e9 + X, np.exp(-X / 2) + 0.002 * NOISE, "exponential")
     assert result.derived["half_life"].value == pytest.approx(2 * np.log(2), rel=0.01)

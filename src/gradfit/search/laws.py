@@ -161,6 +161,11 @@ def laws_for(x: np.ndarray) -> Iterator[Law]:
         decay = f"amplitude*exp(-(x {'-' if low > 0 else '+'} {abs(low)!r})/tau)"
         yield Law(decay, 3.1, starts=_time_constants)
         yield Law(f"{decay} + constant", 2.1, starts=_time_constants)
+        decays = " + ".join(
+            decay.replace("amplitude", f"amplitude{k}").replace("tau", f"tau{k}") for k in "12"
+        )
+        yield Law(decays, 2.1, _decays)
+        yield Law(f"{decays} + constant", 4.1, _decays)
     elif x[0] >= 0:
         yield from _laws_from_zero(x)
     if x[0] >= 0:
