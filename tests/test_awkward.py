@@ -144,8 +144,8 @@ def test_a_complex_power_of_a_trial_value_is_passed_over():
 
 def test_an_x_that_the_function_refuses_is_an_error_not_a_nan():
     result = gradfit.fit(X, X, lambda x, a: a * x * np.ones(X.size))
-    with pytest.raises(ValueError, match="broadcast"):
-        result.predict(X[:3])
+    with pytest.raises(ValueError, match="whole of x"):
+        result.predict(X[:3] + 0.001)
 
 
 @pytest.mark.parametrize("seed", range(4))

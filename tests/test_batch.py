@@ -196,3 +196,11 @@ def test_a_zero_dose_keeps_the_axis_logarithmic(batch, monkeypatch):
     axes = figures[0].axes[0]
     assert axes.get_xscale() == "log" and "0 drawn at 1e-10" in figures[0].get_supxlabel()
     assert axes.lines[0].get_xdata() == pytest.approx([1e-10, *dose[1:]], rel=1e-9, abs=0)
+
+
+def test_windows_and_a_left_side(batch):
+    write("growth.csv", {"t": X, "A": np.where(X == 4, -1, np.exp(line(0.5))), "B": np.exp(line(0.2))})
+    options = "--range", "0:5", "--range", "8:", "--exclude", "4:4", "--plot", "growth.png"
+    rows, _ = batch("growth.csv", "-m", "log(y) = line", *options)
+    assert column(rows, "slope") == pytest.approx([0.5, 0.2], abs=1e-3)
+    assert column(rows, "n_points") == [7, 7]

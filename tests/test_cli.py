@@ -326,3 +326,52 @@ class TestEndingEarly:
             process.send_signal(signal.SIGINT)
             assert (process.wait(30), process.stderr.read().strip()) == (130, b"")
         assert [path.name for path in Path().iterdir()] == ["line.csv"]
+
+
+def test_several_windows_and_a_net_area(command):
+    write("peak.csv", "x,y", X, LINE + 9 * np.exp(-(X**2)))
+    outcome = command(
+        "fit peak.csv -m line --range :-3.9 --range 3.9: --exclude 8.9:10 --net-area -4:4 --json"
+    )
+    assert outcome.json["n_train"] == 56
+    assert outcome.json["derived"]["net_area(-4:4)"]["value"] == pytest.approx(9 * np.pi**0.5, rel=0.01)
+
+
+def test_windows_and_net_areas_of_dates(command):
+    Path("days.csv").write_text("day,y\n" + "".join(f"2024-01-{d:02},{1 + (d == 9)}\n" for d in range(1, 21)))
+    options = "--exclude 2024-01-08:2024-01-10 --net-area 2024-01-05:2024-01-15 --json"
+    [area] = command(f"fit days.csv -m constant {options}").json["derived"].values()
+    assert area["value"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("left", ["log(rate)", "log10(`rate`)/log10(exp(1))", "other"])
+def test_the_left_side_names_a_column(command, left):
+    write("rates.csv", "T,noise,other,rate (1/s)", X, NOISE, LINE, np.exp(LINE))
+    assert command(f"fit rates.csv -m {left}=a*T+b --json").values == pytest.approx(
+        {"a": 2, "b": 1}, abs=0.01
+    )
+    assert "--y" in command(f"fit rates.csv -m {left}=a*T+b --y noise").err
+
+
+@pytest.mark.parametrize("header", ["t (s),U (V),e (mV)", "t / s,U / V,e / mV", "t_s,U_V,e_mV"])
+def test_columns_in_other_units_are_converted(command, header):
+    write("volts.csv", header, X, LINE, np.full(101, 20))
+    write("new.csv", "t [ms]", [2000, 3000])
+    assert command("fit volts.csv -m line --sigma 3 --save fit.json --json").json[
+        "reduced_chi2"
+    ] == pytest.approx(1, abs=0.4)
+    assert command("predict fit.json new.csv").table["y"] == pytest.approx([5, 7], abs=0.01)
+    assert command("batch volts.csv -m line --y 2 --sigma 3").table["rss"] == pytest.approx(100, abs=40)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+@pytest.mark.parametrize("labels", [(1234567890123456789, 1234567890123456790), ("7", "007")])
+def test_where_tells_labels_apart_that_are_equal_as_numbers(command, kind, labels):
+    import polars
+
+    frame = polars.DataFrame({"id": np.repeat(labels, 101), "x": [*X, *X], "y": [*LINE, *-LINE]})
+    getattr(frame, f"write_{kind}")(f"runs.{kind}")
+    for label, slope in zip(labels, (2, -2), strict=True):
+        found = command(f"fit runs.{kind} -m line --where id={label} --json").values
+        assert found["slope"] == pytest.approx(slope, abs=0.01)
+    assert command(f"fit runs.{kind} -m line --where id=1234567890123456791").status == 2

@@ -104,8 +104,23 @@ def test_raises_what_scipy_raises(x, y, options, error):
 
 
 def test_refuses_by_name_what_it_cannot_honour():
-    with pytest.raises(ValueError, match="loss='huber'"):
-        gradfit.curve_fit(decay, X, Y, method="trf", loss="huber")
+    with pytest.raises(ValueError, match="verbose=2"):
+        gradfit.curve_fit(decay, X, Y, method="trf", verbose=2)
+
+
+@pytest.mark.parametrize("loss", ["soft_l1", "huber", "cauchy", "arctan"])
+@pytest.mark.parametrize("p0", [None, [2, 1, 0.4]])
+def test_robust_losses_give_scipys_values_and_covariance(loss, p0):
+    y, options = Y + 2 * (np.arange(50) % 9 == 4), {"loss": loss, "f_scale": 2.0, "sigma": SIGMA}
+    theirs = optimize.curve_fit(decay, X, y, [2, 1, 0.4], method="trf", **options, **TIGHT)
+    assert_same(gradfit.curve_fit(decay, X, y, p0, **options), theirs)
+
+
+@pytest.mark.parametrize("function", [decay, lambda x, a, b, c: a + b * x + c * x**2])
+def test_full_output_has_the_factors_of_the_jacobian(function):
+    _, pcov, details, *_ = gradfit.curve_fit(function, X, Y, None, SIGMA, True, full_output=True)
+    r = np.triu(details["fjac"].T[:3]) @ np.eye(3)[details["ipvt"]]
+    np.testing.assert_allclose(np.linalg.inv(r.T @ r), pcov, rtol=1e-8)
 
 
 def test_warns_of_a_singular_covariance():

@@ -64,7 +64,7 @@ def test_missing_values_are_dropped_and_counted(spoil):
     ("x", "y", "options", "message"),
     [
         (X[:50], Y, {}, "x has length 50 but y has length 60"),
-        (pd.Series(X), pd.Series(Y, index=X[::-1]), {}, "different pandas indexes"),
+        (pd.Series(X), pd.Series(Y, index=X[::-1]), {}, "different indexes"),
         (X, np.where(X == 7, np.inf, Y), {}, "y is infinite at index 7"),
         (X, Y + 1j, {}, "complex"),
         (X, ["1"] * 59 + ["oops"], {}, "'oops' at index 59"),

@@ -1,6 +1,7 @@
 """Large files, whose plain rows Polars parses, must read as they do line by line."""
 
 import io
+import os
 import random
 import subprocess
 import sys
@@ -142,3 +143,19 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     print(pool.apply_async(rows, [path]).get(60))
 """
     assert subprocess.run([sys.executable, "-c", code, path], capture_output=True).stdout.strip() == b"100000"
+
+
+FORK_AND_READ = """
+import os, signal, sys, gradfit, polars
+polars.DataFrame({"a": range(100_000)}).write_csv("a.csv")
+if not os.fork():
+    signal.alarm(20)
+    os._exit(len(gradfit.read("long.csv")) != 100_000)
+sys.exit(os.wait()[1] != 0)
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_reads_a_long_file_after_its_parent_used_polars(tmp_path):
+    (tmp_path / "long.csv").write_text("x,y\n" + "".join(f"{i}.25,{2 * i}.125\n" for i in range(100_000)))
+    assert subprocess.run([sys.executable, "-c", FORK_AND_READ], cwd=tmp_path, timeout=60).returncode == 0

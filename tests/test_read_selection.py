@@ -103,7 +103,8 @@ def test_where():
     ],
 )
 def test_window(xs, window, kept):
-    assert pick("{},1\n{},2\n{},3\n".format(*xs.split()), window=window).y.tolist() == kept
+    chosen = pick("{},1\n{},2\n{},3\n".format(*xs.split()), ranges=[window])
+    assert chosen.y[chosen.windows.inside(chosen.x["x"])].tolist() == kept
 
 
 @pytest.mark.parametrize(
@@ -119,8 +120,8 @@ def test_window(xs, window, kept):
         (LONG, {"x": "sample"}, "holds text"),
         (LONG, {"where": ["sample=C"]}, "Choose from: A, B"),
         (LONG, {"where": ["sample"]}, "COL=VALUE"),
-        (LONG, {"window": "5"}, "LO:HI"),
-        (LONG, {"window": "50:60"}, "leaves none"),
+        (LONG, {"ranges": ["5"]}, "LO:HI"),
+        (LONG, {"ranges": ["50:60"]}, "leave none"),
     ],
 )
 def test_errors_name_the_cause(text, options, message):

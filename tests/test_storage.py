@@ -165,7 +165,7 @@ def test_unreadable_files(tmp_path):
         ('{"a":' * 100_000, "not valid JSON"),
         ("[1]", "not a saved fit"),
         ('{"model": "line"}', "not a saved fit"),
-        (text.replace('"format":1', '"format":2'), "newer"),
+        (text.replace('"format":1', '"format":3'), "newer"),
         (text.replace('"format":1', '"format":true'), "damaged"),
         (text.replace("7", "8"), "checksum"),
     ]:

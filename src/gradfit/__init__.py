@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gradfit import forks  # noqa: F401  (It must be watching before any fork.)
 from gradfit.errors import InputError
 
 if TYPE_CHECKING:

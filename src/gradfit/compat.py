@@ -1,20 +1,31 @@
 """`gradfit.curve_fit`: SciPy's signature, return values and exceptions, with p0 optional for real."""
 
 import math
+import operator
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from gradfit.data.points import Dataset, Points
-from gradfit.errors import InputError
+from gradfit.data.columns import as_array, is_time, mask_of
+from gradfit.data.labels import is_labelled, paired
+from gradfit.data.points import LARGEST, Dataset, Points, check_points, if_clean
+from gradfit.data.units import conversion, unit_of
+from gradfit.errors import InputError, unknown
 from gradfit.inference.covariance import Spread
 from gradfit.models.calling import call_with_numbers
 from gradfit.models.constraints import UNBOUNDED, Constraints
+from gradfit.models.graph import parameter
+from gradfit.models.losses import SQUARES, Likelihood
+from gradfit.models.losses.robust import CAUCHY, HUBER, SOFT_L1
 from gradfit.models.model import Model
+from gradfit.models.parser import parse_formula
 from gradfit.models.signature import by_position, parameter_names
-from gradfit.request import trace_holds, understand, untraced
+from gradfit.request import trace_holds, understand, untraced, value_and_slope
 from gradfit.search.single import best_fit
 from gradfit.solvers.local import THOROUGH, solve
 from gradfit.solvers.problem import Problem
@@ -28,10 +39,12 @@ NEEDLESS = frozenset(
 # These would change the answer or the output, so only their defaults are accepted.
 DEFAULT_ONLY = {
     **dict.fromkeys(("tr_solver", "tr_options", "jac_sparsity", "callback", "workers")),
-    "loss": "linear",
-    "f_scale": 1.0,
     "verbose": 0,
 }
+# Unlike gradfit's own robust losses, these keep the scale that they are given.
+LOSSES = {loss.name: Likelihood(loss.name, loss.cost, loss.irls_weight) for loss in (HUBER, SOFT_L1, CAUCHY)}
+LOSSES["arctan"] = Likelihood("arctan", "scale^2*arctan((r/scale)^2)", "1/(1 + (r/scale)^4)")
+LOSSES["linear"] = SQUARES
 ENOUGH_EVALUATIONS = 200  # A smaller maxfev is taken as a wish to stop early, and so turns the search off.
 
 
@@ -56,6 +69,7 @@ def curve_fit(
     Without `p0`, starting values are searched for. Derivatives are exact, so `jac` is not called.
     """
     evaluations = _check_options(method, nan_policy, kwargs)
+    loss, scale = _loss(kwargs) if kwargs else (SQUARES, 0.0)
     start = None if p0 is None else np.asarray(p0, float).ravel().tolist()
     names = parameter_names(f, None if start is None else len(start))
     known = Constraints(
@@ -70,6 +84,10 @@ def curve_fit(
 
     def fitted(model: Model) -> Solution:
         problem = Problem.of(model, known, data.points)
+        if loss is not SQUARES:
+            problem = replace(problem, loss=loss, scale=scale)
+            if not start:  # The search copes with outliers where it may choose the scale.
+                return solve(problem, best_fit(replace(problem, loss=CAUCHY), {}, 0, tidy=False)[0].theta)
         if start and evaluations < ENOUGH_EVALUATIONS:
             return solve(
                 problem,
@@ -82,14 +100,39 @@ def curve_fit(
     assert isinstance(model, Model)
     solution = fitted(model)
     if not trace_holds(solution, f, data):
-        solution = fitted(untraced(f, data, names))
+        solution = fitted(untraced(f, data, names, known))
     if solution.failure:
         raise RuntimeError(f"Optimal parameters not found: {solution.failure}")
     popt, pcov = solution.problem.curve.to_user(solution.theta).copy(), _covariance(solution, absolute_sigma)
     if not full_output:
         return popt, pcov
-    details = {"nfev": len(solution.trace), "fvec": -solution.problem.residuals(solution.theta)}
-    return popt, pcov, details, "The fit converged.", 1
+    return popt, pcov, _details(solution), "The fit converged.", 1
+
+
+def _details(solution: Solution) -> dict[str, Any]:
+    """With the pivoted QR factors of the Jacobian, laid out as MINPACK's are."""
+    from scipy.linalg import qr
+
+    misses, jacobian = -solution.problem.residuals(solution.theta), _jacobian(solution)
+    q, r, pivots = qr(jacobian.T, mode="economic", pivoting=True, check_finite=False)
+    fjac = np.zeros(jacobian.shape)
+    fjac[:, : len(r)] = r.T
+    return {"nfev": len(solution.trace), "fvec": misses, "fjac": fjac, "ipvt": pivots, "qtf": misses @ q}
+
+
+def _jacobian(solution: Solution) -> np.ndarray:
+    """A row for each of the user's parameters, in units of sigma."""
+    problem, theta = replace(solution.problem, loss=SQUARES), solution.theta
+    return np.linalg.solve(problem.curve.to_user(np.eye(theta.size)), problem.table(theta)[:-1])
+
+
+def _loss(options: dict[str, Any]) -> tuple[Likelihood, float]:
+    name, scale = options.get("loss", "linear"), options.get("f_scale", 1.0)
+    if name not in LOSSES:
+        raise unknown("loss", name, LOSSES)
+    if not (isinstance(scale, Real) and 0 < abs(float(scale)) < math.inf):
+        raise InputError(f"f_scale is {scale!r}, but must be a positive number.")
+    return LOSSES[name], abs(float(scale))
 
 
 def _check_options(method: str | None, nan_policy: str | None, options: dict[str, Any]) -> float:
@@ -105,7 +148,11 @@ def _check_options(method: str | None, nan_policy: str | None, options: dict[str
             raise InputError(
                 f"gradfit.curve_fit cannot honour {name}={value!r}. Leave it out, or use gradfit.fit."
             )
-        if name not in NEEDLESS and name not in DEFAULT_ONLY and name not in ("maxfev", "max_nfev"):
+        if (
+            name not in NEEDLESS
+            and name not in DEFAULT_ONLY
+            and name not in ("maxfev", "max_nfev", "loss", "f_scale")
+        ):
             raise TypeError(f"curve_fit() got an unexpected keyword argument {name!r}")
     return options.get("maxfev") or options.get("max_nfev") or math.inf
 
@@ -134,70 +181,105 @@ def _bounds(
 def _dataset(
     f: Callable[..., Any], xdata: Any, ydata: Any, sigma: Any, nan_policy: str | None
 ) -> tuple[Callable[..., Any], Dataset]:
-    """The points, and the function to fit to them. The fit ends within the call, so nothing is copied."""
-    y = np.ascontiguousarray(ydata, float).ravel()
+    """The points, and the function to fit to them."""
+    if type(xdata) is np.ndarray and xdata.ndim == 1 and (points := if_clean(xdata[None], ydata, sigma)):
+        return f, Dataset(points, ("x",))
+    xdata, y = _paired_parts(xdata, ydata), as_array(ydata, "ydata").astype(float, copy=False).ravel()
     if not y.size:
         raise InputError("`ydata` must not be empty!")
-    given = (
-        np.asarray(xdata, float)
-        if isinstance(xdata, (list, tuple, np.ndarray))
-        or (hasattr(xdata, "to_numpy") and np.ndim(xdata) == 1)
-        else None
-    )
+    is_array = isinstance(xdata, (list, tuple, np.ndarray)) or hasattr(xdata, "magnitude")
+    is_array = is_array or (hasattr(xdata, "to_numpy") and np.ndim(xdata) == 1)
+    given = _floats(xdata) if is_array else np.empty(())
+    if y.size == 1 and given.ndim == 1:  # As where f returns the residuals, and ydata is 0.
+        y = y.repeat(given.size)
     arrange: Callable[[np.ndarray], Any] | None = None
-    if given is not None and given.shape == y.shape:
-        x = np.ascontiguousarray(given)[None]
-    elif given is not None and given.ndim == 2 and y.size in given.shape:
-        arrange = np.asarray if given.shape[1] == y.size else np.transpose
-        x = np.ascontiguousarray(arrange(given))
+    if given.shape == y.shape:
+        x = given[None]
+    elif given.ndim > 1 and given.shape[-1] == y.size:
+        x, arrange = given.reshape(-1, y.size), operator.methodcaller("reshape", *given.shape[:-1], -1)
+    elif given.ndim == 2 and len(given) == y.size:
+        x, arrange = given.T, np.transpose
     else:  # Any object may stand for x. The function then gets it as it is, and the points are numbered.
-        whole, original, n = xdata if given is None else given, f, y.size
+        whole, original, n = given if is_array else xdata, f, y.size
         x = np.arange(y.size, dtype=float)[None]
 
         def f(rows: np.ndarray, *values: float) -> Any:
             return np.broadcast_to(np.ravel(original(whole, *values)), n)[rows.astype(int)]
 
-    if sigma is not None:
-        sigma = np.asarray(sigma, float)
-        if sigma.size != 1 and sigma.shape not in (y.shape, y.shape * 2):
-            raise InputError("`sigma` has incorrect shape.")
-    if np.count_nonzero(np.isfinite(x)) + np.count_nonzero(np.isfinite(y)) < x.size + y.size:
-        kept = ~(np.isnan(y) | np.isnan(x).any(axis=0)) | (nan_policy != "omit")
-        x, y = np.ascontiguousarray(x[:, kept]), y[kept]
-        if not (np.isfinite(x).all() and np.isfinite(y).all() and y.size):
-            raise InputError("array must not contain infs or NaNs")
-        if sigma is not None and sigma.size > 1:
-            sigma = sigma[np.ix_(*[kept] * sigma.ndim)]
-    variables = ("x",) if len(x) == 1 else tuple(f"x{k + 1}" for k in range(len(x)))
-    if sigma is not None and sigma.size > 1 and sigma.ndim == 2:
-        return _whitened(f, Dataset(Points(x, y), variables, arrange=arrange), sigma)
-    if sigma is not None and not (np.abs(sigma) > 0).all():
-        raise InputError("`sigma` must not be zero or NaN.")
-    weights = None if sigma is None else np.ones_like(y) / np.abs(sigma.ravel())
-    return f, Dataset(Points(x, y, weights), variables, arrange=arrange)
+    variables = {"x": x[0]} if len(x) == 1 else {f"x{k + 1}": row for k, row in enumerate(x)}
+    if points := if_clean(x, y, sigma):
+        return f, Dataset(points, tuple(variables), arrange=arrange)
+    if is_labelled(sigma) and is_labelled(xdata):
+        paired(sigma, xdata, ("sigma", "xdata"), axis=-int(not hasattr(xdata, "columns")))
+    parts = xdata if type(xdata) in (list, tuple) and given.ndim > 1 else [xdata]
+    masked = any(mask_of(values) is not None for values in (*parts, ydata, sigma))
+    if not (masked or nan_policy == "omit" or (np.isfinite(x).all() and np.isfinite(y).all())):
+        raise InputError("array must not contain infs or NaNs")
+    is_matrix = np.shape(sigma) == y.shape * 2 and y.size > 1
+    data = check_points(variables, y, None if sigma is None or is_matrix else _sigma(sigma, ydata, y.size))
+    data.arrange = arrange
+    return _whitened(f, data, sigma, ydata) if is_matrix else (f, data)
+
+
+def _floats(xdata: Any) -> np.ndarray:
+    """Times count their own steps from 1970, as in SciPy."""
+    if not is_time(array := as_array(xdata, "xdata")):
+        return array.astype(float, copy=False)
+    steps = array.astype(xdata.dtype) if isinstance(xdata, np.ndarray) and is_time(xdata) else array
+    return np.where(np.isnat(array), np.nan, steps.astype(float))
+
+
+def _paired_parts(xdata: Any, ydata: Any) -> Any:
+    """xdata, or each of its parts, paired with ydata by their labels."""
+    if type(xdata) in (list, tuple) and is_labelled(xdata):
+        return type(xdata)(_paired_parts(part, ydata) for part in xdata)
+    if type(xdata) is dict:
+        return {name: _paired_parts(part, ydata) for name, part in xdata.items()}
+    if hasattr(xdata, "dims") and set(xdata.dims) > set(getattr(ydata, "dims", xdata.dims)):
+        paired(ydata, xdata, ("ydata", "xdata"))
+        return xdata.transpose(..., *ydata.dims) if ydata.ndim > 1 else xdata
+    return paired(xdata, ydata, ("xdata", "ydata"))
+
+
+def _sigma(sigma: Any, ydata: Any, n: int) -> Any:
+    """SciPy ignores its sign, and takes an infinite one as a weight of 0."""
+    array = as_array(paired(sigma, ydata, ("sigma", "ydata")), "sigma", unit_of(ydata), True)
+    if array.size != 1 and array.shape not in ((n,), np.shape(ydata)):
+        raise InputError("`sigma` has incorrect shape.")
+    if mask_of(sigma) is None and (np.isnan(array).ravel() & ~np.isnan(as_array(ydata, "y")).ravel()).any():
+        raise InputError("`sigma` must not be NaN.")
+    return np.minimum(np.abs(array, dtype=float), LARGEST).ravel().squeeze()
 
 
 def _whitened(
-    f: Callable[..., Any], data: Dataset, covariance: np.ndarray
+    f: Callable[..., Any], data: Dataset, covariance: Any, ydata: Any
 ) -> tuple[Callable[..., Any], Dataset]:
     """With a covariance matrix for sigma, model and data are both taken to where the noise is independent."""
     from scipy.linalg import lapack
 
+    matrix, points = as_array(covariance, "sigma"), data.points
+    if unit_of(covariance) and (unit := unit_of(ydata)) and not hasattr(covariance, "dims"):
+        matrix = matrix * conversion(covariance[0, 0] ** 0.5, unit, "the root of sigma", True)[0] ** 2
+    call = partial(call_with_numbers, by_position(f), variables=data.variables, arrange=data.arrange)
+    x, rows = data.source or (points.x, np.arange(len(points)))
+    located = np.isfinite(x).all(axis=0)
+    grid, places = x[:, located], located.cumsum()[rows] - 1
     try:
-        inverse = lapack.dtrtri(np.linalg.cholesky(covariance), lower=True)[0]
+        inverse = lapack.dtrtri(np.linalg.cholesky(matrix[np.ix_(rows, rows)]), lower=True)[0]
     except np.linalg.LinAlgError:
         raise InputError("`sigma` must be positive definite.") from None
 
-    def whitened(x: np.ndarray, *values: float) -> np.ndarray:
-        return inverse @ call_with_numbers(by_position(f), x, np.array(values), data.variables, data.arrange)
+    def whitened(_: np.ndarray, *values: float) -> np.ndarray:
+        return inverse @ call(grid, np.array(values))[places]
 
-    return whitened, Dataset(
-        Points(data.points.x, inverse @ data.points.y), data.variables, arrange=np.asarray
-    )
+    return whitened, Dataset(Points(points.x, inverse @ points.y), data.variables, arrange=np.asarray)
 
 
 def _covariance(solution: Solution, absolute_sigma: bool) -> np.ndarray:
     curve, p, n = solution.problem.curve, solution.theta.size, len(solution.problem.points)
+    cost = solution.cost
+    if not solution.problem.loss.is_quadratic:
+        solution = _as_scipy_weighs(solution)
     if solution.gram is not None:
         root = inverse_root(solution.gram)[0]
     elif (spread := Spread.of(solution)).rank == p:
@@ -211,4 +293,15 @@ def _covariance(solution: Solution, absolute_sigma: bool) -> np.ndarray:
         return np.full((p, p), np.inf)
     root = curve.to_user(root.T)
     covariance = root.T.dot(root)
-    return covariance if absolute_sigma else covariance * (solution.cost / (n - p))
+    return covariance if absolute_sigma else covariance * (cost / (n - p))
+
+
+def _as_scipy_weighs(solution: Solution) -> Solution:
+    """SciPy's covariance weighs each point by the loss's second derivative, where that is positive."""
+    problem, residual = solution.problem, parameter("r")
+    first = residual * parse_formula(problem.loss.irls_weight, ())
+    leaves = {"r": problem.residuals(solution.theta), "scale": problem.scale}
+    second = value_and_slope(first, "r", leaves)[1]
+    weights = problem.points.weigh(np.sqrt(np.maximum(second, np.finfo(float).eps)))
+    weighed = replace(problem, points=replace(problem.points, weights=weights), loss=SQUARES)
+    return replace(solution, problem=weighed, gram=None, variances=None)

@@ -9,12 +9,13 @@ import numpy as np
 
 from gradfit.data.chunks import is_out_of_memory
 from gradfit.data.points import Dataset, check_points, held_out
+from gradfit.data.windows import Windows
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Terms
-from gradfit.models.losses import POISSON, Loss, loss_named
+from gradfit.models.losses import Loss, loss_named
 from gradfit.models.model import Model
-from gradfit.request import ModelLike, candidate_variables, trace_holds, understand, untraced
+from gradfit.request import ModelLike, reading_for, trace_holds, understand, untraced
 from gradfit.result import Result
 from gradfit.search.choose import search
 from gradfit.search.ranking import Found
@@ -36,6 +37,8 @@ def fit(
     test: float = 0.0,
     seed: int = 0,
     relative_sigma: bool = False,
+    range: Any = None,
+    exclude: Any = None,
 ) -> Result:
     """Fit a model to points. No starting values are needed.
 
@@ -54,16 +57,19 @@ def fit(
         test: The fraction of the points to hold out for `test_rmse`.
         seed: Decides the held-out points and every other random choice.
         relative_sigma: Take `sigma` as relative weights only, and the size of the noise from the residuals.
+        range: Fit only this window of x, (low, high), or a list of them. None is an open end.
+        exclude: Leave out this window, or these.
     """
     known = Constraints.checked(start, bounds, fixed, ties, share)
-    if type(y) is not np.ndarray and is_out_of_memory(y) and solver == "lm" and not test:
+    model, reading = reading_for(model, Windows.of(range, exclude))
+    if type(y) is not np.ndarray and is_out_of_memory(y) and solver == "lm" and not test and reading.is_plain:
         from gradfit.streaming import fit_in_chunks
 
         of_sample = partial(
             fit_dataset, model=model, known=known, loss=loss, seed=seed, relative_sigma=relative_sigma
         )
-        return fit_in_chunks(x, y, sigma, candidate_variables(model), of_sample)
-    data = check_points(x, y, sigma, candidate_variables(model))
+        return fit_in_chunks(x, y, sigma, reading.names, of_sample)
+    data = check_points(x, y, sigma, reading)
     if len(data.variables) > 1 and type(x) is np.ndarray and x.ndim == 2:
         data.arrange = np.transpose if len(x) == np.size(y) else np.asarray
     return fit_dataset(
@@ -96,8 +102,9 @@ def fit_dataset(
 
     solution, notes, rank = fitted(understood)
     if callable(model) and not trace_holds(solution, model, data):
-        solution, notes, rank = fitted(untraced(model, data, solution.problem.curve.model.parameters))
-    return Result(solution, data, is_test, notes, rank, bool(relative_sigma), known)
+        solution, notes, rank = fitted(untraced(model, data, solution.problem.curve.model.parameters, known))
+    result = Result(solution, data, is_test, notes, rank, bool(relative_sigma), known)
+    return result.of_function(model) if callable(model) else result
 
 
 def _by_descent(solver: Any) -> Callable[..., Found]:
@@ -109,13 +116,14 @@ def _by_descent(solver: Any) -> Callable[..., Found]:
 
 
 def checked_loss(name: str, data: Dataset) -> Loss:
-    if (loss := loss_named(name)) is not POISSON:
-        return loss
-    if data.points.weights is not None:
-        raise InputError("The Poisson loss takes each point's variance from the model. Leave sigma out.")
-    if (lowest := np.min(data.points.y)) < 0:
-        raise InputError(
-            f"The Poisson loss needs counts, but y goes down to {lowest:g}. "
-            "Fit the raw counts, with a background term."
-        )
+    loss = loss_named(name)
+    loss.check(data.points.y, data.points.weights is not None)
+    check_left_side(loss, data.left_side)
     return loss
+
+
+def check_left_side(loss: Loss, left_side: str) -> None:
+    if left_side and loss.models_variance:
+        raise InputError(
+            f"The {loss.name} loss describes y itself, not {left_side}. Solve the formula for y."
+        )

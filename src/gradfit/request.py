@@ -1,22 +1,28 @@
 """The user's model and data, checked against each other."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from gradfit.data.points import Dataset, Points
+from gradfit.data.intake import AS_GIVEN, LeftSide, Reading
+from gradfit.data.points import CHUNK, Dataset, Points
+from gradfit.data.windows import Windows
 from gradfit.engine.evaluate import tabulate
+from gradfit.engine.program import compile_program
 from gradfit.errors import InputError
-from gradfit.models.calling import call_with_numbers, opaque_model
+from gradfit.models.calling import call_with_numbers, name_of, opaque_model
 from gradfit.models.constraints import Constraints
+from gradfit.models.graph import Node, parameter, substitute, variable
+from gradfit.models.grids import whole_grid
 from gradfit.models.language import Terms, parse_model
+from gradfit.models.left_side import sides_of
 from gradfit.models.losses import SQUARES
-from gradfit.models.model import Model
-from gradfit.models.parser import names_in
+from gradfit.models.model import Model, Piece
+from gradfit.models.parser import parse_formula
 from gradfit.models.signature import by_position, parameter_names
 from gradfit.models.tracing import traced_model
 from gradfit.solvers.curve import layout_of
@@ -27,20 +33,50 @@ CHECKED_POINTS = 256
 AGREEMENT = 1e-7
 
 
-@lru_cache(maxsize=256)
-def _names_in(text: str) -> tuple[str, ...]:
-    return tuple(names_in(text))
-
-
-def candidate_variables(model: ModelLike) -> tuple[str, ...]:
-    """The names by which a model might refer to columns."""
+def reading_for(model: ModelLike, windows: Windows | None = None) -> tuple[ModelLike, Reading]:
+    """The model without its left side, and what it asks of the data."""
     if isinstance(model, str):
-        return _names_in(model)
-    if not callable(model):
+        right, reading = _reading_for(model)
+    elif callable(model):
+        right, reading = model, AS_GIVEN
+    else:
         raise InputError(
             f"The model is a {type(model).__name__}. Give text, such as 'line', or a function f(x, a, b)."
         )
-    return ()
+    return right, reading._replace(windows=windows) if windows else reading
+
+
+@lru_cache(maxsize=256)
+def _reading_for(text: str) -> tuple[ModelLike, Reading]:
+    right, names, response, formula = sides_of(text)
+    left_side = LeftSide(formula, response, partial(_left_side, formula, response)) if formula else None
+    return right, Reading(names, None, left_side)
+
+
+def _left_side(formula: str, response: str, x: Mapping[str, Any], y: Any) -> tuple[Any, Any]:
+    """Its value, and its derivative by y."""
+    # As a parameter, it can be replaced. A header in backquotes is no parameter's name, so it gets another.
+    own = {response, "_y"}
+    node = parse_formula(formula.replace(f"`{response}`", " _y "), x.keys() - own)
+    if others := sorted(node.parameters - own):
+        raise InputError(f"The left side {formula!r} holds the parameter {others[0]}. Move it to the right.")
+    return value_and_slope(substitute(node, dict.fromkeys(own, parameter("_y"))), "_y", {**x, "_y": y})
+
+
+def value_and_slope(node: Node, name: str, leaves: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    """A formula of arrays, and its exact derivative by one of them."""
+    shifted = substitute(
+        node, {key: variable(key) for key in leaves} | {name: variable(name) + parameter("<shift>")}
+    )
+    program = compile_program([Piece(shifted)], ["<shift>"], 1, list(leaves), None)
+    x = np.array(np.broadcast_arrays(*leaves.values()), float)
+    slope, value = tabulate(program, np.zeros(1), x.reshape(len(x), -1)).reshape(2, *x.shape[1:])
+    return value, slope
+
+
+def candidate_variables(model: ModelLike) -> Collection[str]:
+    """The names by which a model might refer to columns."""
+    return reading_for(model)[1].names
 
 
 def understand(
@@ -64,17 +100,33 @@ def understand(
     traced = traced_model(model, parameters, data.variables, len(data.points))
     if traced and checked_later and known.start.keys() >= traced.parameter_set:
         return traced
-    # Values that differ from each other show up more mistakes than ones do.
-    values = [known.start.get(name, known.fixed.get(name, 1 + k / 7)) for k, name in enumerate(parameters)]
-    if traced and _agree(traced, model, data, np.array(values)):
+    if traced and _agree(traced, model, data, _trial(parameters, known)):
         return traced
-    return untraced(model, data, parameters)
+    return untraced(model, data, parameters, known)
 
 
-def untraced(function: Callable[..., Any], data: Dataset, parameters: tuple[str, ...]) -> Model:
+def _trial(parameters: tuple[str, ...], known: Constraints) -> np.ndarray:
+    """Values that differ from each other show up more mistakes than ones do."""
+    given = {**known.fixed, **known.start}
+    return np.array([given.get(name, 1 + k / 7) for k, name in enumerate(parameters)])
+
+
+def untraced(
+    function: Callable[..., Any], data: Dataset, parameters: tuple[str, ...], known: Constraints
+) -> Model:
     """The function as it is. It may need all of x at once, so the points remember where they came from."""
-    data.points = replace(data.points, source=(data.points.x, np.arange(len(data.points))))
+    data.points = replace(data.points, source=grid_of(function, data, parameters, known))
     return opaque_model(function, parameters, data.variables, data.arrange)
+
+
+def grid_of(
+    function: Callable[..., Any], data: Dataset, parameters: tuple[str, ...], known: Constraints
+) -> tuple[np.ndarray, np.ndarray]:
+    """The x to call it with, and the points' rows in that."""
+    if not data.source:
+        return data.points.x, np.arange(len(data.points))
+    probe = partial(_called, function, values=_trial(parameters, known), data=data)
+    return whole_grid(probe, *data.source, name_of(function))
 
 
 def trace_holds(solution: Solution, function: Callable[..., Any], data: Dataset) -> bool:
@@ -92,12 +144,34 @@ def trace_holds(solution: Solution, function: Callable[..., Any], data: Dataset)
 
 
 def _called(function: Callable[..., Any], x: np.ndarray, values: np.ndarray, data: Dataset) -> np.ndarray:
-    return call_with_numbers(by_position(function), x, values, data.variables, data.arrange)
+    """NaN where it raises. An error of its own making is shown when it is fitted untraced."""
+    try:
+        return call_with_numbers(by_position(function), x, values, data.variables, data.arrange)
+    except Exception:
+        return np.full(x.shape[1], np.nan)
 
 
-def _agree(traced: Model, function: Callable[..., Any], data: Dataset, values: np.ndarray) -> bool:
+def own_values(solution: Solution, function: Callable[..., Any], data: Dataset, x: np.ndarray) -> Any:
+    """What a traced function gives at new x, if that is not what its graph gives. Otherwise None.
+
+    It may take another branch there than in the trace. One that has changed since the fit has no say.
+    """
+    model, values = solution.problem.curve.model, solution.problem.curve.arguments(solution.theta)
+    if _agree(model, function, data, values, x[:, :: x.shape[1] // CHUNK + 1]):
+        return None
+    found = _called(function, x, values, data)
+    return found if np.isfinite(found).any() and _agree(model, function, data, values) else None
+
+
+def _agree(
+    traced: Model,
+    function: Callable[..., Any],
+    data: Dataset,
+    values: np.ndarray,
+    x: np.ndarray | None = None,
+) -> bool:
     """Whether the graph gives what the function gives, at these values."""
-    x = _few(data.points).x
+    x = _few(data.points).x if x is None else np.ascontiguousarray(x)
     expected = _called(function, x, values, data)
     found = tabulate(layout_of(traced, (), (), traced.parameter_set).predictor, values, x)[0]
     with np.errstate(all="ignore"):

@@ -6,11 +6,21 @@ Each view is imported when it is asked for, since a fit needs none of them and s
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from gradfit.data.points import new_x
+from gradfit.inference.estimate import Estimate
 from gradfit.inference.fit import Fit
+from gradfit.inference.net_area import net_area
+from gradfit.inference.uncertainty import Uncertainty
+from gradfit.models.calling import anchor, check_unchanged, recording
+from gradfit.models.left_side import with_left_side
 from gradfit.report.extras import NO_EXTRAS, Extras
+from gradfit.request import own_values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,6 +34,47 @@ Range = tuple[float | None, float | None] | None
 
 class Result(Fit):
     _extras: Extras = NO_EXTRAS
+    _traced: Callable[..., Any] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_traced": None}  # Its graph can be pickled, even if it cannot.
+
+    def of_function(self, function: Callable[..., Any]) -> Result:
+        """Called as the fit of a Python function ends, since what that captures may change afterwards."""
+        if self.solution.problem.evaluator.is_compiled:
+            vars(self)["_traced"] = function
+        elif math.isfinite(self.solution.cost):
+            grid = (self.data.points.source or [self.data.points.x])[0]
+            anchor(self.curve.model, grid, self.curve.arguments(self.solution.theta))
+            with recording(self.curve.model):  # All that the errors will ask of it.
+                self.solution.problem.on(self.train).table(self.solution.theta)
+                _ = self.uncertainty.stderr, self.solution.gram is None and self.uncertainty.spread
+        return self
+
+    def _refittable(self) -> Uncertainty:
+        check_unchanged(self.curve.model, self.rmse)
+        return super()._refittable()
+
+    @property
+    def model(self) -> str:
+        return with_left_side(self.data.left_side, super().model)
+
+    def predict(self, x: Any) -> np.ndarray:
+        """The curve at x. For a formula with a left side, such as log(y), it is that side."""
+        found = super().predict(x)
+        if self._traced is None or not np.size(found):
+            return found
+        rows, shape = new_x(x, self.data.variables, self.data.clocks)
+        own = own_values(self.solution, self._traced, self.data, rows)
+        return found if own is None else own.reshape(shape)[()]
+
+    def band(self, x: Any, kind: str = "confidence") -> tuple[np.ndarray, np.ndarray]:
+        check_unchanged(self.curve.model, self.rmse)
+        return super().band(x, kind)
+
+    def net_area(self, low: Any = None, high: Any = None) -> Estimate:
+        """The integral of the data above the fitted background, or else above a local straight baseline."""
+        return net_area(self, low, high)
 
     def including(
         self,
@@ -33,6 +84,7 @@ class Result(Fit):
         bootstrap: int = 0,
         folds: int = 0,
         seed: int = 0,
+        net_area: Any = None,
     ) -> Result:
         """The same result, whose text, page, JSON and data frame also hold these.
 
@@ -42,10 +94,11 @@ class Result(Fit):
             bootstrap: Intervals from this many refits.
             folds: The error of cross-validation with this many folds.
             seed: Decides the resamples and the folds.
+            net_area: (low, high), or a list of them, as for the method of that name.
         """
-        extras = Extras.of(self, derive, profile, bootstrap, folds, seed)
+        extras = Extras.of(self, derive, profile, bootstrap, folds, seed, net_area)
         fuller = copy.copy(self)
-        vars(fuller)["_extras"] = extras
+        vars(fuller).update(_extras=extras, _traced=self._traced)
         return fuller
 
     def plot(

@@ -18,11 +18,15 @@ except ImportError as error:
         "CurveRegressor needs scikit-learn 1.6 or later: pip install 'gradfit[sklearn]'."
     ) from error
 
-from gradfit.data.points import Dataset, Points
+from gradfit.data.columns import as_array, mask_of
+from gradfit.data.labels import paired
+from gradfit.data.points import Dataset, Points, check_points, if_clean
+from gradfit.data.units import unit_of
 from gradfit.errors import InputError
 from gradfit.fitting import checked_loss, fit_dataset
 from gradfit.models.constraints import Constraints
-from gradfit.request import ModelLike, candidate_variables, understand
+from gradfit.models.left_side import with_left_side
+from gradfit.request import ModelLike, candidate_variables, reading_for, understand
 from gradfit.search.restarts import first_start, stated_model
 from gradfit.solvers.descent import Descent
 from gradfit.solvers.descent.stream import Stream
@@ -93,14 +97,15 @@ class CurveRegressor(RegressorMixin, BaseEstimator):
             problem = Problem.of(stated, known, enough, loss, centred=descent.rate is None)
             self._begin(problem, first_start(problem, known.start if first else self.params_, seed), columns)
         if self._problem.curve.model.opaque:
-            points = replace(points, source=(points.x, np.arange(len(points))))
+            points = replace(points, source=data.source or (points.x, np.arange(len(points))))
         failure = self._stream.learn(self._problem.on(points), descent, seed)
         return self._publish(1 if first else self.n_iter_ + 1, failure)
 
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "params_")
+        mask, X = mask_of(X), _plain(X, "X", self._unit)
         X = validate_data(self, X, dtype=np.float64, reset=False, skip_check_array=_is_clean(X, 2))
-        x = _variables(X, self._columns)
+        x = _variables(X if mask is None else np.where(mask, np.nan, X), self._columns)
         return self._problem.curve.predict(self._stream.theta, x)
 
     def _descent(self) -> Descent:
@@ -114,6 +119,14 @@ class CurveRegressor(RegressorMixin, BaseEstimator):
         self, X: Any, y: Any, weights: Any, reset: bool = True
     ) -> tuple[ModelLike, dict[str, int], Dataset, Constraints]:
         clean = _is_clean(X, 2) and _is_clean(y, 1) and len(X) == len(y)
+        if reset:
+            self._unit = unit_of(X)
+        if is_wrapped := not (clean and weights is None):
+            for name, values in (("y", y), ("sample_weight", weights)):
+                paired(values, X, (name, "X"), axis=0)
+            paired(weights, y, ("sample_weight", "y"))
+            masks = mask_of(X), mask_of(y)
+            X, y, weights = _plain(X, "X", self._unit), _plain(y, "y"), _plain(weights, "sample_weight")
         X, y = validate_data(self, X, y, reset, dtype=np.float64, y_numeric=True, skip_check_array=clean)
         numbered = {f"x{k + 1}": k for k in range(X.shape[1])}
         model = (
@@ -123,12 +136,24 @@ class CurveRegressor(RegressorMixin, BaseEstimator):
         )
         columns = numbered if self.model is None else self._columns_for(model, numbered)
         columns = columns if reset else self._columns
-        points = Points(_variables(X, columns), np.array(y, float))
+        if is_wrapped and any(mask is not None for mask in masks):
+            X, y = (
+                v if m is None else np.where(m.reshape(v.shape), np.nan, v)
+                for v, m in zip((X, y), masks, strict=True)
+            )
+        sigma = None
         if weights is not None:
             weights = _checked_weights(weights, len(X))
-            points = replace(points, weights=np.sqrt(weights)).take(weights > 0)
+            sigma = np.divide(1, np.sqrt(weights), out=np.full(len(X), np.nan), where=weights > 0)
+        model, reading = reading_for(model)
+        x = _variables(X, columns)
+        if reading.is_plain and (points := if_clean(x, y, sigma)):
+            data = Dataset(points, tuple(columns))
+        else:
+            data = check_points(dict(zip(columns, x, strict=True)), y, sigma, reading._replace(names=columns))
+        self._left_side = data.left_side
         known = Constraints.checked(self.start, self.bounds, self.fixed, self.ties, self.share)
-        return model, columns, Dataset(points, tuple(columns)), known
+        return model, columns, data, known
 
     def _columns_for(self, model: ModelLike, numbered: dict[str, int]) -> dict[str, int]:
         """The columns that the model names or, if it names none, all of them."""
@@ -147,12 +172,19 @@ class CurveRegressor(RegressorMixin, BaseEstimator):
     def _publish(self, iterations: int, failure: str | None) -> Self:
         model, named = self._problem.curve.model, self._problem.curve.named(self._stream.theta)
         self.params_ = {name: named[name] for name in model.parameters}
-        self.model_, self.n_iter_ = model.text, iterations
+        self.model_, self.n_iter_ = with_left_side(self._left_side, model.text), iterations
         if self.model is None:
             self.intercept_, self.coef_ = named["b0"], np.array(list(self.params_.values())[1:])
         if failure:
             warnings.warn(failure, ConvergenceWarning, stacklevel=3)
         return self
+
+
+def _plain(values: Any, name: str, unit: str | None = None) -> Any:
+    """For scikit-learn's check, which overlooks units and refuses NaN: so what is masked becomes 0."""
+    if (mask := mask_of(values)) is not None:
+        return np.where(mask, 0, as_array(values, name, unit))
+    return values if unit_of(values) is None else as_array(values, name, unit)
 
 
 def _is_clean(array: Any, dimensions: int) -> bool:

@@ -57,7 +57,8 @@ def batch(
     x: options.XColumns = None,
     y: YColumns = None,
     sigma: options.SigmaColumn = None,
-    window: options.Window = None,
+    ranges: options.Ranges = None,
+    excluded: options.Excluded = None,
     where: options.Where = None,
     out: Out = None,
     intervals: Intervals = False,
@@ -79,21 +80,35 @@ def batch(
     from gradfit.many import sheet as many_sheet
     from gradfit.many.columns import Wanted
     from gradfit.many.files import gather
+    from gradfit.many.fitting import fit_curves
     from gradfit.many.job import Job
+    from gradfit.models.left_side import sides_of
+    from gradfit.request import reading_for
 
     kind = many_sheet.table_format(out)
     shared = tuple(options.names(share))
+    right, reading = reading_for(model)
     job = Job(
-        model, known.start, known.bounds, known.fixed, known.ties, shared, loss, relative_sigma, seed, workers
+        right, known.start, known.bounds, known.fixed, known.ties, shared, loss, relative_sigma, seed, workers
     )
     wanted = Wanted(
-        options.variables_in(model), group or [], x or [], y or [], sigma, window, where or [], replicates
+        options.variables_in(model),
+        group or [],
+        x or [],
+        y or [],
+        sigma,
+        ranges or [],
+        excluded or [],
+        where or [],
+        replicates,
+        sides_of(model).response,
     )
     found = gather(files, lambda file: options.read_table(file, sheet, decimal, dayfirst, table), wanted)
     for note in found.notes:
         tell(note)
-    curves, plan, notes = job.prepare(*found.arrays())
-    fits = job.fit(curves, plan, notes)
+    fits, curves, problem = fit_curves(job, reading, *found.arrays())
+    if reading.left_side:
+        found.axis_labels = found.axis_labels[0], reading.left_side.text
     warnings = many_sheet.warnings_for(fits, found)
     rows = many_sheet.results(fits, found, warnings, intervals)
     if out:
@@ -105,5 +120,5 @@ def batch(
         from gradfit.many.picture import overview
         from gradfit.report.figures import save_figure
 
-        save_figure(overview(fits, found, warnings, curves, plan, plot_kind), plot)
+        save_figure(overview(fits, found, warnings, curves, problem, plot_kind), plot)
     raise typer.Exit(0 if fits.converged.all() else 1)

@@ -24,6 +24,9 @@ Relative = Annotated[
     bool, option("--relative-sigma", None, ERRORS, "Take sigma as weights of unknown scale.")
 ]
 Derive = Annotated[Texts, option("--derive", "NAME=FORMULA", ERRORS, "A formula of the parameters.")]
+NetArea = Annotated[
+    Texts, option("--net-area", "LO:HI", ERRORS, "The area of the data above the background.")
+]
 Profile = Annotated[bool, option("--profile", None, ERRORS, "Add profile-likelihood intervals.")]
 Refits = Annotated[int | None, option("--bootstrap", "N", ERRORS, "Add intervals from N refits.", min=1)]
 Folds = Annotated[int | None, option("--cross-validate", "FOLDS", ERRORS, "Add the k-fold RMSE.", min=2)]
@@ -44,7 +47,8 @@ def fit(
     x: options.XColumns = None,
     y: options.YColumn = None,
     sigma: Sigma = None,
-    window: options.Window = None,
+    ranges: options.Ranges = None,
+    excluded: options.Excluded = None,
     where: options.Where = None,
     test: Test = 0.0,
     json: options.Json = False,
@@ -63,6 +67,7 @@ def fit(
     y_label: exports.YLabel = None,
     relative_sigma: Relative = False,
     derive: Derive = None,
+    net_area: NetArea = None,
     profile: Profile = False,
     bootstrap: Refits = None,
     folds: Folds = None,
@@ -100,7 +105,8 @@ def fit(
     steps = {"epochs": epochs, "batch_size": batch_size, "momentum": momentum, "schedule": schedule}
     method = descent.solver_of(solver, rate, no_shuffle, log_every, target=target, **steps)
     points = options.read_table(file, sheet, decimal, dayfirst, table)
-    data = options.dataset(points, model, x, y, sigma, window, where)
+    data = options.dataset(points, model, x, y, sigma, ranges, excluded, where)
+    areas = options.stretches("--net-area", net_area, data)
     del points  # Its columns may be large, and `data` has its own.
     if plot or report:
         from gradfit.report.view import View
@@ -108,14 +114,27 @@ def fit(
         View.checked(len(data.variables), **view)
 
     from gradfit.fitting import fit_dataset
+    from gradfit.request import reading_for
 
     result = fit_dataset(
-        data, model, known, loss=loss, solver=method, test=test, seed=seed, relative_sigma=relative_sigma
+        data,
+        reading_for(model)[0],
+        known,
+        loss=loss,
+        solver=method,
+        test=test,
+        seed=seed,
+        relative_sigma=relative_sigma,
     )
     if log_every:
         descent.finish_log(result, log_every)
     result = result.including(
-        derive=derive or (), profile=profile, bootstrap=bootstrap or 0, folds=folds or 0, seed=seed
+        derive=derive or (),
+        profile=profile,
+        bootstrap=bootstrap or 0,
+        folds=folds or 0,
+        seed=seed,
+        net_area=areas,
     )
     emit(result.to_json() if json else str(result))
     files.write(result)

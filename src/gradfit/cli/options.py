@@ -39,7 +39,8 @@ Seed = Annotated[int, option("--seed", "N", MODEL, "Decides every random choice.
 XColumns = Annotated[Texts, option("--x", "COL", DATA, "A header, or a number from 1. Repeat for several.")]
 YColumn = Annotated[str | None, option("--y", "COL", DATA, "The measured values.")]
 SigmaColumn = Annotated[str | None, option("--sigma", "COL", DATA, "The standard deviation of each y.")]
-Window = Annotated[str | None, option("--range", "LO:HI", DATA, "Keep this window of x.")]
+Ranges = Annotated[Texts, option("--range", "LO:HI", DATA, "Keep this window of x. Repeat for several.")]
+Excluded = Annotated[Texts, option("--exclude", "LO:HI", DATA, "Leave out this window. Repeat for several.")]
 Where = Annotated[Texts, option("--where", "COL=VALUE", DATA, "Keep the rows that have this value.")]
 
 Sheet = Annotated[str | None, option("--sheet", "NAME", READING, "A workbook's sheet, or its number.")]
@@ -86,6 +87,17 @@ def ends(flag: str, text: str) -> tuple[float | None, float | None]:
     return low, high
 
 
+def stretches(flag: str, given: Texts, data: Dataset) -> list[tuple[Any, Any]]:
+    """From each LO:HI, which may be dates or times where x is."""
+    import numpy as np
+
+    from gradfit.data.files.filters import ends_of
+
+    clock = data.clocks.get(data.variables[0])
+    kind = "M8[us]" if clock and clock.origin else "m8[us]" if clock and clock.unit == "seconds" else "f8"
+    return [ends_of(np.empty(0, kind), flag, text) for text in given or ()]
+
+
 def names(given: Iterable[str] | None) -> list[str]:
     """From names, repeated or separated by commas."""
     return [name.strip() for text in given or () for name in text.split(",") if name.strip()]
@@ -118,9 +130,9 @@ def read_table(
 def variables_in(model: str) -> list[str]:
     """The names in a model that may head a column. A column headed "sine" does not capture that term."""
     from gradfit.models.language import KEYWORDS
-    from gradfit.models.parser import names_in
+    from gradfit.models.left_side import sides_of
 
-    return [name for name in names_in(model) if name not in KEYWORDS]
+    return [name for name in sides_of(model).names if name not in KEYWORDS]
 
 
 def dataset(
@@ -129,22 +141,39 @@ def dataset(
     x: Sequence[str] | None = None,
     y: str | None = None,
     sigma: str | None = None,
-    window: str | None = None,
+    ranges: Texts = None,
+    excluded: Texts = None,
     where: Iterable[str] | None = None,
 ) -> Dataset:
     """Checked points, with the file's labels and the account of how it was read."""
     from gradfit.data.files import select
+    from gradfit.data.files.selection import y_named
     from gradfit.data.points import check_points
+    from gradfit.models.left_side import sides_of
+    from gradfit.request import reading_for
 
-    variables = variables_in(model)
+    variables, y_key = (
+        variables_in(model),
+        next(iter(y_named(table, sides_of(model).response, [y] if y else [])), None),
+    )
     x = [key for text in x or () for key in ([text] if table.named(text) else text.split(","))]
     same_sigma = float(sigma) if sigma and _DECIMAL.fullmatch(sigma) and not table.named(sigma) else None
     column = sigma if same_sigma is None else None
     chosen = select(
-        table, x=x or None, y=y, sigma=column, variables=variables, window=window, where=where or ()
+        table,
+        x=x or None,
+        y=y_key,
+        sigma=column,
+        variables=variables,
+        ranges=ranges or (),
+        excluded=excluded or (),
+        where=where or (),
     )
     data = check_points(
-        chosen.x, chosen.y, chosen.sigma if same_sigma is None else same_sigma, tuple(chosen.x)
+        {name: chosen.measured(name) for name in chosen.x},
+        chosen.measured("y"),
+        chosen.measured("sigma") if same_sigma is None else same_sigma,
+        reading_for(model, chosen.windows)[1]._replace(names=tuple(chosen.x)),
     )
     data.x_label, data.y_label = chosen.x_label, chosen.y_label
     data.dropped += chosen.dropped

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json as json_module
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -34,7 +35,8 @@ def predict(
     file: File = None,
     at: At = None,
     x: options.XColumns = None,
-    window: options.Window = None,
+    ranges: options.Ranges = None,
+    excluded: options.Excluded = None,
     where: options.Where = None,
     band: Band = None,
     out: Out = None,
@@ -60,12 +62,13 @@ def predict(
         places = _typed(result, at)
     else:
         places = _from_table(
-            result, options.read_table(file, sheet, decimal, dayfirst, table), x, window, where
+            result, options.read_table(file, sheet, decimal, dayfirst, table), x, ranges, excluded, where
         )
-    found = {"y": result.predict(places)}
+    found = {result.data.left_side or "y": result.predict(places)}
     for kind in sorted(kinds):
         found[f"{kind}_low"], found[f"{kind}_high"] = result.band(places, kind)
-    columns = {f"{name}_" if name in found else name: values for name, values in places.items()} | found
+    plain = {name: getattr(values, "magnitude", values) for name, values in places.items()}
+    columns = {f"{name}_" if name in found else name: values for name, values in plain.items()} | found
     text = _as_json(result.model, columns) if json else _as_csv(columns)
     if out is None:
         return emit(text)
@@ -92,8 +95,8 @@ def _typed(result: Result, at: Texts) -> dict[str, np.ndarray]:
 
 
 def _from_table(
-    result: Result, table: Table, x: Texts, window: str | None, where: Texts
-) -> dict[str, np.ndarray]:
+    result: Result, table: Table, x: Texts, ranges: Texts, excluded: Texts, where: Texts
+) -> dict[str, Any]:
     """The columns are those named, else those headed as in the fit, else the one that a fit would take."""
     from gradfit.data.files import select
 
@@ -109,12 +112,16 @@ def _from_table(
         x = next((list(names) for names in headings if all(map(table.named, names))), None)
         if x is None:
             raise table.error(f"the fit needs the columns {label}. Choose them in that order with --x.")
-    chosen = select(table, x=x or None, window=window, where=where or (), need_y=False)
+    chosen = select(
+        table, x=x or None, ranges=ranges or (), excluded=excluded or (), where=where or (), need_y=False
+    )
     if chosen.x_label == "row" and not x:
         raise table.error("no column holds numbers or dates to predict at.")
     for note in chosen.notes:
         tell(note)
-    return dict(zip(variables, chosen.x.values(), strict=True))
+    rows = chosen.windows.inside(next(iter(chosen.x.values()))) if chosen.windows else slice(None)
+    kept = replace(chosen, x={name: values[rows] for name, values in chosen.x.items()})
+    return dict(zip(variables, map(kept.measured, kept.x), strict=True))
 
 
 def _plain(values: np.ndarray) -> np.ndarray:

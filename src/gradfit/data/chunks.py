@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradfit.data.columns import Clock, as_array, is_time, named_columns
+from gradfit.data.intake import Reading, take_in
 from gradfit.data.points import Dataset, Points, check_points, variables_of
+from gradfit.data.units import conversion
 from gradfit.errors import InputError
 
 SAMPLED = 1 << 16
@@ -37,6 +39,15 @@ def is_out_of_memory(y: Any) -> bool:
     return (isinstance(y, np.memmap) or is_stored(y)) and len(y.shape) == 1 and y.shape[0] > FEWEST_POINTS
 
 
+def unread(values: Any, name: str, unit: str | None = None, differences: bool = False) -> Any:
+    """`as_array`, except that a stored array stays where it is."""
+    if not is_stored(values):
+        return as_array(values, name, unit, differences)
+    factor = 1 if unit is None else conversion(values, unit, name, differences)[0]
+    numbers = getattr(_unwrapped(values), "magnitude", _unwrapped(values))
+    return numbers if factor == 1 else numbers * factor
+
+
 class _Reader(NamedTuple):
     """Turns one chunk of every column into points."""
 
@@ -55,7 +66,7 @@ class _Reader(NamedTuple):
             return None
         x, (y, sigma, *_) = dict(zip(self.variables, columns, strict=False)), (*columns[count:], self.sigma)
         try:
-            return check_points(x, y, sigma, self.variables).points
+            return check_points(x, y, sigma, Reading(self.variables)).points
         except InputError as error:
             raise InputError(f"In the chunk from index {begin:,}: {error}") from None
 
@@ -101,9 +112,9 @@ class Chunks:
         variables, x_label = variables_of(
             named_columns(x) or {str(getattr(x, "name", "") or "x"): x}, wanted, y
         )
-        given = {**variables, "y": y, **({"sigma": sigma} if np.ndim(sigma) else {})}
-        self._tick, size = tick, y.shape[0]
-        columns = {k: _unwrapped(v) if is_stored(v) else as_array(v, k) for k, v in given.items()}
+        given = take_in(variables, y, sigma, None, unread)
+        self._tick, size, sigma = tick, y.shape[0], given.sigma
+        columns = {name: column for name, column in given.named if name != "sigma" or np.ndim(column)}
         for name, column in columns.items():
             if column.shape != (size,):
                 raise InputError(
@@ -128,13 +139,19 @@ class Chunks:
         extremes = Points.joined([survey.extremes for survey in found.values()])
         ends = np.unique([extremes.x[0].argmin(), extremes.x[0].argmax(), extremes.y.argmin()])
         sample = Points.joined([*(survey.sample for survey in found.values()), extremes.take(ends)])
-        notes = [f"{name} is in {clock}." for name, clock in clocks.items()]
+        notes = [*given.notes, *(f"{name} is in {clock}." for name, clock in clocks.items())]
         if dropped := size - self.count:
             notes.append(f"Dropped {dropped:,} of {size:,} rows that have a missing value.")
         y_label = y.name if hasattr(y, "dims") and isinstance(y.name, str) else "y"
         x_label = "x" if _is_dask(x) else x_label
         self.sample = Dataset(
-            sample.in_order(), tuple(variables), x_label, y_label, clocks, dropped, tuple(notes)
+            sample.in_order(),
+            tuple(variables),
+            x_label,
+            y_label,
+            given.clocks | clocks,
+            dropped,
+            tuple(notes),
         )
 
     def _divide(self, columns: list[Any], size: int) -> None:

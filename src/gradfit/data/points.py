@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.columns import Clock, as_array, is_time, named_columns
+from gradfit.data.intake import AS_GIVEN, Columns, Reading, take_in
+from gradfit.data.labels import paired
 from gradfit.data.sums import dot
+from gradfit.data.units import unit_of
 from gradfit.errors import InputError
 from gradfit.lazy import lazy
 from gradfit.threads import in_order, spans
@@ -87,55 +90,87 @@ class Dataset:
     notes: tuple[str, ...] = ()
     # For a Python function whose x was a matrix: turns the variables' rows back into one like it.
     arrange: Callable[[np.ndarray], Any] | None = None
+    left_side: str = ""  # The formula of y that the points hold in its place, such as "log(y)".
+    left_out: Points | None = None  # Those in the gaps between the windows.
+    source: tuple[np.ndarray, np.ndarray] | None = None  # Where rows are gone: x as given, and those kept.
 
 
-def check_points(x: Any, y: Any, sigma: Any = None, wanted: Collection[str] = ()) -> Dataset:
-    """Copy the data into float64 and drop the rows with a missing value.
-
-    Of named columns, those in `wanted` are the variables, or all of them where it names none.
-    """
-    if points := _if_clean((x, y) if sigma is None else (x, y, sigma)):
+def check_points(x: Any, y: Any, sigma: Any = None, reading: Reading = AS_GIVEN) -> Dataset:
+    """One curve's data, copied into float64, without the rows that are missing or outside the windows."""
+    is_short = type(x) is np.ndarray and x.ndim == 1 and x.size <= CHUNK
+    if is_short and reading.is_plain and (points := if_clean(x[None].copy(), y, sigma)):
+        points.y = y.copy()
         return Dataset(points, ("x",))
-    columns, x_label = variables_of(x, wanted, y)
-    given = [*columns.items(), ("y", y)] if sigma is None else [*columns.items(), ("y", y), ("sigma", sigma)]
-    if type(y) is not np.ndarray or len(given) > 2:
-        _check_indexes(given)
-    arrays, clocks = [_flat(values, name) for name, values in given], {}
-    n = arrays[len(columns)].size
-    if not n and not arrays[0].size:
+    variables, x_label = variables_of(x, reading.names, y)
+    columns = take_in(variables, y, sigma, reading.windows, _flat)
+    n = columns.y.size
+    if not n and not next(iter(columns.x.values())).size:
         raise InputError("The data is empty: there are no points to fit.")
-    for row, (name, values) in enumerate(given):
-        if row > len(columns) and np.ndim(values) == 0:
-            arrays[row] = np.broadcast_to(arrays[row], n)
-        if arrays[row].size != n:
+    if columns.sigma is not None and columns.sigma.size == 1:
+        columns.sigma = np.broadcast_to(columns.sigma, n)
+    for name, array in columns.named:
+        if array.size != n:
             raise InputError(
-                f"{name} has length {arrays[row].size:,} but y has length {n:,}. "
-                "Give one value for each point."
+                f"{name} has length {array.size:,} but y has length {n:,}. Give one value for each point."
             )
-        if is_time(arrays[row]):
-            clocks[name] = Clock.suiting(arrays[row])
-            arrays[row] = clocks[name].numbers(arrays[row])
+    data = _complete(columns, reading)
+    data.x_label, data.y_label = x_label, _label(y, "y")
+    return data
+
+
+def _complete(columns: Columns, reading: Reading) -> Dataset:
+    count, inside, notes = len(columns.x), columns.inside, columns.notes
+    if reading.left_side:
+        columns = reading.left_side.applied(columns, refusing=True)
+    names, arrays = zip(*columns.named, strict=True)
     block, lows, highs = _copied(arrays)
-    notes = [f"{name} is in {clock}." for name, clock in clocks.items()]
-    if sigma is not None and not lows[-1] > 0 and (block[-1] <= 0).any():
-        row = int(np.argmax(block[-1] <= 0))
-        raise InputError(
-            f"sigma is {block[-1, row]:g} at index {row}, but must be positive. Correct or drop that row."
-        )
-    if not math.isfinite(sum(lows) + sum(highs)):
-        block = _without_missing(block, [name for name, _ in given])
-        notes.append(f"Dropped {n - block.shape[1]:,} of {n:,} rows that have a missing value.")
+    whole, rows, dropped, weighted = block, None, 0, columns.sigma is not None
+    if inside is not None or not math.isfinite(sum(lows) + sum(highs)):
+        present = ~np.isnan(block).any(axis=0)
+        wanted = np.ones_like(present) if inside is None else inside | np.isnan(block[0])
+        if dropped := int(np.count_nonzero(wanted & ~present)):
+            notes.append(f"Dropped {dropped:,} of {wanted.sum():,} rows that have a missing value.")
+        if not (rows := np.flatnonzero(wanted & present)).size:
+            raise InputError("Every row has a missing value, so there are no points to fit.")
+        block = block.take(rows, axis=1)
         lows, highs = block.min(axis=1).tolist(), block.max(axis=1).tolist()
-    for (name, _), low, high in zip(given, lows, highs, strict=True):
-        if (size := max(-low, high)) > LARGEST or 0 < size < 1 / LARGEST:
-            raise InputError(
-                f"{name} reaches {size:.3g}, "
-                f"which is too {'large' if size > 1 else 'small'} to square. Change its unit."
-            )
-    weights = None if sigma is None else np.reciprocal(block[-1], out=block[-1])
-    points = Points(block[: len(columns)], block[len(columns)], weights)
-    points.extent = lows[0], highs[0]
-    return Dataset(points, tuple(columns), x_label, _label(y, "y"), clocks, n - len(points), tuple(notes))
+
+    def index_of(faulty: np.ndarray) -> int:
+        return int(faulty.argmax() if rows is None else rows[faulty.argmax()])
+
+    if weighted and lows[-1] <= 0:
+        row = index_of(block[-1] <= 0)
+        raise InputError(
+            f"sigma is {whole[-1, row]:g} at index {row}, but must be positive. Correct or drop that row."
+        )
+    for name, values, low, high in zip(names, block, lows, highs, strict=True):
+        if (size := max(-low, high)) == math.inf:
+            row = index_of(np.isinf(values))
+            raise InputError(f"{name} is infinite at index {row}. Drop that row or set it to NaN.")
+        check_size(name, size)
+
+    def points_of(block: np.ndarray) -> Points:
+        return Points(
+            block[:count], block[count], np.reciprocal(block[-1], out=block[-1]) if weighted else None
+        )
+
+    data = Dataset(points_of(block), tuple(columns.x), clocks=columns.clocks, dropped=dropped)
+    data.points.extent, data.notes = (lows[0], highs[0]), tuple(notes)
+    data.left_side = reading.left_side.text if reading.left_side else ""
+    data.source = None if rows is None else (whole[:count], rows)
+    if inside is not None:
+        between = ~inside & (whole[0] > lows[0]) & (whole[0] < highs[0]) & np.isfinite(whole).all(axis=0)
+        if (between := between & (whole[-1] > 0) if weighted else between).any():
+            data.left_out = points_of(whole.compress(between, axis=1))
+    return data
+
+
+def check_size(name: str, size: float) -> None:
+    if size > LARGEST or 0 < size < 1 / LARGEST:
+        raise InputError(
+            f"{name} reaches {size:.3g}, which is too {'large' if size > 1 else 'small'} to square. "
+            "Change its unit."
+        )
 
 
 def _ends(values: np.ndarray) -> tuple[float, float]:
@@ -143,20 +178,26 @@ def _ends(values: np.ndarray) -> tuple[float, float]:
     return values.item(values.argmin()), values.item(values.argmax())
 
 
-def _if_clean(arrays: tuple[Any, ...]) -> Points | None:
-    """x, y and perhaps sigma, if they are short arrays with nothing to mend. There, microseconds count."""
-    for array in arrays:
-        if type(array) is not np.ndarray or array.dtype != _FLOAT or array.shape != (arrays[0].size,):
-            return None
-    if not 0 < arrays[0].size <= CHUNK:
+def if_clean(x: np.ndarray, y: Any, sigma: Any) -> Points | None:
+    """The points, uncopied, if they are plain arrays that `check_points` would pass as they are.
+
+    In a small fit, microseconds count. x has a row for each variable.
+    """
+    if x.dtype != _FLOAT or not x.size:
         return None
-    ends = list(map(_ends, arrays))
+    if type(sigma) is float:
+        sigma = np.full(x.shape[1], sigma)
+    columns = (y,) if sigma is None else (y, sigma)
+    for column in columns:
+        if type(column) is not np.ndarray or column.dtype != _FLOAT or column.shape != x.shape[1:]:
+            return None
+    ends = list(map(_ends, (x[0], *columns) if len(x) == 1 else (*x, *columns)))
     for low, high in ends:
         if not 1 / LARGEST < max(-low, high) < LARGEST:
             return None
-    if len(arrays) > 2 and ends[2][0] <= 0:
+    if sigma is not None and ends[-1][0] <= 0:
         return None
-    points = Points(arrays[0][None].copy(), arrays[1].copy(), 1 / arrays[2] if len(arrays) > 2 else None)
+    points = Points(np.ascontiguousarray(x), np.ascontiguousarray(y), None if sigma is None else 1 / sigma)
     points.extent = ends[0]
     return points
 
@@ -187,10 +228,23 @@ def _label(values: Any, default: str) -> str:
     return name if isinstance(name, str) and name else default
 
 
+def _with_unit(x: Any) -> Any:
+    """A table of several variables as an array, whose rows keep the unit that it has."""
+    return x if hasattr(x, "T") and unit_of(x) is not None else as_array(x, "x")
+
+
+def _is_table(x: Any) -> bool:
+    if type(x) in (list, tuple):
+        is_row = len(x) > 1 and getattr(x[0], "ndim", type(x[0]) in (list, tuple, range)) and len(x[0]) > 1
+        return bool(is_row) and all(hasattr(row, "__len__") and len(row) == len(x[0]) for row in x)
+    return not hasattr(x, "name") and len(shape := getattr(x, "shape", ())) == 2 and min(shape) > 1
+
+
 def variables_of(x: Any, wanted: Collection[str], y: Any) -> tuple[dict[str, Any], str]:
     columns = named_columns(x)
-    if columns is None and not hasattr(x, "name") and (x := as_array(x, "x")).ndim == 2 and min(x.shape) > 1:
-        columns = {f"x{k}": row for k, row in enumerate(x.T if len(x) == np.size(y) else x, 1)}
+    if columns is None and _is_table(x):
+        rows = x if type(x) in (list, tuple) and len(x) != np.size(y) else _with_unit(x)
+        columns = {f"x{k}": row for k, row in enumerate(rows.T if len(x) == np.size(y) else rows, 1)}
     if columns is None:
         label = _label(x, "x")
         return {label if label in wanted and "x" not in wanted else "x": x}, label
@@ -203,36 +257,13 @@ def variables_of(x: Any, wanted: Collection[str], y: Any) -> tuple[dict[str, Any
     return used or columns, ", ".join(used or columns)
 
 
-def _flat(values: Any, name: str) -> np.ndarray:
-    array = as_array(values, name)
+def _flat(values: Any, name: str, *unit: Any) -> np.ndarray:
+    array = as_array(values, name, *unit)
     if array.ndim > 1 and max(array.shape) != array.size:
         raise InputError(
             f"{name} has shape {array.shape}, but must be one column. For many curves, use fit_many."
         )
     return array.reshape(-1)
-
-
-def _check_indexes(given: Sequence[tuple[str, Any]]) -> None:
-    """Pandas would pair rows by their labels and NumPy by their places, so the two must agree."""
-    indexed = [(name, v.index) for name, v in given if hasattr(getattr(v, "index", None), "equals")]
-    for name, index in indexed[1:]:
-        if len(index) == len(indexed[0][1]) and not index.equals(indexed[0][1]):
-            raise InputError(
-                f"{indexed[0][0]} and {name} have different pandas indexes. Align them, or pass "
-                ".to_numpy() to pair the rows by position."
-            )
-
-
-def _without_missing(block: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    complete = ~np.isnan(block).any(axis=0)
-    for name, infinite in zip(names, np.isinf(block) & complete, strict=True):
-        if infinite.any():
-            raise InputError(
-                f"{name} is infinite at index {np.argmax(infinite)}. Drop that row or set it to NaN."
-            )
-    if not complete.any():
-        raise InputError("Every row has a missing value, so there are no points to fit.")
-    return np.compress(complete, block, axis=1)
 
 
 def new_x(
@@ -246,11 +277,11 @@ def new_x(
             raise InputError(
                 f"The model needs the variable {missing[0]!r}, but x has only {', '.join(columns)}."
             )
-        given = [columns[name] for name in variables]
+        given = [paired(columns[name], columns[variables[0]], (name, variables[0])) for name in variables]
     elif len(variables) == 1:
         given = [x] if columns is None else list(columns.values())
     else:
-        array = as_array(x, "x")
+        array = _with_unit(x)
         if array.ndim not in (1, 2) or len(variables) not in (array.shape[0], array.shape[-1]):
             raise InputError(
                 f"The model needs the variables {', '.join(variables)}. Give a mapping of those names."
@@ -258,14 +289,9 @@ def new_x(
         given = list(array.T if array.shape[-1] == len(variables) else array)
     rows = []
     for name, values in zip(variables, given, strict=True):
-        array = as_array(values, name)
-        if is_time(array):
-            if name not in clocks or (clocks[name].origin is None) != (array.dtype.kind == "m"):
-                raise InputError(
-                    f"{name} holds times of a kind that the fit was not made with. Give numbers."
-                )
-            array = clocks[name].numbers(array)
-        rows.append(array)
+        rows.append(clocks[name].numbers(values, name) if name in clocks else as_array(values, name))
+        if is_time(rows[-1]):
+            raise InputError(f"{name} holds times of a kind that the fit was not made with. Give numbers.")
     if len({row.shape for row in rows} - {()}) > 1:
         raise InputError(f"The variables {', '.join(variables)} have different lengths.")
     block = np.stack(np.broadcast_arrays(*rows)) if len(rows) > 1 else np.asarray(rows[0])[np.newaxis]

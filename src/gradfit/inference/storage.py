@@ -27,7 +27,7 @@ from gradfit.search.ranking import Rival
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
-FORMAT = 1
+FORMAT = 2
 MOST_POINTS, SAMPLED_POINTS = 100_000, 20_000  # Of larger data, only a sample is kept, for plots.
 MOST_BYTES = 1 << 30
 Loaded = TypeVar("Loaded", bound=Fit)
@@ -70,9 +70,19 @@ def load(path: FilePath, cls: type[Loaded]) -> Loaded:
         top["format"].whole(1, FORMAT)
         if top["checksum"].text() != checksum(compact(top["fit"].value)):
             raise InputError("its content does not match its checksum.")
+        if version == 1:
+            _migrate_format_1(top["fit"])
         return _read(Field(top["fit"].value), cls)
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise InputError(f"{name} is damaged: {printable(str(error)):.400} Save the fit again.") from None
+
+
+def _migrate_format_1(fit: Field) -> None:
+    """It had no left sides, no windows, and no units but those of times."""
+    for clock in fit["data"]["clocks"].named([*fit["model"]["variables"].texts(), "y", "sigma"]).values():
+        clock.value |= {"unit": clock["unit"].text(), "zoned": None}
+    fit["data"].value |= {"left_side": "", "left_out": None}
+    fit.value.setdefault("held_by_search", [])
 
 
 def _path(path: Any) -> Path:
@@ -130,7 +140,7 @@ def _read(field: Field, cls: type[Loaded]) -> Loaded:
         ),
         notes=field["notes"].texts(),
         warnings=list(field["warnings"].texts()),
-        held_by_search=field["held_by_search"].texts() if "held_by_search" in field.value else (),
+        held_by_search=field["held_by_search"].texts(),
     )
     if (is_test is None) != (test_rmse is None) or (is_test is None) != (fit.n_test == 0):
         raise numbers.wrong("for the same held-out points as the data")
@@ -139,6 +149,7 @@ def _read(field: Field, cls: type[Loaded]) -> Loaded:
 
 def _describe_data(fit: Fit) -> dict[str, Any]:
     data, points, is_test = fit.data, fit.data.points, fit.is_test
+    left_out = data.left_out
     if len(points) > MOST_POINTS:
         order = np.argsort(points.x[0], kind="stable")
         parts = [order] if is_test is None else [order[~is_test[order]], order[is_test[order]]]
@@ -146,39 +157,51 @@ def _describe_data(fit: Fit) -> dict[str, Any]:
         samples = (part[np.linspace(0, part.size - 1, next(counts)).astype(int)] for part in parts)
         rows = np.unique(np.concatenate(list(samples)))
         points, is_test = points.take(rows), None if is_test is None else is_test[rows]
+        left_out = left_out and left_out.take(slice(None, None, len(left_out) // SAMPLED_POINTS + 1))
     return {
-        "x": points.x,
-        "y": points.y,
-        "weights": points.weights,
+        **_describe_points(points),
+        "left_out": left_out and _describe_points(left_out),
+        "left_side": data.left_side,
         "held_out": None if is_test is None else np.flatnonzero(is_test),
         "x_label": data.x_label,
         "y_label": data.y_label,
-        "clocks": {name: {"unit": clock.unit, "origin": clock.origin} for name, clock in data.clocks.items()},
+        "clocks": {name: clock._asdict() for name, clock in data.clocks.items()},
         "dropped": data.dropped,
     }
 
 
-def _read_data(field: Field, variables: tuple[str, ...]) -> tuple[Dataset, np.ndarray | None]:
-    y, is_test = field["y"].array(None, finite=True), None
-    if not y.size:
+def _describe_points(points: Points) -> dict[str, Any]:
+    return {"x": points.x, "y": points.y, "weights": points.weights}
+
+
+def _read_points(field: Field, variables: int) -> Points:
+    if not (y := field["y"].array(None, finite=True)).size:
         raise field["y"].wrong("at least one number")
     weights = field["weights"].array(y.size, finite=True, least=5e-324) if field["weights"] else None
-    points = Points(field["x"].array(len(variables), y.size, finite=True), y, weights)
+    return Points(field["x"].array(variables, y.size, finite=True), y, weights)
+
+
+def _read_data(field: Field, variables: tuple[str, ...]) -> tuple[Dataset, np.ndarray | None]:
+    points, is_test = _read_points(field, len(variables)), None
+    left_out = _read_points(field["left_out"], len(variables)) if field["left_out"] else None
+    if left_out and (left_out.weights is None) != (points.weights is None):
+        raise field["left_out"].wrong("weighted as the other points are")
     if field["held_out"]:
-        is_test = np.zeros(y.size, bool)
-        is_test[[row.whole(0, y.size - 1) for row in field["held_out"].items()]] = True
+        is_test = np.zeros(len(points), bool)
+        is_test[[row.whole(0, len(points) - 1) for row in field["held_out"].items()]] = True
         if is_test.all() or not is_test.any():
             raise field["held_out"].wrong("some of the rows")
     clocks = {name: _clock(own) for name, own in field["clocks"].named([*variables, "y", "sigma"]).items()}
     labels = field["x_label"].text(), field["y_label"].text()
-    return Dataset(points, variables, *labels, clocks, field["dropped"].whole()), is_test
+    data = Dataset(points, variables, *labels, clocks, field["dropped"].whole(), left_out=left_out)
+    data.left_side = field["left_side"].text()
+    return data, is_test
 
 
 def _clock(field: Field) -> Clock:
-    clock = Clock(field["unit"].text(), field["origin"].text() if field["origin"] else None)
-    if clock.unit not in ("days", "hours", "seconds") or np.isnat(
-        np.datetime64("1970" if clock.origin is None else clock.origin)
-    ):
+    origin, zoned = field["origin"], field["zoned"]
+    clock = Clock(field["unit"].text(), origin.text() if origin else None, zoned.flag() if zoned else None)
+    if origin and (clock.unit not in ("days", "hours", "seconds") or np.isnat(np.datetime64(origin.text()))):
         raise field.wrong("days, hours or seconds since a date")
     return clock
 

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gradfit.data.columns import as_array
 from gradfit.data.files import Table
 from gradfit.data.files.defaults import default_axes, default_x, default_y, free_columns, headed
-from gradfit.data.files.filters import matching, within
-from gradfit.data.files.selection import given_variables, role_values
+from gradfit.data.files.filters import matching, windows_of
+from gradfit.data.files.selection import given_variables, role_values, y_named
 from gradfit.data.files.series import columns_named, curve_columns, groups_of, replicate_counters
 from gradfit.data.files.table import counted
+from gradfit.data.units import Quantity
 from gradfit.many.fits import unused
 
 
@@ -23,9 +25,11 @@ class Wanted(NamedTuple):
     x: Sequence[str]
     y: Sequence[str]
     sigma: str | None
-    window: str | None
+    ranges: Sequence[str]
+    excluded: Sequence[str]
     where: Sequence[str]
     replicates: bool
+    response: str  # What the formula's left side calls y.
 
 
 class FileCurve(NamedTuple):
@@ -70,7 +74,8 @@ def curves_in(table: Table, wanted: Wanted) -> Gathered:
         number, matches = matching(table, condition)
         taken.append(number)
         keep &= matches
-    ys = list(dict.fromkeys(number for key in wanted.y for number in columns_named(table, key)))
+    keys = y_named(table, wanted.response, wanted.y)
+    ys = list(dict.fromkeys(number for key in keys for number in columns_named(table, str(key))))
     sigma = None if wanted.sigma is None else table.number(wanted.sigma)
     taken += [sigma] if sigma else []
     names = [name for name in wanted.variables if name.casefold() != "sigma"]
@@ -88,21 +93,23 @@ def curves_in(table: Table, wanted: Wanted) -> Gathered:
         sigma = sigma or headed(table, "sigma", [*taken, *ys])
 
     x = {name: role_values(table, name, number, is_variable=True) for name, number in xs.items()}
-    if wanted.window is not None:
-        keep &= within(next(iter(x.values())), wanted.window)
+    if windows := windows_of(first := next(iter(x.values())), wanted.ranges, wanted.excluded):
+        keep &= windows.inside(first)
     if not keep.any():
-        raise table.error(f"--range and --where leave none of {counted(len(table), 'row')}.")
-    errors = role_values(table, "sigma", sigma, is_variable=False) if sigma else None
+        raise table.error(f"--range, --exclude and --where leave none of {counted(len(table), 'row')}.")
+    errors = sigma and Quantity(role_values(table, "sigma", sigma, is_variable=False), table.unit(sigma))
+    sigmas = {n: as_array(errors, "sigma", table.unit(n), True) for n in ys if errors}
     columns = {n: role_values(table, "y", n, is_variable=False) for n in ys}
     series = _replicates(table, ys) if wanted.replicates else _each_alone(table, ys)
     curves = []
     for labels, rows in groups_of(table, groups, np.flatnonzero(keep)):
-        own, own_errors = {name: v[rows] for name, v in x.items()}, None if errors is None else errors[rows]
+        own = {name: v[rows] for name, v in x.items()}
         for name, numbers in series:
             named = {unused("curve", labels): name} if len(series) > 1 or not groups else {}
             y, times = np.concatenate([columns[number][rows] for number in numbers]), len(numbers)
-            repeated = {key: _repeated(values, times) for key, values in own.items()}
-            curves.append(FileCurve(labels | named, repeated, y, _repeated(own_errors, times)))
+            repeated = {key: values if times == 1 else np.tile(values, times) for key, values in own.items()}
+            own_errors = np.concatenate([sigmas[number][rows] for number in numbers]) if sigmas else None
+            curves.append(FileCurve(labels | named, repeated, y, own_errors))
 
     roles = [f"{name} is {table.describe(n) if n else 'the row number from 0'}" for name, n in xs.items()]
     roles.append(f"y is {table.describe(ys[0])}" + f" and {len(ys) - 1:,} more" * (len(ys) > 1))
@@ -146,7 +153,3 @@ def _replicates(table: Table, ys: list[int]) -> list[tuple[str, list[int]]]:
         name = table.columns[number - 1].name or name
         found.setdefault(name, []).append(number)
     return list(found.items())
-
-
-def _repeated(values: Any, times: int) -> Any:
-    return values if values is None or times == 1 else np.tile(values, times)

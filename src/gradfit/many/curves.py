@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.chunks import is_stored
-from gradfit.data.columns import Clock, is_time, named_columns
-from gradfit.data.points import LARGEST, variables_of
+from gradfit.data.columns import Clock, as_array, is_time, named_columns
+from gradfit.data.intake import Columns, Reading, take_in
+from gradfit.data.points import Dataset, Points, check_size, variables_of
 from gradfit.errors import InputError
 from gradfit.many.block import Block, Rows, evenly, make_block
-from gradfit.many.ragged import Ragged, flat_values
+from gradfit.many.ragged import Ragged, flat_values, lengths_of
+from gradfit.models.constraints import Constraints
+from gradfit.models.signature import parameter_names
+from gradfit.request import ModelLike, grid_of
 from gradfit.threads import spans
 
 MOST_LOADED_POINTS = 1 << 27
@@ -22,7 +26,7 @@ Table = np.ndarray | Ragged
 
 
 class Curves:
-    """Every array has either one row for all curves or y's leading shape."""
+    """Of plain numbers, as `tables_of` gives them. Each has one row for all curves or y's leading shape."""
 
     def __init__(self, x: Any, y: Any, sigma: Any, wanted: Collection[str]) -> None:
         self.y = _numbers(y, "Y")
@@ -30,8 +34,10 @@ class Curves:
             raise InputError(f"Y has shape {self.y.shape}, but needs the points along its last axis.")
         self.shape, self.n = self.y.shape[:-1], self.y.shape[-1]
         self.size = math.prod(self.shape)
-        self.clocks: dict[str, Clock] = {}
-        self.x = {name: self._variable(values, name) for name, values in _variables(x, wanted).items()}
+        self.clocks: dict[str, Clock] = {}  # For predictions.
+        self.x = {
+            name: self._variable(values, name) for name, values in variables_of(x, wanted, None)[0].items()
+        }
         self.sigma = None if sigma is None else self._sigma(_numbers(sigma, "sigma"))
         self.start: dict[str, np.ndarray] = {}
         self.fixed: dict[str, np.ndarray] = {}
@@ -41,7 +47,7 @@ class Curves:
         self._check_units()
 
     def _variable(self, values: Any, name: str) -> Table:
-        array = _numbers(values, name, self.clocks)
+        array = _numbers(values, name)
         if array.shape[-1:] != (self.n,):
             hint = " Transpose Y." if array.ndim == 1 and self.shape[:1] == array.shape else ""
             raise InputError(
@@ -84,10 +90,7 @@ class Curves:
         for name, table in {**self.x, "Y": self.y}.items():
             sizes = np.fmax.reduce(np.abs(self._read(table, evenly(self.size, 5))), axis=1)
             sizes = np.sort(sizes[(sizes > 0) & (sizes < np.inf)])
-            if sizes.size and not 1 / LARGEST <= (size := sizes[sizes.size // 2]) <= LARGEST:
-                raise InputError(
-                    f"{name} is of the order of {size:.3g}, too far from 1 to square. Change its unit."
-                )
+            check_size(name, sizes[sizes.size // 2] if sizes.size else 0.0)
 
     def per_curve(self, values: Any, what: str) -> np.ndarray:
         array: Any = _numbers(values, what)
@@ -133,23 +136,61 @@ def _numbered(rows: Rows) -> np.ndarray:
     return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
 
 
-def _variables(x: Any, wanted: Collection[str]) -> dict[str, Any]:
-    """As in `fit`, except that a table of numbers is an x for each curve, not several variables."""
-    return variables_of(named_columns(x) or {str(getattr(x, "name", "")): x}, wanted, None)[0]
+def _numbers(values: Any, name: str) -> Table:
+    array = values if isinstance(values, Ragged) else as_array(values, name)
+    if isinstance(array, np.ndarray) and is_time(array):
+        raise InputError(f"{name} holds dates or times. Give numbers.")
+    return array
 
 
-def _numbers(values: Any, name: str, clocks: dict[str, Clock] | None = None) -> Table:
-    """Times are accepted where there are `clocks` to note their unit in."""
+def tables_of(x: Any, y: Any, sigma: Any, reading: Reading, model: ModelLike) -> Columns:
+    """What `Curves` takes. A point outside the windows loses its x or, if the model needs that, its y."""
+    # A table of numbers is an x for each curve here, not several variables.
+    variables = variables_of(named_columns(x) or {str(getattr(x, "name", "")): x}, reading.names, None)[0]
+    columns = take_in(variables, y, sigma, reading.windows, _flat)
+    if any(columns.clocks[name].origin for name in columns.clocks.keys() - variables.keys()):
+        raise InputError("Y or sigma holds dates or times. Give numbers.")
+
+    def shaped(array: Any, given: Any) -> Any:
+        return array if (lengths := lengths_of(given)) is None else Ragged(array, lengths)
+
+    first, inside = next(iter(variables)), columns.inside
+    hides_y = needs_all_x(model, columns)
+    kept: Any = inside is not None and shaped(np.where(inside, columns.x[first], np.nan), variables[first])
+    columns.x = {name: shaped(array, variables[name]) for name, array in columns.x.items()}
+    columns.y, columns.sigma = shaped(columns.y, y), shaped(columns.sigma, sigma)
+    if inside is not None and not hides_y:
+        columns.x[first] = kept
+    if reading.left_side or hides_y:
+        curves = Curves(columns.x, columns.y, columns.sigma, tuple(variables))  # It matches up their shapes.
+        columns.y, columns.sigma = curves.y[:], None if curves.sigma is None else curves.sigma[:]
+        if reading.left_side:
+            filled = {name: table[:] for name, table in curves.x.items()}
+            columns.y, columns.sigma = reading.left_side.values(filled, columns.y, columns.sigma)
+        else:
+            columns.y = np.where(np.isnan(kept[:]), np.nan, columns.y)
+    return columns
+
+
+def needs_all_x(model: ModelLike, columns: Columns) -> bool:
+    """Whether the model must also be given the x outside the windows, as in `fit`."""
+    inside, rows = columns.inside, list(columns.x.values())
+    if isinstance(model, str) or any(row.shape != columns.y.shape[-1:] for row in rows):
+        return callable(model) and inside is not None
+    x = np.array(rows, float)
+    kept = np.flatnonzero(np.isfinite(x).all(axis=0) & (True if inside is None else inside))
+    if not 0 < kept.size < x.shape[1]:
+        return False
+    data = Dataset(Points(x, x[0]), tuple(columns.x), source=(x, kept))
+    return grid_of(model, data, parameter_names(model), Constraints())[0].shape[1] > kept.size
+
+
+def _flat(values: Any, name: str, *unit: Any) -> np.ndarray:
+    name = "Y" if name == "y" else name
     if hasattr(values, "keys") and not hasattr(values, "shape"):
         raise InputError(f"{name} is a {type(values).__name__}. Give one array of it.")
     check_loadable(values, name, "Wrap it in a chunked DataArray, which is fitted a chunk at a time")
-    array, lengths = flat_values(values, name)
-    if is_time(array):
-        if clocks is None:
-            raise InputError(f"{name} holds dates or times. Give numbers.")
-        clocks[name] = Clock.suiting(array.ravel())
-        array = clocks[name].numbers(array)
-    return array if lengths is None else Ragged(array, lengths)
+    return flat_values(values, name, *unit)
 
 
 def check_loadable(values: Any, name: str, remedy: str) -> None:

@@ -2,10 +2,25 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from gradfit.data.intake import Reading
+from gradfit.data.labels import paired
+from gradfit.data.units import unit_of
+from gradfit.data.windows import Windows
+from gradfit.errors import InputError
+from gradfit.fitting import check_left_side
+from gradfit.many.curves import Curves, tables_of
+from gradfit.many.fits import Fits
 from gradfit.many.job import Job
-from gradfit.request import ModelLike
+from gradfit.models.calling import anchor
+from gradfit.models.left_side import with_left_side
+from gradfit.models.losses import loss_named
+from gradfit.request import ModelLike, reading_for
+from gradfit.solvers.stack import StackedProblem
 
 
 def fit_many(
@@ -23,6 +38,8 @@ def fit_many(
     loss: str = "squares",
     relative_sigma: bool = False,
     seed: int = 0,
+    range: Any = None,
+    exclude: Any = None,
 ) -> Any:
     """Fit one model to many curves. No starting values are needed.
 
@@ -44,11 +61,46 @@ def fit_many(
         loss: "squares", "poisson", "huber", "soft_l1" or "cauchy".
         relative_sigma: Take sigma as relative weights, and the size of the noise from the residuals.
         seed: Decides every random choice.
+        range, exclude: The windows of x to fit and to leave out, as for `fit`.
     """
     shared = (share,) if isinstance(share, str) else tuple(share or ())
+    model, reading = reading_for(model, Windows.of(range, exclude))
     job = Job(model, start, bounds, fixed, ties, shared, loss, relative_sigma, seed, workers)
+    for option, values in (("start", start), ("fixed", fixed)):
+        for name, own in values.items() if values is not None and hasattr(values, "items") else ():
+            if unit_of(own) and not hasattr(own, "dims"):
+                raise InputError(f"The {option} for {name} has a unit. Give numbers, in the data's units.")
+            paired(own, Y, (f"{option} for {name}", "Y"), axis=0)
     if "xarray" in sys.modules and isinstance(Y, sys.modules["xarray"].DataArray):
         from gradfit.many.labelled import fit_labelled
 
-        return fit_labelled(x, Y, sigma, job)
-    return job.run(x, Y, sigma)
+        return fit_labelled(x, Y, sigma, job, reading)
+    if hasattr(sigma, "iloc") and hasattr(Y, "iloc") and sigma.ndim < Y.ndim and _is_for_curves(sigma, Y):
+        sigma = paired(sigma, Y, ("sigma", "Y"), axis=0).to_numpy()[:, None]
+    return fit_curves(job, reading, x, Y, sigma)[0]
+
+
+def _is_for_curves(series: Any, frame: Any) -> bool:
+    """By its length or, where the frame is square, by its labels."""
+    if len(frame) != frame.shape[1]:
+        return len(series) == len(frame)
+    return series.index.isin(frame.index).all() and not series.index.isin(frame.columns).all()
+
+
+def fit_curves(job: Job, reading: Reading, x: Any, y: Any, sigma: Any) -> tuple[Fits, Curves, StackedProblem]:
+    left_side = reading.left_side.text if reading.left_side else ""
+    check_left_side(loss_named(job.loss), left_side)
+    columns = tables_of(x, y, sigma, reading, job.model)
+    curves, problem, notes = job.prepare(columns.x, columns.y, columns.sigma)
+    curves.clocks = {name: clock for name, clock in columns.clocks.items() if name in curves.x}
+    fits = job.fit(curves, problem, (*columns.notes, *notes))
+    model = problem.curve.model
+    if (
+        not problem.evaluator.is_pointwise
+        and fits.converged.any()
+        and all(table.ndim == 1 for table in curves.x.values())
+    ):
+        grid, row = np.array(list(curves.x.values()), float), fits.converged.argmax()
+        values = np.array([np.ravel(fits.values[name])[row] for name in model.parameters])
+        anchor(model, grid[:, np.isfinite(grid).all(axis=0)], values)
+    return replace(fits, model=with_left_side(left_side, fits.model)), curves, problem

@@ -7,45 +7,92 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gradfit.data.columns import Clock, is_time, named_columns
+from gradfit.data.chunks import is_stored, unread
+from gradfit.data.columns import as_array, named_columns
+from gradfit.data.intake import LeftSide, Reading, take_in
+from gradfit.data.labels import paired
+from gradfit.data.points import variables_of
+from gradfit.data.units import unit_of
 from gradfit.errors import InputError, unknown
+from gradfit.fitting import check_left_side
 from gradfit.many.chunked import Role, fit_aligned
+from gradfit.many.curves import needs_all_x
 from gradfit.many.fits import STATUSES
 from gradfit.many.job import Job
+from gradfit.models.left_side import with_left_side
+from gradfit.models.losses import loss_named
 
 
-def fit_labelled(x: Any, y: xr.DataArray, sigma: Any, job: Job) -> xr.Dataset:
+def fit_labelled(x: Any, y: xr.DataArray, sigma: Any, job: Job, reading: Reading) -> xr.Dataset:
     variables, dim = _variables(x, y)
-    clocks = {name: Clock.suiting(v.values.ravel()) for name, v in variables.items() if is_time(v)}  # type: ignore[arg-type]
-    variables |= {
-        name: variables[name].copy(data=c.numbers(variables[name].values)) for name, c in clocks.items()
-    }
+    variables = variables_of(variables, reading.names, None)[0]
     leading = [name for name in y.dims if name != dim]
+    if sigma is not None and np.ndim(sigma):
+        sigma = _labelled(sigma, y, "sigma", [dim], leading, list(y.dims))
+    variables = {name: paired(values, y, (name, "Y")) for name, values in variables.items()}
+    given = take_in(variables, y, sigma, reading.windows, unread)
+    y, sigma = y.copy(data=given.y), _like(paired(sigma, y, ("sigma", "Y")), given.sigma)
+    first, left_side = next(iter(variables)), reading.left_side
+    variables = {name: _like(values, given.x[name]) for name, values in variables.items()}
     arrays: dict[Role, xr.DataArray] = {("y", ""): y} | {("x", name): v for name, v in variables.items()}
     if np.ndim(sigma):
-        arrays["sigma", ""] = _labelled(sigma, y, "sigma", [dim], leading, list(y.dims))
+        arrays["sigma", ""] = sigma
     for option in ("start", "fixed"):
-        if hasattr(given := getattr(job, option), "items"):
+        if hasattr(stated := getattr(job, option), "items"):
             own = {
                 (option, k): _labelled(v, y, f"{option} for {k}", leading)
-                for k, v in given.items()
+                for k, v in stated.items()
                 if np.ndim(v)
             }
-            numbers: Any = {name: value for name, value in given.items() if not np.ndim(value)}
+            numbers: Any = {name: value for name, value in stated.items() if not np.ndim(value)}
             job = replace(job, **{option: numbers})
             arrays |= own
-    columns, fits = fit_aligned(_aligned(arrays, y, dim), None if np.ndim(sigma) else sigma, job, dim)
+    arrays, sigma = _aligned(arrays, y, dim), None if np.ndim(sigma) else sigma
+    hides_y = needs_all_x(job.model, replace(given, y=arrays["y", ""].data))
+    if given.inside is not None:  # As in `tables_of`.
+        role = ("y", "") if hides_y else ("x", first)
+        arrays[role] = arrays[role].where(xr.Variable(variables[first].dims, given.inside))
+    if left_side:
+        check_left_side(loss_named(job.loss), left_side.text)
+        _apply(left_side, arrays, sigma)
+        sigma = None
+    columns, fits = fit_aligned(arrays, sigma, job, dim)
     coords = {name: coord for name, coord in y.coords.items() if dim not in coord.dims}
     for name in columns.keys() & {*coords, *leading}:
         raise InputError(
             f"{name!r} names both a coordinate of Y and a result of the fit. Rename one of them."
         )
-    notes = [*(f"{name} is in {clock}." for name, clock in clocks.items()), *fits.notes]
-    found = xr.Dataset(columns, coords, {"model": fits.model} | ({"notes": " ".join(notes)} if notes else {}))
+    notes, model = (
+        [*given.notes, *fits.notes],
+        with_left_side(left_side.text if left_side else "", fits.model),
+    )
+    found = xr.Dataset(columns, coords, {"model": model} | ({"notes": " ".join(notes)} if notes else {}))
     # Numbers, with their meanings by the CF conventions: text in chunks is loaded whole before it is stored.
     meanings = " ".join(text.replace(" ", "_") for text in STATUSES.values())
     found[list(columns)[-1]].attrs = {"flag_values": list(STATUSES), "flag_meanings": meanings}
     return found
+
+
+def _like(given: Any, numbers: Any) -> Any:
+    return xr.DataArray(numbers, given.coords, given.dims) if np.ndim(numbers) else numbers
+
+
+def _apply(left_side: LeftSide, arrays: dict[Role, xr.DataArray], sigma: Any) -> None:
+    variables = {name: array for (kind, name), array in arrays.items() if kind == "x"}
+
+    def values(y: np.ndarray, *x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return left_side.values(dict(zip(variables, x, strict=True)), y, np.ones(y.shape))
+
+    arrays["y", ""], slope = xr.apply_ufunc(
+        values,
+        arrays["y", ""],
+        *variables.values(),
+        output_core_dims=[[], []],
+        dask="parallelized",
+        output_dtypes=[float, float],
+    )
+    if (sigma := arrays.get(("sigma", ""), sigma)) is not None:
+        arrays["sigma", ""] = slope * sigma
 
 
 def _variables(x: Any, y: xr.DataArray) -> tuple[dict[str, xr.DataArray], Hashable]:
@@ -72,7 +119,12 @@ def _labelled(values: Any, y: xr.DataArray, what: str, *layouts: list[Hashable])
         return values
     for dims in layouts:
         if np.shape(values) == tuple(y.sizes[name] for name in dims):
-            return xr.DataArray(values, dims=dims)
+            array = values if is_stored(values) else as_array(values, what)
+            found = xr.DataArray(array, {name: y[name].variable for name in dims if name in y.indexes}, dims)
+            paired(values, found, (what, "Y"))
+            if what == "sigma":
+                return found.copy(data=unread(values, what, unit_of(y), True))
+            return found.assign_attrs(units=unit_of(values) or "")
     raise InputError(
         f"{what} has shape {np.shape(values)}, which does not match Y's {y.shape}. Give a DataArray."
     )
@@ -83,15 +135,10 @@ def _aligned(arrays: Mapping[Role, xr.DataArray], y: xr.DataArray, dim: Hashable
     found = {}
     for (kind, name), array in arrays.items():
         per_point = kind not in ("start", "fixed")
-        try:
-            xr.align(y, array, join="exact", copy=False)
-            matches = set(array.dims) <= set(y.dims) and (per_point or dim not in array.dims)
-        except ValueError:
-            matches = False
-        if not matches:
-            raise InputError(
-                f"The dimensions or coordinates of {kind} {name}".strip() + " are not Y's. Align them."
-            )
+        if not set(array.dims) <= set(y.dims) or (dim in array.dims and not per_point):
+            raise InputError(f"The dimensions of {kind} {name}".strip() + " are not Y's. Align them.")
+        if any(size != y.sizes[name] for name, size in array.sizes.items()):
+            raise InputError(f"The sizes of {kind} {name}".strip() + " are not Y's. Align them.")
         array = xr.DataArray(array.variable.to_base_variable())
         if per_point and dim not in array.dims:
             array = array.expand_dims({dim: y.sizes[dim]})

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.columns import as_array, is_time
+from gradfit.data.units import unit_of
 from gradfit.errors import InputError
 from gradfit.many.block import Rows
 
@@ -30,20 +31,27 @@ class Ragged:
         return table
 
 
-def flat_values(given: Any, name: str) -> tuple[np.ndarray, np.ndarray | None]:
-    """Curves of different lengths joined, with those lengths. Anything else as an array, with None."""
-    is_list = isinstance(given, list | tuple) and all(hasattr(row, "__len__") for row in given)
-    if not is_list or len({len(row) for row in given}) < 2:
-        return as_array(given, name), None
-    lengths = np.array([len(row) for row in given])
+def lengths_of(given: Any) -> np.ndarray | None:
+    """Those of a list of curves, if they differ."""
+    is_list = type(given) in (list, tuple) and all(
+        getattr(row, "ndim", hasattr(row, "__len__")) for row in given
+    )
+    return np.array(lengths) if is_list and len(set(lengths := list(map(len, given)))) > 1 else None
+
+
+def flat_values(given: Any, name: str, unit: str | None = None, differences: bool = False) -> np.ndarray:
+    """`as_array`, with curves of different lengths joined."""
+    if (lengths := lengths_of(given)) is None:
+        return as_array(given, name, unit, differences)
     if lengths.max() * lengths.size > MOST_PADDED_POINTS:
         raise InputError(
             f"{lengths.size:,} curves of up to {lengths.max():,} points make too large a table. "
             "Fit the long curves apart from the short ones."
         )
-    rows = [as_array(row, name) for row in given if len(row)]
+    unit = unit_of(given) if unit is None else unit
+    rows = [as_array(row, name, unit, differences) for row in given if len(row)]
     if any(row.ndim != 1 for row in rows):
         raise InputError(f"{name} has rows of different lengths. Give a flat list of curves.")
     if len({is_time(row) and row.dtype.kind for row in rows}) > 1:
         raise InputError(f"{name} holds times in some curves and numbers in others.")
-    return np.concatenate(rows), lengths
+    return np.concatenate(rows)

@@ -1,11 +1,15 @@
 """Calling a user's function with numbers, and coping with what it refuses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gradfit.errors import InputError
+from gradfit.lazy import lazy
+from gradfit.models.grids import beside_grid, is_pointwise
 from gradfit.models.model import Model
 from gradfit.models.signature import by_position
 
@@ -77,13 +81,33 @@ class _Opaque:
         self.function, self.variables, self.arrange = by_position(function), variables, arrange
         self.refusals, self.sizes = 0, set[int]()
         self.accepted: np.ndarray | None = None  # Values at which it has given an answer.
+        self.grid: np.ndarray | None = None  # Once it is fitted, the x that it was given.
+        self.recorded: dict[bytes, np.ndarray] = {}  # What it gave there at and around the solution.
+        self.is_recording = False
+
+    @lazy
+    def _is_pointwise(self) -> bool:
+        assert self.grid is not None
+        return self.accepted is None or is_pointwise(partial(self._at, values=self.accepted), self.grid)
 
     def __call__(self, x: np.ndarray, values: np.ndarray) -> np.ndarray:
+        if self.grid is None:
+            return self._at(x, values)
+        if x is self.grid or np.array_equal(x, self.grid):
+            if self.is_recording and values.tobytes() not in self.recorded:
+                self.recorded[values.tobytes()] = self._at(x, values)
+            found = self.recorded.get(values.tobytes())
+            return self._at(x, values) if found is None else found.copy()
+        if self._is_pointwise:
+            return self._at(x, values)
+        return beside_grid(partial(self._at, values=values), self.grid, x, name_of(self.function))
+
+    def _at(self, x: np.ndarray, values: np.ndarray) -> np.ndarray:
         try:
             found = call_with_numbers(self.function, x, values, self.variables, self.arrange)
         except _Misshapen as error:
             raise InputError(str(error)) from None
-        except (TypeError, ValueError, RuntimeError, Warning):
+        except Exception:
             if self.accepted is None:
                 if (found_singly := self._singly(x, values)) is not None:
                     return found_singly
@@ -120,3 +144,34 @@ def opaque_model(
     arrange: Arrange = None,
 ) -> Model:
     return Model(name_of(function), (), parameters, variables, opaque=_Opaque(function, variables, arrange))
+
+
+def anchor(model: Model, x: np.ndarray, values: np.ndarray) -> None:
+    """After the fit, so that a function which depends on all of x predicts the curve that was fitted."""
+    if isinstance(model.opaque, _Opaque):
+        model.opaque.grid, model.opaque.accepted = x, values
+
+
+@contextmanager
+def recording(model: Model) -> Iterator[None]:
+    """What an anchored function answers meanwhile it will answer again, even if its globals change."""
+    function = model.opaque
+    assert isinstance(function, _Opaque)
+    function.is_recording = True
+    try:
+        yield
+    finally:
+        function.is_recording = False
+
+
+def check_unchanged(model: Model, margin: float) -> None:
+    """For what needs new calls of the function. `margin` allows for noise of its own."""
+    function = model.opaque
+    if isinstance(function, _Opaque) and function.recorded:
+        assert function.grid is not None and function.accepted is not None
+        now, then = (call(function.grid, function.accepted) for call in (function._at, function))
+        if not np.allclose(now, then, rtol=1e-7, atol=margin, equal_nan=True):
+            raise InputError(
+                f"{model.text} no longer gives the fitted curve, so something that it uses has changed. "
+                "Restore that, or fit again."
+            )

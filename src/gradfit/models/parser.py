@@ -31,7 +31,6 @@ _COMPARISONS = {
     "==": "equal",
     "!=": "not_equal",
 }
-_LEFT_SIDE = re.compile(r"\s*\w+\s*(\([\w\s,]*\))?\s*=(?!=)")
 
 
 class Token(NamedTuple):
@@ -48,9 +47,9 @@ class Parser:
             raise InputError(f"The formula has {len(text):,} characters; the limit is {MOST_CHARACTERS:,}.")
         self.text = text
         self.variables = variables
-        left_side = _LEFT_SIDE.match(text)
-        found = _TOKEN.finditer(text.rstrip(), left_side.end() if left_side else 0)
-        self.tokens = [*map(_token, found), Token("end", "", len(text.rstrip()))]
+        tokens = [*map(_token, _TOKEN.finditer(text.rstrip())), Token("end", "", len(text.rstrip()))]
+        self.label = _label(tokens)
+        self.tokens = tokens[len(self.label) + 1 :] if self.label else tokens
         self.index = 0
         self.depth = 0
 
@@ -198,6 +197,19 @@ def _token(match: re.Match[str]) -> Token:
     if kind != "quoted" and text in _SPELLINGS:
         return Token("symbol", _SPELLINGS[text], position)
     return Token(kind, text.replace("−", "-") if kind == "number" else text, position)
+
+
+def _label(tokens: list[Token]) -> list[Token]:
+    """A left side that computes nothing: "y" or "f(x)", but neither "log(y)" nor a misspelling of that."""
+    end = next((k for k, token in enumerate(tokens) if token[:2] == ("symbol", "=")), 0)
+    shape = "".join(token.text if token.kind in ("symbol", "number") else "n" for token in tokens[:end])
+    if not re.fullmatch(r"n(\([n,]*\))?", shape):
+        return []
+    name, *arguments = (token.text for token in tokens[:end] if token.kind != "symbol")
+    used = {"x", *(token.text for token in tokens[end:])}
+    is_function = functions.arity(name) is not None and name != "gamma"  # That is also an everyday name.
+    computes = is_function or not (used.issuperset(arguments) or (len(name) == 1 and "y" not in arguments))
+    return [] if arguments and computes else tokens[:end]
 
 
 def parse_formula(text: str, variables: Collection[str] = ("x",)) -> Node:

@@ -111,6 +111,11 @@ class Tracer:
     __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
     __and__, __or__ = _binary("logical_and"), _binary("logical_or")
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance` sends the function down the branch that numbers take."""
+        return np.ndarray if type(self) is ArrayTracer else np.float64
+
     def __pos__(self) -> Tracer:
         return self
 

@@ -82,15 +82,21 @@ def curves_of(fit: Fit, across: Axis, up: Axis, bands: tuple[str, ...], landmark
 
 
 def _curve(fit: Fit, across: Axis, up: Axis, landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if fit.curve.model.opaque and (at_data := _at_the_data_only(fit)):
-        return at_data
     values = fit.curve.named(fit.solution.theta)
     roles = (peak.names for peak in fit.curve.model.peaks)
     around_peaks = [values[own["center"]] + values[own["fwhm"]] * ACROSS_A_PEAK for own in roles]
     # In a formula, any parameter may be the place of a narrow feature.
-    x, y = traced(
-        _predictor(fit), across, up, np.concatenate([landmarks, list(values.values()), *around_peaks])
-    )
+    try:
+        x, y = traced(
+            _predictor(fit), across, up, np.concatenate([landmarks, list(values.values()), *around_peaks])
+        )
+    except Exception:  # A function may need the data's own x, as a convolution does, and object in any way.
+        if fit.solution.problem.evaluator.is_pointwise:
+            raise
+        points = fit.data.points
+        grid = points.source[0] if points.source else points.x
+        order = np.argsort(grid[0])
+        return grid[0, order], _predictor(fit)(grid[0])[order]
     if across.floor and across.floor_label == "0":
         # Twice, since the value at zero is drawn as a short level.
         zeros = np.array([0, 0, np.nan])
@@ -100,20 +106,6 @@ def _curve(fit: Fit, across: Axis, up: Axis, landmarks: np.ndarray) -> tuple[np.
 
 def _predictor(fit: Fit) -> Callable[[np.ndarray], np.ndarray]:
     return lambda x: fit.curve.predict(fit.solution.theta, x[np.newaxis])
-
-
-def _at_the_data_only(fit: Fit) -> tuple[np.ndarray, np.ndarray] | None:
-    """For a function that needs the data's own x, such as a convolution."""
-    points = fit.data.points
-    x, y = points.x[0], fit.solution.problem.on(points).predict(fit.solution.theta)
-    some = np.unique(np.geomspace(1, len(x), 24).astype(int)) - 1  # Unevenly spaced, unlike most data.
-    try:
-        if np.allclose(_predictor(fit)(x[some]), y[some], rtol=0, atol=VISIBLE * np.ptp(y)):
-            return None
-    except Exception:  # The user's function may object in any way.
-        pass
-    order = np.argsort(x)
-    return x[order], y[order]
 
 
 def _split(fit: Fit) -> tuple[list[Component], list[Component]]:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from gradfit.data.windows import pairs_of
 from gradfit.errors import InputError
+from gradfit.inference.net_area import net_area
 
 if TYPE_CHECKING:
     from gradfit.inference.estimate import Estimate
@@ -39,9 +41,21 @@ class Extras:
 
     @classmethod
     def of(
-        cls, fit: Fit, derive: str | Iterable[str], profile: bool, bootstrap: int, folds: int, seed: int
+        cls,
+        fit: Fit,
+        derive: str | Iterable[str],
+        profile: bool,
+        bootstrap: int,
+        folds: int,
+        seed: int,
+        areas: Any,
     ) -> Extras:
         derived = {name: fit.derive(formula) for name, formula in named_formulas(derive).items()}
+        for pair in pairs_of(areas, "net_area"):
+            ends = (
+                f"{end:.12g}" if isinstance(end, float) else "" if end is None else str(end) for end in pair
+            )
+            derived[f"net_area({':'.join(ends)})"] = net_area(fit, *pair)
         intervals: dict[str, Intervals] = {}
         if profile:
             intervals["profile"] = fit.profile()

@@ -10,6 +10,7 @@ import numpy as np
 from gradfit.errors import InputError, unknown
 from gradfit.inference.estimate import Estimate
 from gradfit.inference.fit import Fit
+from gradfit.models.left_side import with_left_side
 from gradfit.output import FilePath, replacing
 from gradfit.report.extras import Extras
 
@@ -48,7 +49,10 @@ def as_dict(fit: Fit, extras: Extras) -> dict[str, Any]:
         "solver": fit.solution.solver,
         "loss": fit.solution.problem.loss.name,
         "iterations": len(fit.history),
-        "ranking": [{"model": rival.model, "behind": _finite(rival.behind)} for rival in fit.ranking],
+        "ranking": [
+            {"model": with_left_side(fit.data.left_side, rival.model), "behind": _finite(rival.behind)}
+            for rival in fit.ranking
+        ],
         "warnings": list(fit.warnings),
         "notes": list(fit.notes),
     }
@@ -82,7 +86,12 @@ def _point_columns(fit: Fit, _: Extras) -> dict[str, Any]:
     points = fit.data.points
     fitted = fit.solution.problem.on(points).predict(fit.solution.theta)
     held_out = np.zeros(len(points), bool) if fit.is_test is None else fit.is_test.copy()
-    columns = {"y": points.y.copy(), "fit": fitted, "residual": points.y - fitted, "test": held_out}
+    columns = {
+        fit.data.left_side or "y": points.y.copy(),
+        "fit": fitted,
+        "residual": points.y - fitted,
+        "test": held_out,
+    }
     if fit.outliers is not None:
         columns["outlier"] = np.zeros(len(points), bool)
         columns["outlier"][~held_out] = fit.outliers

@@ -1,14 +1,15 @@
 """What a plot of a fit shows. Matplotlib and the page's Plotly only draw it."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from gradfit.data.columns import Clock
 from gradfit.data.points import Points
 from gradfit.errors import InputError
 from gradfit.inference.fit import Fit
-from gradfit.models.losses import POISSON
 from gradfit.report import style
 from gradfit.report.curves import Curves, curves_of
 from gradfit.report.sampling import thinned
@@ -62,12 +63,11 @@ class _Group:
 
 @np.errstate(all="ignore")
 def scene_of(fit: Fit, view: View, detail: Detail) -> Scene:
-    everything = _groups(fit)
+    everything, loss = _groups(fit), fit.solution.problem.loss
     across, groups = _across(fit, view, everything)
     count = sum(group.x.size for group in groups)
-    up = Axis.around(
-        _chosen(view.y_label, fit.data.y_label), [group.y for group in groups or everything], view.log_y
-    )
+    up = Axis.around(_chosen(view.y_label, _y_label(fit)), [g.y for g in groups or everything], view.log_y)
+    left_out = _left_out(fit, across)
     # The curve is also drawn through its values at the data, so that no peak falls between two steps.
     landmarks = [g.x[thinned(g.x, g.fitted, across, up, (1200, 100))] for g in groups]
     curves = curves_of(fit, across, up, view.bands, np.concatenate([[], *landmarks]))
@@ -75,7 +75,10 @@ def scene_of(fit: Fit, view: View, detail: Detail) -> Scene:
     bars = [g.y + side / g.weights for g in groups if barred and g.weights is not None for side in (-1, 1)]
     up = _widened(up, [curves.bulk], reach=np.inf)
     up = _widened(up, [*curves.extremes, *bars], reach=1)
-    below = Axis.around(_residual_label(fit), [np.zeros(1), *(group.residuals for group in groups)], False)
+    up = _widened(up, [group.y for group in left_out], reach=_reach_for_left_out(fit))
+    below = Axis.around(
+        loss.residual_label(fit.train), [np.zeros(1), *(group.residuals for group in groups)], False
+    )
     below.margins = (0.1, 0.1)
     signs = {part.apex.sign for part in curves.parts if part.apex}  # Peaks' numbers need room.
     up.margins = (0.09 if -1 in signs else 0.04, 0.09 if 1 in signs else 0.04)
@@ -88,7 +91,9 @@ def scene_of(fit: Fit, view: View, detail: Detail) -> Scene:
     return Scene(
         _chosen(view.title, heading(fit)),
         across,
-        Panel(up, [dots(group, group.y, up, barred) for group in groups]),
+        Panel(
+            up, [*(dots(g, g.y, up, barred) for g in groups), *(dots(g, g.y, up, False) for g in left_out)]
+        ),
         Panel(below, [dots(group, group.residuals, below, False) for group in groups]),
         curves.above(min(up.limits) / 10) if up.log else curves,
         count,
@@ -115,26 +120,44 @@ def _group(fit: Fit, points: Points, name: str, colour: str) -> _Group:
     """With several variables there is no curve to draw, so the fitted value takes the place of x."""
     problem = fit.solution.problem.on(points)
     fitted = problem.predict(fit.solution.theta)
-    residuals = points.weigh(points.y - fitted)
-    if problem.loss is POISSON:
-        residuals /= np.sqrt(np.maximum(fitted, problem.scale))
+    residuals = points.weigh(points.y - fitted) / np.sqrt(problem.loss.variance(fitted, problem.scale))
     x = points.x[0] if len(points.x) == 1 else fitted
     return _Group(name, colour, x, points.y, fitted, residuals, points.weights)
 
 
-def _residual_label(fit: Fit) -> str:
-    if fit.solution.problem.loss is POISSON:
-        return "residual / √fit"
-    return "residual" if fit.train.weights is None else "residual / σ"
+def _left_out(fit: Fit, across: Axis) -> list[_Group]:
+    """The points between the windows. They have no residuals."""
+    if (points := fit.data.left_out) is None or len(points.x) > 1:
+        return []
+    group = _Group("left out", style.LEFT_OUT, points.x[0], points.y, points.y, points.y, None)
+    shown = (group.x >= across.low) & (group.x <= across.high)
+    return [group.take(shown)] if shown.any() else []
+
+
+def _reach_for_left_out(fit: Fit) -> float:
+    """A peak between two windows of background is the subject. A spike beside fitted peaks is a nuisance."""
+    background = {part.kind for part in fit.curve.model.components} <= {"constant", "line", "poly", "spline"}
+    return np.inf if background and fit.curve.model.terms else 0.1
+
+
+def _with_unit(label: str, clock: Clock | None) -> str:
+    """Unless the label, as a file's header, holds it already."""
+    is_shown = clock is None or not clock.unit or (clock.origin is None and label.endswith((")", "]")))
+    return label if is_shown else f"{label} ({clock})"
+
+
+def _y_label(fit: Fit) -> str:
+    label, left_side = _with_unit(fit.data.y_label, fit.data.clocks.get("y")), fit.data.left_side
+    return re.sub(r"\by\b", lambda _: label, left_side) if left_side else label
 
 
 def _across(fit: Fit, view: View, groups: list[_Group]) -> tuple[Axis, list[_Group]]:
     """The horizontal axis, and the points on it."""
     data, (first, last) = fit.data, view.range
     single = len(data.variables) == 1
-    label = data.x_label if single else f"fitted {data.y_label}"
-    if single and (clock := data.clocks.get(data.variables[0])):
-        label += f" ({clock})"
+    label = (
+        _with_unit(data.x_label, data.clocks.get(data.variables[0])) if single else f"fitted {_y_label(fit)}"
+    )
     ends = np.array([end for end in view.range if end is not None])
     descending = bool(ends.size == 2 and ends[0] > ends[1])
     if ends.size:

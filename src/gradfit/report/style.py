@@ -11,6 +11,7 @@ MOST_NUMBERED_PEAKS = 30
 INK, GRID = "#444b54", "#eceef1"
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 TRAINING, TEST, CURVE, OUTLIER, BACKGROUND = "#737c87", "#0072b2", "#d55e00", "#b0005a", "#444b54"
+LEFT_OUT = "#c3c9d1"
 PARTS = ("#009e73", "#e69f00", "#56b4e9", "#cc79a7", "#7b61b8", "#8c6d31")
 BAND_OPACITY = {"confidence": 0.3, "prediction": 0.13}
 

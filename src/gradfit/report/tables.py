@@ -9,6 +9,7 @@ import numpy as np
 
 from gradfit.inference.estimate import Estimate
 from gradfit.inference.fit import Fit
+from gradfit.models.left_side import with_left_side
 from gradfit.report.extras import Extras, Intervals
 from gradfit.report.record import PEAK_VALUES
 from gradfit.report.rounding import rounded, significant, span, with_margin
@@ -159,9 +160,12 @@ def _correlations(fit: Fit, knots: set[str]) -> Table:
 
 def _ranking(fit: Fit) -> Table:
     rows: list[tuple[str, ...]] = [
-        (f"{rival.behind:.1f}" if abs(rival.behind) < 1e5 else significant(rival.behind, 2), rival.model)
+        (
+            f"{rival.behind:.1f}" if abs(rival.behind) < 1e5 else significant(rival.behind, 2),
+            with_left_side(fit.data.left_side, rival.model),
+        )
         for rival in fit.ranking
-        if rival.model != fit.model
+        if rival.model != fit.curve.model.text
     ]
     if len(rows) > MOST_RIVALS + 1:
         rows[MOST_RIVALS:] = [("", f"… and {len(rows) - MOST_RIVALS} more, which the JSON lists")]

@@ -5,12 +5,12 @@ from typing import IO
 import numpy as np
 
 from gradfit.data.files.columns import Converter
-from gradfit.data.files.forks import polars_is_safe
 from gradfit.data.files.header import Heading
 from gradfit.data.files.options import Options
 from gradfit.data.files.source import MOST_COLUMNS, check_expansion, reading_as
-from gradfit.data.files.table import Column, Table
+from gradfit.data.files.table import EXACT_INTEGERS, TEXT, Column, Table
 from gradfit.errors import InputError
+from gradfit.forks import polars_is_safe
 
 
 def read_parquet(stream: IO[bytes], options: Options) -> Table:
@@ -64,6 +64,8 @@ def _from_arrays(arrays: list[tuple[str, np.ndarray]], options: Options) -> Tabl
         if values.dtype.kind in "biuf":
             with np.errstate(all="ignore"):
                 columns.append(Column(values.astype(float), name.strip()))
+            if values.dtype.kind in "iu" and np.abs(columns[-1].values).max() >= EXACT_INTEGERS:
+                columns[-1].written = values.astype(TEXT)
         elif values.dtype.kind in "mM":
             columns.append(Column(values, name.strip()))
         else:

@@ -12,7 +12,7 @@ from gradfit.data.files.cells import HOLE, NUMBER, PLAIN, QUANTITY, TIME, WITH_U
 from gradfit.data.files.header import Heading
 from gradfit.data.files.numbers import EITHER_WAY, evident_mark, to_floats
 from gradfit.data.files.options import Options
-from gradfit.data.files.table import TEXT, Column
+from gradfit.data.files.table import EXACT_INTEGERS, TEXT, Column
 from gradfit.data.files.times import ONE_DAY, to_times
 from gradfit.errors import InputError
 from gradfit.lazy import lazy
@@ -49,7 +49,9 @@ class Converter:
             else:
                 mark = self.decimal_mark(cells)
                 column.values = to_floats(cells, kinds.count(NUMBER) == len(kinds), mark)
-                column.written = np.array(cells, TEXT) if words or _has_code(cells[:1000]) else None
+                is_long = (np.abs(column.values) >= EXACT_INTEGERS).any()
+                if words or is_long or _has_code(cells[:1000]):
+                    column.written = np.array(cells, TEXT)
         except InputError as doubt:
             # Raised only if the column is used: an unclear date beside x and y harms nobody.
             column.values, column.doubt = np.full(len(cells), np.nan), str(doubt)

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gradfit.data.files.defaults import default_axes, default_x, default_y, free_columns, headed
-from gradfit.data.files.filters import matching, within
+from gradfit.data.files.filters import matching, windows_of
 from gradfit.data.files.table import ColumnKey, Table, counted, is_missing, list_some
+from gradfit.data.units import Quantity
+from gradfit.data.windows import Windows
 from gradfit.errors import InputError, printable
 
 Variables = dict[str, int | None]  # A variable's column, or None for the row number.
@@ -22,6 +25,14 @@ class Selection:
     y_label: str
     notes: list[str]
     dropped: int  # rows that could not be used; not those that a window or a condition left out
+    windows: Windows | None  # still to be applied: the rows outside them are here too
+    units: dict[str, str]  # by role
+
+    def measured(self, role: str) -> Any:
+        """A variable, "y" or "sigma", with its header's unit."""
+        values = self.x.get(role, self.y if role == "y" else self.sigma)
+        is_numbers = values is not None and values.dtype.kind == "f" and role in self.units
+        return Quantity(values, self.units[role]) if values is not None and is_numbers else values
 
 
 def select(
@@ -31,13 +42,14 @@ def select(
     y: ColumnKey | None = None,
     sigma: ColumnKey | None = None,
     variables: Iterable[str] = (),
-    window: str | None = None,
+    ranges: Iterable[str] = (),
+    excluded: Iterable[str] = (),
     where: Iterable[str] = (),
     need_y: bool = True,
 ) -> Selection:
     """The chosen columns, in the rows that have them all.
 
-    `variables` are the names in a formula: those that head a column become the variables. `window` is
+    `variables` are the names in a formula: those that head a column become the variables. The windows are
     "LO:HI" on the first variable, and each of `where` is "COL=VALUE". With `need_y=False` only x is chosen.
     """
     conditions = [(text, *matching(table, text)) for text in ([where] if isinstance(where, str) else where)]
@@ -69,13 +81,17 @@ def select(
     keep = np.ones(len(table), dtype=bool)
     for text, _, matches in conditions:
         _narrow(table, keep, matches, f"--where {text}", notes)
-    if window is not None:
-        first = values[next(iter(xs.values()))]
-        _narrow(table, keep, within(first, window) | is_missing(first), f"--range {window}", notes)
+    first = values[next(iter(xs.values()))]
+    outside = np.zeros(len(table), dtype=bool)
+    if windows := windows_of(first, ranges, excluded):
+        outside = keep & ~windows.inside(first) & ~is_missing(first)
+        if not (keep := keep & ~outside).any():
+            raise table.error(f"--range and --exclude leave none of {counted(outside.sum(), 'row')}.")
     dropped = sum(_drop_missing(table, keep, number, column, notes) for number, column in values.items())
     for number, column in values.items():
         _refuse_unusable(table, keep, number, column, is_sigma=number == sigma_column)
 
+    keep |= outside
     rows = slice(None) if keep.all() else keep
     labels = table.labels
     return Selection(
@@ -86,7 +102,17 @@ def select(
         y_label=(y_column and labels[y_column - 1]) or "y",
         notes=[printable(note) for note in notes],
         dropped=dropped + table.broken,
+        windows=windows,
+        units={role: table.unit(number) for role, number in roles if number},
     )
+
+
+def y_named(table: Table, response: str, given: Sequence[ColumnKey]) -> list[ColumnKey]:
+    """The columns of y: those given, or else the one that a formula's left side names."""
+    named = table.named(response) if response != "y" else []
+    if named and given and all(table.named(str(key)) and table.number(key) not in named for key in given):
+        raise table.error(f"the formula is for {response}, but --y is {given[0]}. Change one of them.")
+    return list(given) or ([response] if named else [])
 
 
 def given_variables(

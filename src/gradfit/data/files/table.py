@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.files.defaults import default_axes
+from gradfit.data.units import is_unit
 from gradfit.errors import InputError, printable, unknown
 from gradfit.lazy import lazy
 
 ColumnKey = str | int
+EXACT_INTEGERS = 2**53  # Larger whole numbers lose digits as floats, so labels must be kept as written.
 TEXT = np.dtypes.StringDType()  # Of variable width, so that one long remark does not lengthen every row.
 NAME_WITH_UNIT = re.compile(r"([^(\[]*)[(\[]([^()\[\]]*)[)\]]")
 
@@ -113,8 +115,7 @@ class Table:
 
     @property
     def units(self) -> list[str]:
-        matches = (NAME_WITH_UNIT.fullmatch(name) for name in self.names)
-        return [c.unit or (m[2].strip() if m else "") for c, m in zip(self.columns, matches, strict=True)]
+        return [self.unit(number) for number in range(1, len(self.columns) + 1)]
 
     @property
     def labels(self) -> list[str]:
@@ -185,6 +186,14 @@ class Table:
                 for key in keys:
                     index.setdefault(key, []).append(number)
         return indexes
+
+    def unit(self, number: int) -> str:
+        """From the cells, from brackets, or from the end of a header such as "U / mV" or "error_mV"."""
+        column = self.columns[number - 1]
+        match, last = NAME_WITH_UNIT.fullmatch(column.name), re.split(r" / |, |_", column.name)[1:][-1:]
+        # A single letter after an underscore is more often an index, as in y_A.
+        ending = (text for text in last if is_unit(text) and not re.fullmatch(r".*_[^Vs]", column.name))
+        return column.unit or (match[2].strip() if match else next(ending, ""))
 
     def describe(self, number: int) -> str:
         name = self.columns[number - 1].name
