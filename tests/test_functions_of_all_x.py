@@ -135,3 +135,15 @@ def test_any_exception_at_a_trial_only_rules_out_that_trial(error):
     assert gradfit.fit(X, Y, model).params["tau"].value == pytest.approx(2, rel=0.02)
     with pytest.raises(error):
         gradfit.fit(X, Y, lambda x, a, tau: model(x, a, 0 * tau))
+
+
+def test_the_search_tries_no_capacity_of_zero():
+    def growth(t, rate, capacity):
+        tried.append(float(capacity))
+        return capacity / (1 + (capacity - 1) * np.exp(-rate * t))
+
+    tried = []
+    assert gradfit.fit(X, growth(X, 0.9, 20) + NOISE, growth).params["rate"].value == pytest.approx(
+        0.9, rel=0.01
+    )
+    assert 0 not in tried

@@ -67,6 +67,8 @@ class BlackBoxDraws(Draws):
         x = points.x[rng.integers(len(points.x), size=shape), rng.choice(shares.size, shape, p=shares)]
         spans = np.ptp(points.x, axis=1)
         span = np.where(spans > 0, spans, 1.0)[rng.integers(len(points.x), size=shape)]
+        # A parameter of exactly 0 is apt to make a 0/0, on which an ODE solver never returns.
+        x = np.where(x == 0, span / len(points), x)
         length, height, number = (
             low * (high / low) ** rng.random(shape) for low, high in (LENGTH, HEIGHT, NUMBER)
         )
