@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gradfit.data.files import read, select
 from gradfit.errors import InputError
+from gradfit.io import read, select
 
 ROWS = [[1, 2.5], [2, -3.5], [3, 4.25], [4, 5.5]]
 BODY = "1,2.5\n2,-3.5\n3,4.25\n4,5.5\n"

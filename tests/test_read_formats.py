@@ -12,8 +12,8 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from gradfit.data.files import read, select, source
 from gradfit.errors import InputError
+from gradfit.io import read, select, source
 
 CSV = b"x,y\n1,2.5\n2,3.5\n3,5.5\n"
 ROWS = [[1, 2.5], [2, 3.5], [3, 5.5]]
@@ -64,7 +64,7 @@ def test_a_file_cut_short_is_refused(kind):
 
 
 def test_small_standard_input_needs_no_heavy_library():
-    code = "import sys; from gradfit.data.files import read; print(read('-').y, 'polars' in sys.modules)"
+    code = "import sys; from gradfit.io import read; print(read('-').y, 'polars' in sys.modules)"
     output = subprocess.run([sys.executable, "-c", code], input=CSV, capture_output=True, check=True).stdout
     assert output.strip() == b"[2.5 3.5 5.5] False"
 

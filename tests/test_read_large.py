@@ -9,8 +9,8 @@ import sys
 import numpy as np
 import pytest
 
-from gradfit.data.files import bulk, read, table, text
 from gradfit.errors import InputError
+from gradfit.io import bulk, frame, read, text
 
 FORMS = [
     "{0},{0}.5\n",
@@ -124,7 +124,7 @@ def test_headers_are_indexed_once(monkeypatch):
     names = [f"Well {number} (mV)" for number in range(2000)]
     found = read(io.StringIO(",".join(names) + "\n" + ("1.5," * 1999 + "2.5\n") * 3))
     calls = []
-    monkeypatch.setattr(table, "folded", lambda name: calls.append(name) or name.casefold())
+    monkeypatch.setattr(frame, "folded", lambda name: calls.append(name) or name.casefold())
     assert [found.number(f"well {number}") for number in range(2000)] == list(range(1, 2001))
     assert len(calls) < 10 * len(names)
 

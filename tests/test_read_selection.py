@@ -4,8 +4,8 @@ import io
 
 import pytest
 
-from gradfit.data.files import read, select
 from gradfit.errors import InputError
+from gradfit.io import read, select
 
 LONG = "sample,run,dose,effect\nA,1,1,5\nA,2,2,6\nB,1,3,7\nB,1,4,8\n"
 

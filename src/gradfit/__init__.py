@@ -8,8 +8,8 @@ from gradfit.errors import InputError
 
 if TYPE_CHECKING:
     from gradfit.compat import curve_fit
-    from gradfit.data.files import read
     from gradfit.fitting import fit
+    from gradfit.io import read
     from gradfit.many.fits import Fits
     from gradfit.many.fitting import fit_many
     from gradfit.result import Result, load
@@ -23,7 +23,7 @@ _HOMES = {
     "fit_many": "many.fitting",
     "Fits": "many.fits",
     "load": "result",
-    "read": "data.files",
+    "read": "io",
     "Result": "result",
 }
 __all__ = ["Descent", "Fits", "InputError", "Result", "curve_fit", "fit", "fit_many", "load", "read"]

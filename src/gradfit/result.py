@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from gradfit.output import FilePath
+    from gradfit.io.output import FilePath
     from gradfit.report.tables import Summary
 
 Range = tuple[float | None, float | None] | None

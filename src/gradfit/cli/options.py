@@ -14,8 +14,8 @@ import typer
 from gradfit.errors import InputError
 
 if TYPE_CHECKING:
-    from gradfit.data.files import Table
     from gradfit.data.points import Dataset
+    from gradfit.io import Table
     from gradfit.models.constraints import Constraints
 
 MODEL, DATA, READING, OUTPUT = "Model", "Columns and rows", "Ambiguous files", "Output"
@@ -91,7 +91,7 @@ def stretches(flag: str, given: Texts, data: Dataset) -> list[tuple[Any, Any]]:
     """From each LO:HI, which may be dates or times where x is."""
     import numpy as np
 
-    from gradfit.data.files.filters import ends_of
+    from gradfit.io.filters import ends_of
 
     clock = data.clocks.get(data.variables[0])
     kind = "M8[us]" if clock and clock.origin else "m8[us]" if clock and clock.unit == "seconds" else "f8"
@@ -122,7 +122,7 @@ def read_table(
     dayfirst: bool | None = None,
     table: int | None = None,
 ) -> Table:
-    from gradfit.data.files import read
+    from gradfit.io import read
 
     return read(file, sheet=sheet, decimal=decimal, dayfirst=dayfirst, table=table)
 
@@ -146,9 +146,9 @@ def dataset(
     where: Iterable[str] | None = None,
 ) -> Dataset:
     """Checked points, with the file's labels and the account of how it was read."""
-    from gradfit.data.files import select
-    from gradfit.data.files.selection import y_named
     from gradfit.data.points import check_points
+    from gradfit.io import select
+    from gradfit.io.selection import y_named
     from gradfit.models.left_side import sides_of
     from gradfit.request import reading_for
 

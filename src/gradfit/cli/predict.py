@@ -18,7 +18,7 @@ from gradfit.errors import InputError
 if TYPE_CHECKING:
     import numpy as np
 
-    from gradfit.data.files import Table
+    from gradfit.io import Table
     from gradfit.result import Result
 
 Saved = Annotated[Path, typer.Argument(metavar="FIT", help="A file from `gradfit fit --save`.")]
@@ -53,7 +53,7 @@ def predict(
         raise InputError(f"There is no file {file}. To predict at that x, write --at {file}.")
     check_outputs({"--out": out}, [saved, *filter(None, [file])])
 
-    from gradfit.output import replacing
+    from gradfit.io.output import replacing
     from gradfit.report.view import bands_named
     from gradfit.result import load
 
@@ -98,7 +98,7 @@ def _from_table(
     result: Result, table: Table, x: Texts, ranges: Texts, excluded: Texts, where: Texts
 ) -> dict[str, Any]:
     """The columns are those named, else those headed as in the fit, else the one that a fit would take."""
-    from gradfit.data.files import select
+    from gradfit.io import select
 
     variables, label = result.data.variables, result.data.x_label
     if x and len(x) != len(variables):

@@ -21,8 +21,8 @@ from gradfit.inference.noise import Findings, Noise
 from gradfit.inference.quality import Quality
 from gradfit.inference.stored_model import describe_model, read_model
 from gradfit.inference.uncertainty import Uncertainty
+from gradfit.io.output import FilePath, replacing
 from gradfit.models.losses import SQUARES, loss_named
-from gradfit.output import FilePath, replacing
 from gradfit.search.ranking import Rival
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradfit.data.columns import as_array
-from gradfit.data.files import Table
-from gradfit.data.files.defaults import default_axes, default_x, default_y, free_columns, headed
-from gradfit.data.files.filters import matching, windows_of
-from gradfit.data.files.selection import given_variables, role_values, y_named
-from gradfit.data.files.series import columns_named, curve_columns, groups_of, replicate_counters
-from gradfit.data.files.table import counted
 from gradfit.data.units import Quantity
+from gradfit.io import Table
+from gradfit.io.defaults import default_axes, default_x, default_y, free_columns, headed
+from gradfit.io.filters import matching, windows_of
+from gradfit.io.frame import counted
+from gradfit.io.selection import given_variables, role_values, y_named
+from gradfit.io.series import columns_named, curve_columns, groups_of, replicate_counters
 from gradfit.many.fits import unused
 
 

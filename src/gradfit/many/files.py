@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from gradfit.data.files import Table
 from gradfit.errors import InputError
+from gradfit.io import Table
 from gradfit.many.columns import FileCurve, Gathered, Wanted, curves_in
 from gradfit.many.fits import unused
 from gradfit.progress import progress

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from gradfit.errors import InputError, printable
+from gradfit.io.output import replacing
 from gradfit.many.columns import Gathered
 from gradfit.many.fits import Fits, unused
-from gradfit.output import replacing
 
 FORMATS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t", ".parquet": None, ".pq": None}
 MOST_LISTED = 10

@@ -10,8 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from gradfit.inference.fit import Fit
+from gradfit.io.output import FilePath, replacing
 from gradfit.models.losses import SQUARES
-from gradfit.output import FilePath, replacing
 from gradfit.report import style
 from gradfit.report.figures import headed, new_figure, save_figure, tidy
 from gradfit.report.record import step_name

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gradfit.errors import printable
-from gradfit.output import FilePath, replacing
+from gradfit.io.output import FilePath, replacing
 from gradfit.report.style import GRID, INK, picture_format, shortened
 
 DOTS_PER_INCH, TICK_SIZE = 200, 9

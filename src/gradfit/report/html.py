@@ -5,7 +5,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gradfit.inference.fit import Fit
-from gradfit.output import FilePath, replacing
+from gradfit.io.output import FilePath, replacing
 from gradfit.report.interactive import DETAIL, figure_of
 from gradfit.report.scene import scene_of
 from gradfit.report.style import check_page_path

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
 from gradfit.inference.fit import Fit
-from gradfit.output import FilePath
+from gradfit.io.output import FilePath
 from gradfit.report import style
 from gradfit.report.curves import Curves, Part
 from gradfit.report.figures import headed, literal, new_figure, save_figure, tidy

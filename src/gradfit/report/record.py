@@ -10,8 +10,8 @@ import numpy as np
 from gradfit.errors import InputError, unknown
 from gradfit.inference.estimate import Estimate
 from gradfit.inference.fit import Fit
+from gradfit.io.output import FilePath, replacing
 from gradfit.models.left_side import with_left_side
-from gradfit.output import FilePath, replacing
 from gradfit.report.extras import Extras
 
 PEAK_VALUES = ("center", "height", "fwhm", "area")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gradfit.errors import InputError
-from gradfit.output import FilePath
+from gradfit.io.output import FilePath
 
 PICTURE_FORMATS = ("png", "svg", "pdf")
 MOST_NUMBERED_PEAKS = 30

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.data.files.bulk import Rows
-from gradfit.data.files.columns import Converter, join_dates_and_times
-from gradfit.data.files.layout import Layout
-from gradfit.data.files.options import Options
-from gradfit.data.files.table import Column, LineNumbers, Table, counted, list_some
+from gradfit.io.bulk import Rows
+from gradfit.io.columns import Converter, join_dates_and_times
+from gradfit.io.frame import Column, LineNumbers, counted, list_some
+from gradfit.io.layout import Layout
+from gradfit.io.options import Options
+from gradfit.io.table import Table
 
 
 def assemble(layout: Layout, options: Options, parsed: dict[int, Rows]) -> Table:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from gradfit.data.files.cells import IS_NUMBER, LEDGER_NEGATIVE, LONGEST_VALUE, PLAIN
+from gradfit.io.cells import IS_NUMBER, LEDGER_NEGATIVE, LONGEST_VALUE, PLAIN
 
 OTHER_MARK = {".": ",", ",": "."}
 EITHER_WAY = re.compile(r"\D?[1-9]\d{0,2}[.,]\d{3}[-)]?")

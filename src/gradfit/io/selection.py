@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.data.files.defaults import default_axes, default_x, default_y, free_columns, headed
-from gradfit.data.files.filters import matching, windows_of
-from gradfit.data.files.table import ColumnKey, Table, counted, is_missing, list_some
 from gradfit.data.units import Quantity
 from gradfit.data.windows import Windows
 from gradfit.errors import InputError, printable
+from gradfit.io.defaults import default_axes, default_x, default_y, free_columns, headed
+from gradfit.io.filters import matching, windows_of
+from gradfit.io.frame import ColumnKey, counted, is_missing, list_some
+from gradfit.io.table import Table
 
 Variables = dict[str, int | None]  # A variable's column, or None for the row number.
 

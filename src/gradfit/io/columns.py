@@ -8,13 +8,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from gradfit.data.files.cells import HOLE, NUMBER, PLAIN, QUANTITY, TIME, WITH_UNIT, WORD, kinds_of
-from gradfit.data.files.header import Heading
-from gradfit.data.files.numbers import EITHER_WAY, evident_mark, to_floats
-from gradfit.data.files.options import Options
-from gradfit.data.files.table import EXACT_INTEGERS, TEXT, Column
-from gradfit.data.files.times import ONE_DAY, to_times
 from gradfit.errors import InputError
+from gradfit.io.cells import HOLE, NUMBER, PLAIN, QUANTITY, TIME, WITH_UNIT, WORD, kinds_of
+from gradfit.io.frame import EXACT_INTEGERS, TEXT, Column
+from gradfit.io.header import Heading
+from gradfit.io.numbers import EITHER_WAY, evident_mark, to_floats
+from gradfit.io.options import Options
+from gradfit.io.times import ONE_DAY, to_times
 from gradfit.lazy import lazy
 
 _CODE = re.compile(r"\n(?:0\d+|\d{16,})\n")  # Digits that a number would not keep, as in the label 007.

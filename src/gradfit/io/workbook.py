@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import IO, Any
 
-from gradfit.data.files.extent import check_extent, check_sheets
-from gradfit.data.files.layout import NoTable
-from gradfit.data.files.numbers import EITHER_WAY
-from gradfit.data.files.options import Options
-from gradfit.data.files.source import check_expansion, reading_as
-from gradfit.data.files.table import Table
-from gradfit.data.files.text import read_text
 from gradfit.errors import InputError, unknown
+from gradfit.io.extent import check_extent, check_sheets
+from gradfit.io.layout import NoTable
+from gradfit.io.numbers import EITHER_WAY
+from gradfit.io.options import Options
+from gradfit.io.source import check_expansion, reading_as
+from gradfit.io.table import Table
+from gradfit.io.text import read_text
 
 FAR = 100  # columns
 

@@ -13,10 +13,10 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from gradfit.data.files.blocks import ROWS_SAMPLED
-from gradfit.data.files.grid import SPACES
-from gradfit.data.files.lines import lines_of
-from gradfit.data.files.source import LINE_TOO_LONG, LONGEST_LINE, PastLimit
+from gradfit.io.blocks import ROWS_SAMPLED
+from gradfit.io.grid import SPACES
+from gradfit.io.lines import lines_of
+from gradfit.io.source import LINE_TOO_LONG, LONGEST_LINE, PastLimit
 
 if TYPE_CHECKING:
     import polars as pl

@@ -4,13 +4,14 @@ from typing import IO
 
 import numpy as np
 
-from gradfit.data.files.columns import Converter
-from gradfit.data.files.header import Heading
-from gradfit.data.files.options import Options
-from gradfit.data.files.source import MOST_COLUMNS, check_expansion, reading_as
-from gradfit.data.files.table import EXACT_INTEGERS, TEXT, Column, Table
 from gradfit.errors import InputError
 from gradfit.forks import polars_is_safe
+from gradfit.io.columns import Converter
+from gradfit.io.frame import EXACT_INTEGERS, TEXT, Column
+from gradfit.io.header import Heading
+from gradfit.io.options import Options
+from gradfit.io.source import MOST_COLUMNS, check_expansion, reading_as
+from gradfit.io.table import Table
 
 
 def read_parquet(stream: IO[bytes], options: Options) -> Table:

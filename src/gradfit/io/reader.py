@@ -2,13 +2,13 @@
 
 from typing import IO
 
-from gradfit.data.files.arrays import read_npy, read_parquet
-from gradfit.data.files.options import Options
-from gradfit.data.files.source import Source, name_of, opened
-from gradfit.data.files.table import Table
-from gradfit.data.files.text import read_text
-from gradfit.data.files.workbook import read_workbook
 from gradfit.errors import InputError, printable
+from gradfit.io.arrays import read_npy, read_parquet
+from gradfit.io.options import Options
+from gradfit.io.source import Source, name_of, opened
+from gradfit.io.table import Table
+from gradfit.io.text import read_text
+from gradfit.io.workbook import read_workbook
 
 
 def read(

@@ -4,8 +4,8 @@
 `layout` and `assembly`, with `bulk` parsing most of a large file. `selection` picks points from the `table`.
 """
 
-from gradfit.data.files.reader import read
-from gradfit.data.files.selection import Selection, select
-from gradfit.data.files.table import Table
+from gradfit.io.reader import read
+from gradfit.io.selection import Selection, select
+from gradfit.io.table import Table
 
 __all__ = ["Selection", "Table", "read", "select"]

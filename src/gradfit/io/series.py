@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from gradfit.data.files.defaults import free_columns
-from gradfit.data.files.table import Table
+from gradfit.io.defaults import free_columns
+from gradfit.io.table import Table
 
 FAMILY_SHARE, SMALLEST_FAMILY, FOREIGN_SIZE = 0.75, 4, 5
 _ASIDE = re.compile(

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.data.files.defaults import default_axes
 from gradfit.data.units import is_unit
 from gradfit.errors import InputError, printable, unknown
 from gradfit.lazy import lazy
@@ -92,7 +91,7 @@ class LineNumbers:
         return int(self.lines[known] + row - self.rows[known])
 
 
-class Table:
+class Frame:
     """Columns of equal length. Ask for one by its header, in any case, or by its number from 1."""
 
     def __init__(
@@ -121,16 +120,6 @@ class Table:
     def labels(self) -> list[str]:
         """Name and unit of each column, as an axis shows them."""
         return [printable(column.label) for column in self.columns]
-
-    @property
-    def x(self) -> np.ndarray:
-        """The default x: the row number, from 0, if there is only one column."""
-        x, _ = default_axes(self)
-        return np.arange(len(self), dtype=float) if x is None else self[x]
-
-    @property
-    def y(self) -> np.ndarray:
-        return self[default_axes(self)[1]]
 
     @property
     def row_noun(self) -> str:

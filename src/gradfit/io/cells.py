@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from gradfit.data.files.times import CLOCK, DATE
+from gradfit.io.times import CLOCK, DATE
 
 NUMBER, QUANTITY, TIME, WORD, HOLE = "n", "q", "t", "w", "."
 VALUES = NUMBER + QUANTITY + TIME

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby, pairwise
 
-from gradfit.data.files.cells import HOLE, TIME, VALUES, WORD, count_values, kind_of, lead, reach
-from gradfit.data.files.grid import Grid
-from gradfit.data.files.numbers import to_float
-from gradfit.data.files.times import CLOCK, ISO
+from gradfit.io.cells import HOLE, TIME, VALUES, WORD, count_values, kind_of, lead, reach
+from gradfit.io.grid import Grid
+from gradfit.io.numbers import to_float
+from gradfit.io.times import CLOCK, ISO
 
 FEW_ROWS = 3  # Fewer rows than this may well be metadata.
 LONGEST_INTERRUPTION = 30  # runs

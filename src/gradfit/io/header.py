@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gradfit.data.files.blocks import Block
-from gradfit.data.files.cells import HOLE, NUMBER, TIME, WORD, kind_of, kinds_of, lead, reach
-from gradfit.data.files.grid import COMMENT, RULE, SEPARATORS, SPACES, Grid, split_cells
+from gradfit.io.blocks import Block
+from gradfit.io.cells import HOLE, NUMBER, TIME, WORD, kind_of, kinds_of, lead, reach
+from gradfit.io.grid import COMMENT, RULE, SEPARATORS, SPACES, Grid, split_cells
 
 LINES_SEARCHED = 8
 BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")

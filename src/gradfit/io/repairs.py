@@ -2,10 +2,10 @@
 
 import re
 
-from gradfit.data.files.blocks import FEW_ROWS
-from gradfit.data.files.cells import WORD, count_values, kind_of, kinds_of
-from gradfit.data.files.grid import SEPARATORS, split_cells
-from gradfit.data.files.header import several_names
+from gradfit.io.blocks import FEW_ROWS
+from gradfit.io.cells import WORD, count_values, kind_of, kinds_of
+from gradfit.io.grid import SEPARATORS, split_cells
+from gradfit.io.header import several_names
 
 LINES_SAMPLED = 100  # at each end
 WHOLLY_QUOTED = re.compile(r'"((?:[^"]|"")*+)"[,;\t ]*')

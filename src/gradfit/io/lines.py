@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO
 
-from gradfit.data.files.source import LINE_TOO_LONG, LONGEST_LINE, PastLimit, copied
 from gradfit.errors import InputError
+from gradfit.io.source import LINE_TOO_LONG, LONGEST_LINE, PastLimit, copied
 
 # In order of preference.
 ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]

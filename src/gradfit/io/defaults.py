@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from gradfit.data.files.table import Column, Table
+from gradfit.io.frame import Column, Frame
 
 NUMBER_LIKE = re.compile(r"\W{0,3}\d")
 INDEX_NAME = re.compile(
@@ -16,7 +14,7 @@ INDEX_NAME = re.compile(
 )
 
 
-def default_axes(table: "Table", taken: Collection[int] = ()) -> tuple[int | None, int]:
+def default_axes(table: Frame, taken: Collection[int] = ()) -> tuple[int | None, int]:
     """The numbers of the x and y columns. With one column of numbers there is no x."""
     x, y = headed(table, "x", taken), headed(table, "y", taken)
     if x is None:
@@ -30,7 +28,7 @@ def default_axes(table: "Table", taken: Collection[int] = ()) -> tuple[int | Non
     return x, y or default_y(table, [*taken, x] if x else taken, after=x or 0)
 
 
-def _refuse_lone_column(table: "Table", taken: Collection[int]) -> None:
+def _refuse_lone_column(table: Frame, taken: Collection[int]) -> None:
     """Beside a column that was meant to hold numbers, a lone column of them is as likely x as y."""
     free = free_columns(table, taken)
     for number, column in enumerate(table.columns, start=1):
@@ -48,13 +46,13 @@ def _refuse_lone_column(table: "Table", taken: Collection[int]) -> None:
         )
 
 
-def headed(table: "Table", name: str, taken: Collection[int]) -> int | None:
+def headed(table: Frame, name: str, taken: Collection[int]) -> int | None:
     """The one column of values with this header, if it has no other role."""
     numbers = [n for n in table.named(name) if n not in taken and not table.columns[n - 1].is_text]
     return numbers[0] if len(numbers) == 1 else None
 
 
-def default_x(table: "Table", taken: Collection[int], need_y: bool = False) -> int | None:
+def default_x(table: Frame, taken: Collection[int], need_y: bool = False) -> int | None:
     if x := headed(table, "x", taken):
         return x
     free = free_columns(table, taken)
@@ -68,7 +66,7 @@ def default_x(table: "Table", taken: Collection[int], need_y: bool = False) -> i
     return free[0] if len(free) > need_y else None
 
 
-def default_y(table: "Table", taken: Collection[int], after: int) -> int:
+def default_y(table: Frame, taken: Collection[int], after: int) -> int:
     """The first column of plain numbers after x, or else the first of all."""
     if y := headed(table, "y", taken):
         return y
@@ -89,18 +87,18 @@ def default_y(table: "Table", taken: Collection[int], after: int) -> int:
     return (later or free)[0]
 
 
-def free_columns(table: "Table", taken: Collection[int]) -> list[int]:
+def free_columns(table: Frame, taken: Collection[int]) -> list[int]:
     reserved = {*taken, *table.named("sigma")[:1]} if len(table.columns) > 2 else set(taken)
     numbered = enumerate(table.columns, start=1)
     return [n for n, column in numbered if n not in reserved and not column.is_text and not column.is_empty]
 
 
-def _holds_settings(column: "Column") -> bool:
+def _holds_settings(column: Column) -> bool:
     """Whether a column is unnamed and all but empty, as where an oscilloscope lists its settings."""
     return not column.name and not column.doubt and np.isnan(column.values[:1000]).mean() > 0.9
 
 
-def _numbers_records(column: "Column") -> bool:
+def _numbers_records(column: Column) -> bool:
     return bool(column.name and INDEX_NAME.fullmatch(column.name)) and _is_even(column.values, 1)
 
 
@@ -112,7 +110,7 @@ def _is_even(values: np.ndarray, step: float) -> bool:
     return bool(np.allclose(values[1:], values[:-1] + step, rtol=0, atol=abs(step) / 100))
 
 
-def _is_row_index(table: "Table", first: int, second: int) -> bool:
+def _is_row_index(table: Frame, first: int, second: int) -> bool:
     values, following = table.columns[first - 1].values, table.columns[second - 1].values
     with np.errstate(all="ignore"):
         if any(table.names):

@@ -5,14 +5,14 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from gradfit.data.files.blocks import FEW_ROWS, Block, find_blocks, weight
-from gradfit.data.files.cells import HOLE, NUMBER, WORD, count_values, kinds_of, lead, reach
-from gradfit.data.files.grid import SEPARATORS, SPACES, Grid
-from gradfit.data.files.header import Heading, find_headings
-from gradfit.data.files.options import Options
-from gradfit.data.files.repairs import repaired
-from gradfit.data.files.source import MOST_COLUMNS, PastLimit
 from gradfit.errors import InputError
+from gradfit.io.blocks import FEW_ROWS, Block, find_blocks, weight
+from gradfit.io.cells import HOLE, NUMBER, WORD, count_values, kinds_of, lead, reach
+from gradfit.io.grid import SEPARATORS, SPACES, Grid
+from gradfit.io.header import Heading, find_headings
+from gradfit.io.options import Options
+from gradfit.io.repairs import repaired
+from gradfit.io.source import MOST_COLUMNS, PastLimit
 
 LIKE_SIZE = 1 / 3
 SAMPLE_LINES = 300

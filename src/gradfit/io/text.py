@@ -5,16 +5,16 @@ from typing import IO
 
 import numpy as np
 
-from gradfit.data.files.assembly import assemble
-from gradfit.data.files.bulk import Dialect, Rows, read_ends, skim
-from gradfit.data.files.columns import Converter, holds_numbers
-from gradfit.data.files.layout import Layout, find_layout
-from gradfit.data.files.lines import lines_of, with_plain_lines
-from gradfit.data.files.options import Options
-from gradfit.data.files.source import PastLimit
-from gradfit.data.files.table import Table
 from gradfit.errors import InputError
 from gradfit.forks import polars_is_safe
+from gradfit.io.assembly import assemble
+from gradfit.io.bulk import Dialect, Rows, read_ends, skim
+from gradfit.io.columns import Converter, holds_numbers
+from gradfit.io.layout import Layout, find_layout
+from gradfit.io.lines import lines_of, with_plain_lines
+from gradfit.io.options import Options
+from gradfit.io.source import PastLimit
+from gradfit.io.table import Table
 
 SMALLEST_IN_BULK = 1 << 20  # Below this, importing Polars costs more than it saves.
 

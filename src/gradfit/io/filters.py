@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.data.files.numbers import to_float
-from gradfit.data.files.table import EXACT_INTEGERS, Table, folded
-from gradfit.data.files.times import to_times
 from gradfit.data.windows import Windows
 from gradfit.errors import InputError, unknown
+from gradfit.io.frame import EXACT_INTEGERS, folded
+from gradfit.io.numbers import to_float
+from gradfit.io.table import Table
+from gradfit.io.times import to_times
 
 
 def matching(table: Table, condition: str) -> tuple[int, np.ndarray]:

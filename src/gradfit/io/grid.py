@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from gradfit.data.files.cells import SHAPE, kind_of
+from gradfit.io.cells import SHAPE, kind_of
 
 SPACES = " "
 SEPARATORS = ["\t", ";", ",", "|", SPACES]  # Ties go to the earlier, which is rarer inside a cell.
