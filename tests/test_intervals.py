@@ -123,7 +123,7 @@ def test_sums_in_blocks_match_dense_algebra(monkeypatch, peaks):
     y = 4 * np.exp(-np.log(16) * (x % 10 - 5) ** 2) + 0.1 * ar1(rng, x.size)
     result = gradfit.fit(x, y, f"gaussians({peaks})", start=start)
     own, shape = result.uncertainty.examine()[0], rng.uniform(1, 3, x.size)
-    basis = result.curve.slopes(own.theta, x[None])[:-1].T @ own.spread.root
+    basis = result.curve.jacobian(own.theta, x[None])[:-1].T @ own.spread.root
     lags, scales = np.abs(np.subtract.outer(*[np.arange(x.size)] * 2)), np.sqrt(np.outer(shape, shape))
 
     expected = basis.T @ (2 * scales * (0.7 * 0.995**lags + 0.3 * (lags == 0))) @ basis

@@ -65,7 +65,7 @@ def test_robust_losses_match_scipy_at_the_scale_they_find(loss):
     )
     assert values(result) == pytest.approx(best.x, rel=1e-6)
     deviation = np.median(np.sort(np.abs(best.fun))[2:]) / special.ndtri(0.75)
-    assert problem.scale == pytest.approx(problem.loss.tuning * deviation, rel=1e-5)
+    assert problem.scale == pytest.approx(problem.loss.cutoff * deviation, rel=1e-5)
     assert set(np.flatnonzero(result.outliers)) == set(rows) and result.warnings == []
     default = np.array([p.interval for p in result.params.values()])
     for found in (result.profile(), result.bootstrap()):

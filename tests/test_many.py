@@ -13,6 +13,8 @@ from scipy.special import voigt_profile
 import gradfit
 from gradfit import InputError, fit_many
 from gradfit.many import local, rescue
+from gradfit.many.curves import Curves
+from gradfit.many.tidy import tidy
 from gradfit.solvers import minimise
 
 PEAK = "a*exp(-0.5*((x-m)/s)**2)+c"
@@ -197,8 +199,8 @@ def test_bad_starts_and_odd_curves_are_rescued():
     start["m"][::100], start["s"][1::100], start["a"][2] = -500, -start["s"][1::100], np.nan
     y[7] = peak(X, -1e-3, 61, 0.8, 0) + 1e-5 * np.random.default_rng(0).normal(size=64)
     truth["m"][7] = 61
-    for fits in (fit_many(X, y, PEAK, start), fit_many(X, y, PEAK)):
-        assert fits.converged.all() and (fits.values["s"] > 0).all()
+    for fits, signs in ((fit_many(X, y, PEAK, start), start["s"]), (fit_many(X, y, PEAK), 1)):
+        assert fits.converged.all() and (fits.values["s"] * signs > 0).all()
         assert (np.abs(fits.values["m"] - truth["m"]) < 6 * fits.stderr["m"]).all()
 
 
@@ -222,10 +224,10 @@ def test_decays_and_growths_in_one_batch():
 
 def test_a_wave_is_reported_at_its_lowest_alias():
     y = np.sin(0.9 * X + np.arange(3.0)[:, None]) + 0.01 * np.random.default_rng(0).normal(size=(3, 64))
-    fits = fit_many(X, y, "a*sin(w*x + p)", {"w": 2 * np.pi - 0.9, "p": 1})
-    assert fits.values["w"] == pytest.approx(0.9, abs=1e-3) and fits.values["p"] == pytest.approx(
-        [0, 1, 2], abs=0.02
-    )
+    problem = fit_many(X, y, "a*sin(w*x + p)")._fitted.problem.on(Curves(X, y, None, ()).block(slice(0, 3)))
+    solved = local.solve_stack(problem, np.tile([1, 2 * np.pi - 0.9, 1], (3, 1)))
+    assert (solved.theta[:, 1] > np.pi).all()
+    assert tidy(solved).theta == pytest.approx(np.array([[1, 0.9, p] for p in range(3)]), abs=0.02)
 
 
 @pytest.mark.parametrize(
@@ -331,9 +333,13 @@ def test_an_interval_ends_at_a_bound():
 def test_a_dose_response_is_never_upside_down(loss):
     rng, x = np.random.default_rng(0), np.tile(np.geomspace(1e-9, 1e-5, 9), 2)
     y = 20 + 90 / (1 + x / 10 ** rng.uniform(-8, -6, (30, 1))) + rng.normal(0, 4, (30, x.size))
-    start = {"bottom": 110, "top": 20, "ec50": 1e-7, "hill": -1}
-    fits = fit_many(x, y, "dose_response", start, loss=loss)
-    assert (fits.values["hill"] > 0).all() and (fits.values["top"] > fits.values["bottom"]).all()
+    problem = fit_many(x, y, "dose_response", loss=loss)._fitted.problem.on(
+        Curves(x, y, None, ()).block(slice(0, 30))
+    )
+    solved = local.solve_stack(problem, np.tile([110, 20, 1e-7, -1.0], (30, 1)))
+    assert (solved.theta[:, 3] < 0).all()
+    bottom, top, _, hill = tidy(solved).theta.T
+    assert (hill > 0).all() and (top > bottom).all()
 
 
 def test_short_curves_do_not_pass_wrong_minima_on():

@@ -46,6 +46,12 @@ CASES = {
         lambda x, u: 200 * u[0] * np.exp(-x / 2 / u[1]) + 30,
         {"bounds": {"tau": (0, 2)}, "fixed": {"c": 30}},
     ),
+    "prior": (
+        "a*b*exp(-x/tau) + c",
+        X,
+        lambda x, u: 200 * u[0] * np.exp(-x / 2 / u[1]) + 30,
+        {"priors": {"b": (2, 0.1), "c": (29, 1)}},
+    ),
     "redundant": ("a*b*exp(-x/tau) + c", X, lambda x, u: 200 * u[0] * np.exp(-x / 2 / u[1]) + 30, {}),
     "step": ("a + b*(x > k)", X[::4], lambda x, u: 40 * u[0] + 150 * (x > 5 * u[1]), {}),
     "root far from 0": ("a*sqrt(x) + b", 1e8 + X, lambda x, u: 20 * u[0] * (x - 1e8) + 40, {}),
@@ -156,11 +162,74 @@ def test_a_wave_on_timestamps():
         assert fits.stderr["frequency"][row] == pytest.approx(wanted.stderr, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("case", "model", "start"),
+    [
+        ("wave", "a*sin(w*x + p) + c", {"a": -50, "w": 3, "p": 7, "c": 100}),
+        ("wave", "a*cos(w*(x - x0)) + c", {"a": 50, "w": -3, "x0": 5, "c": 100}),
+        ("dose", "dose_response", {"bottom": 230, "top": 30, "ec50": 1e-7, "hill": -1}),
+        ("tied peaks", "gaussians(2) + constant", {"center1": 7, "center2": 3}),
+        (
+            "tied peaks",
+            "a*exp(-((x-m)/s)^2) + b*exp(-((x-n)/t)^2) + c",
+            {"a": 150, "m": 7, "s": -1, "b": 200, "n": 3, "t": 1, "c": 30},
+        ),
+    ],
+)
+def test_signs_phases_and_order_follow_the_start(case, model, start):
+    x, y = CASES[case][1], curves(case, 300, "white", seed=8)
+    fits = fit_many(x, y, model, start)
+    for row in range(0, 300, 25):
+        alone = gradfit.fit(x, y[row], model, start=start)
+        for name, wanted in alone.params.items():
+            assert fits.values[name][row] == pytest.approx(wanted.value, abs=0.01 * wanted.stderr), (
+                row,
+                name,
+            )
+
+
+@pytest.mark.parametrize("count", [3, 2100])
+def test_a_start_on_the_smaller_peak_is_kept_and_one_on_no_peak_is_not(count):
+    y = (
+        5 * bell(X, 3, 0.6)
+        + 1.5 * bell(X, 7, 0.5)
+        + np.random.default_rng(9).normal(0, 0.05, (count, X.size))
+    )
+    start = {"a": 1.5, "m": np.append(40, np.full(count - 1, 7)), "s": 0.5}
+    fits = fit_many(X, y, "a*exp(-((x-m)/s)^2)", start)
+    assert fits.values["m"] == pytest.approx(np.append(3, start["m"][1:]), abs=0.1)
+    assert "another fits much better" in fits.notes[0]
+
+
+def test_a_decay_on_timestamps():
+    y = curves("decay", 20, "white", seed=10)
+    fits = fit_many(EPOCH + X, y, "exponential + constant")
+    assert "counted from x = 1700000000" in fits.notes[0]
+    for row in (0, 19):
+        assert_row_equals_fit(fits, row, gradfit.fit(EPOCH + X, y[row], "exponential + constant"))
+    with pytest.raises(InputError, match="too far from zero"):
+        fit_many(EPOCH + X, y, lambda x, a, tau, c: a * np.exp(-x / tau) + c)
+    with pytest.raises(InputError, match="its own beginning"):
+        fit_many(EPOCH + X + 1e5 * np.arange(20)[:, None], y, "exponential + constant")
+
+
+def test_negative_doses_are_refused():
+    with pytest.raises(InputError, match="cannot be negative"):
+        fit_many(np.log10(DOSES), curves("dose", 3, "white", seed=11), "dose_response")
+
+
 def test_a_missing_point_does_not_shift_a_running_sum():
     y = running_sum(X, 3, 2) + np.random.default_rng(6).normal(0, 0.02, (2, X.size))
     y[0, [3, 4, 9]] = np.nan
     fits = fit_many(X, y, running_sum)
     assert pytest.approx(np.array([[3, 2]] * 2), rel=0.01) == np.array(list(fits.values.values())).T
+
+
+def test_a_small_batch_keeps_its_data_for_the_intervals():
+    y = curves("decay", 5, "correlated", seed=7)
+    fits, alone = fit_many(X, y, "exponential + constant"), gradfit.fit(X, y[3], "exponential + constant")
+    y[:] = 0
+    assert_row_equals_fit(fits, 3, alone)
 
 
 def test_intervals_are_never_those_of_changed_data():

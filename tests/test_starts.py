@@ -98,7 +98,7 @@ def test_a_much_better_minimum_is_named(loss):
     start = {"a": 150, "m": 7, "s": 0.3, "c": 20}
     result = gradfit.fit(X, y, "a*exp(-(x - m)^2/(2*s^2)) + c", start=start, loss=loss)
     assert result.params["m"].value == pytest.approx(7, abs=0.1)
-    [caution] = result.search_notes
+    caution = result.warnings[0]
     assert float(re.search(r"Another has .* m = ([\d.]+)", caution)[1]) == pytest.approx(3, abs=0.05)
 
 
@@ -291,3 +291,15 @@ def test_a_formula_that_is_finite_only_in_a_small_region():
     z = np.sqrt(1 - abs(u - 0.05) ** 2.4 - abs(v + 0.1) ** 1.7) + 0.3 + 0.01 * NOISE
     result = gradfit.fit({"u": u, "v": v}, z, "sqrt(r^2 - abs(u - u0)^2.4 - abs(v - v0)^1.7) + z0")
     assert values(result) == pytest.approx([1, 0.05, -0.1, 0.3], abs=0.03)
+
+
+def test_curve_fit_warns_of_a_much_better_minimum():
+    y = bell(X, 5, 3, 0.4) + bell(X, 1.5, 7, 0.3) + np.random.default_rng(0).normal(0, 0.05, X.size)
+    with pytest.warns(optimize.OptimizeWarning, match="minimum at the given start"):
+        assert gradfit.curve_fit(bell, X, y, [1.5, 7, 0.3])[0][1] == pytest.approx(7, abs=0.1)
+
+
+def test_a_broken_line_whose_corner_sits_on_a_point_has_converged():
+    x, rng = np.linspace(0, 10, 40), np.random.default_rng(0)
+    curves = 1 + 0.2 * x + 0.8 * np.maximum(x - 5, 0) + rng.normal(0, 0.4, (30, x.size))
+    assert all(gradfit.fit(x, y, "broken_line").converged for y in curves)

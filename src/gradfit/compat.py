@@ -26,6 +26,7 @@ from gradfit.models.model import Model
 from gradfit.models.parser import parse_formula
 from gradfit.models.signature import by_position, parameter_names
 from gradfit.request import trace_holds, understand, untraced, value_and_slope
+from gradfit.search.given import Caution
 from gradfit.search.single import best_fit
 from gradfit.solvers.local import THOROUGH, solve
 from gradfit.solvers.problem import Problem
@@ -84,7 +85,7 @@ def curve_fit(
 
     def fitted(model: Model) -> Solution:
         problem = Problem.of(model, known, data.points)
-        if loss is not SQUARES:
+        if not loss.is_quadratic:
             problem = replace(problem, loss=loss, scale=scale)
             if not start:  # The search copes with outliers where it may choose the scale.
                 return solve(problem, best_fit(replace(problem, loss=CAUCHY), {}, 0, tidy=False)[0].theta)
@@ -94,7 +95,12 @@ def curve_fit(
                 problem.curve.from_user(known.start),
                 THOROUGH._replace(tolerance=1e-10, evaluations=evaluations),
             )
-        return best_fit(problem, known.start, 0, tidy=False)[0]
+        solution, notes = best_fit(problem, known.start, 0, tidy=False)
+        for caution in (note for note in notes if isinstance(note, Caution)):
+            from scipy.optimize import OptimizeWarning
+
+            warnings.warn(caution, OptimizeWarning, stacklevel=3)
+        return solution
 
     model = understand(f, data, known, names, checked_later=True)
     assert isinstance(model, Model)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,14 @@ import numpy as np
 from gradfit.data.chunks import is_out_of_memory
 from gradfit.data.points import Dataset, check_points, held_out
 from gradfit.data.windows import Windows
-from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Terms
-from gradfit.models.losses import Loss, loss_named
 from gradfit.models.model import Model
-from gradfit.request import ModelLike, reading_for, trace_holds, understand, untraced
+from gradfit.request import reading_for, trace_holds, understand, untraced
 from gradfit.result import Result
 from gradfit.search.choose import search
 from gradfit.search.ranking import Found
+from gradfit.spec import FitSpec, ModelLike
 
 
 def fit(
@@ -32,6 +30,7 @@ def fit(
     fixed: Mapping[str, float] | None = None,
     ties: Mapping[str, str] | None = None,
     share: Iterable[str] | None = None,
+    priors: Mapping[str, tuple[float, float]] | None = None,
     loss: str = "squares",
     solver: Any = "lm",
     test: float = 0.0,
@@ -52,6 +51,7 @@ def fit(
         fixed: Values that are not fitted.
         ties: Parameters as formulas of others, such as {"center2": "center1 + 3.67"}.
         share: Parameters that all peaks have in common, such as ["fwhm"].
+        priors: Earlier measurements, as (mean, standard deviation) by name.
         loss: "squares", "poisson", "huber", "soft_l1" or "cauchy".
         solver: "lm", "gd", "sgd", "minibatch", "adam", or a `Descent` with settings.
         test: The fraction of the points to hold out for `test_rmse`.
@@ -60,51 +60,39 @@ def fit(
         range: Fit only this window of x, (low, high), or a list of them. None is an open end.
         exclude: Leave out this window, or these.
     """
-    known = Constraints.checked(start, bounds, fixed, ties, share)
+    constraints = Constraints.checked(start, bounds, fixed, ties, share, priors)
     model, reading = reading_for(model, Windows.of(range, exclude))
-    if type(y) is not np.ndarray and is_out_of_memory(y) and solver == "lm" and not test and reading.is_plain:
+    spec = FitSpec.checked(model, constraints, loss, relative_sigma, seed, solver, test)
+    if type(y) is not np.ndarray and is_out_of_memory(y) and reading.is_plain and not (spec.descends or test):
         from gradfit.streaming import fit_in_chunks
 
-        of_sample = partial(
-            fit_dataset, model=model, known=known, loss=loss, seed=seed, relative_sigma=relative_sigma
-        )
-        return fit_in_chunks(x, y, sigma, reading.names, of_sample)
+        return fit_in_chunks(x, y, sigma, reading.names, partial(fit_dataset, spec=spec))
     data = check_points(x, y, sigma, reading)
     if len(data.variables) > 1 and type(x) is np.ndarray and x.ndim == 2:
         data.arrange = np.transpose if len(x) == np.size(y) else np.asarray
-    return fit_dataset(
-        data, model, known, loss=loss, solver=solver, test=test, seed=seed, relative_sigma=relative_sigma
-    )
+    return fit_dataset(data, spec)
 
 
-def fit_dataset(
-    data: Dataset,
-    model: ModelLike,
-    known: Constraints,
-    *,
-    loss: str = "squares",
-    solver: Any = "lm",
-    test: float = 0.0,
-    seed: int = 0,
-    relative_sigma: bool = False,
-) -> Result:
-    """`fit`, for data and constraints that are already checked."""
-    chosen_loss = checked_loss(loss, data)
-    if not (type(seed) is int or isinstance(seed, Integral)) or seed < 0:
-        raise InputError(f"seed is {seed!r}, but must be a whole number from 0.")
-    find = search if isinstance(solver, str) and solver == "lm" else _by_descent(solver)
+def fit_dataset(data: Dataset, spec: FitSpec) -> Result:
+    """`fit`, for data that are already checked."""
+    model, known, loss, solver, test, seed = spec
+    check_data(data, spec)
+    find = _by_descent(solver) if spec.descends else search
     understood = understand(model, data, known, checked_later=True)
     is_test = held_out(data.points, test, seed)
 
     def fitted(written: Model | Terms) -> Found:
         train = data.points if is_test is None else data.points.take(~is_test)
-        return find(written, data.variables, train, known, chosen_loss, seed)
+        return find(written, data.variables, train, known, loss, seed)
 
     solution, notes, rank = fitted(understood)
-    if callable(model) and not trace_holds(solution, model, data):
+    if not callable(model):
+        return Result(solution, data, is_test, notes, rank, known)
+    if not trace_holds(solution, model, data):
         solution, notes, rank = fitted(untraced(model, data, solution.problem.curve.model.parameters, known))
-    result = Result(solution, data, is_test, notes, rank, bool(relative_sigma), known)
-    return result.of_function(model) if callable(model) else result
+    if solution.problem.evaluator.has_graph:
+        return Result(solution, data, is_test, notes, rank, known, _traced=model)
+    return Result(solution, data, is_test, notes, rank, known).anchored()
 
 
 def _by_descent(solver: Any) -> Callable[..., Found]:
@@ -115,15 +103,6 @@ def _by_descent(solver: Any) -> Callable[..., Found]:
     return partial(search_by_descent, descent=Descent.of(solver))
 
 
-def checked_loss(name: str, data: Dataset) -> Loss:
-    loss = loss_named(name)
-    loss.check(data.points.y, data.points.weights is not None)
-    check_left_side(loss, data.left_side)
-    return loss
-
-
-def check_left_side(loss: Loss, left_side: str) -> None:
-    if left_side and loss.models_variance:
-        raise InputError(
-            f"The {loss.name} loss describes y itself, not {left_side}. Solve the formula for y."
-        )
+def check_data(data: Dataset, spec: FitSpec) -> None:
+    spec.loss.check(data.points.y, data.points.weights is not None)
+    spec.check_left_side(data.left_side)

@@ -20,15 +20,14 @@ from gradfit.models.graph import Node, parameter, substitute, variable
 from gradfit.models.grids import whole_grid
 from gradfit.models.language import Terms, parse_model
 from gradfit.models.left_side import sides_of
-from gradfit.models.losses import SQUARES
 from gradfit.models.model import Model, Piece
 from gradfit.models.parser import parse_formula
 from gradfit.models.signature import by_position, parameter_names
 from gradfit.models.tracing import traced_model
 from gradfit.solvers.curve import layout_of
 from gradfit.solvers.solution import Solution
+from gradfit.spec import ModelLike
 
-ModelLike = str | Callable[..., Any]
 CHECKED_POINTS = 256
 AGREEMENT = 1e-7
 
@@ -132,10 +131,10 @@ def grid_of(
 def trace_holds(solution: Solution, function: Callable[..., Any], data: Dataset) -> bool:
     """Whether the function agrees with its graph at the solution, where both have most to show."""
     curve, points = solution.problem.curve, solution.problem.points
-    if curve.model.opaque:
+    if not curve.layout.evaluator.has_graph:
         return True
     values = curve.arguments(solution.theta)
-    if solution.problem.loss is SQUARES and len(points) <= 2 * CHECKED_POINTS and solution.cost < math.inf:
+    if solution.problem.cost_is_rss and len(points) <= 2 * CHECKED_POINTS and solution.cost < math.inf:
         # For a small fit, the same cost is the quickest proof.
         missed = points.weigh(points.y - _called(function, points.x, values, data))
         if math.isclose(np.vdot(missed, missed), solution.cost, rel_tol=2e-10):

@@ -5,9 +5,9 @@ Each view is imported when it is asked for, since a fit needs none of them and s
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,23 +32,22 @@ if TYPE_CHECKING:
 Range = tuple[float | None, float | None] | None
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Result(Fit):
     _extras: Extras = NO_EXTRAS
-    _traced: Callable[..., Any] | None = None
+    _traced: Callable[..., Any] | None = None  # The Python function that the graph was traced from.
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_traced": None}  # Its graph can be pickled, even if it cannot.
 
-    def of_function(self, function: Callable[..., Any]) -> Result:
-        """Called as the fit of a Python function ends, since what that captures may change afterwards."""
-        if self.solution.problem.evaluator.is_compiled:
-            vars(self)["_traced"] = function
-        elif math.isfinite(self.solution.cost):
+    def anchored(self) -> Result:
+        """Called as the fit of an untraced function ends, since what that captures may change afterwards."""
+        if math.isfinite(self.solution.cost):
             grid = (self.data.points.source or [self.data.points.x])[0]
             anchor(self.curve.model, grid, self.curve.arguments(self.solution.theta))
             with recording(self.curve.model):  # All that the errors will ask of it.
                 self.solution.problem.on(self.train).table(self.solution.theta)
-                _ = self.uncertainty.stderr, self.solution.gram is None and self.uncertainty.spread
+                _ = self.uncertainty.stderr, self.uncertainty.covariance
         return self
 
     def _refittable(self) -> Uncertainty:
@@ -97,9 +96,7 @@ class Result(Fit):
             net_area: (low, high), or a list of them, as for the method of that name.
         """
         extras = Extras.of(self, derive, profile, bootstrap, folds, seed, net_area)
-        fuller = copy.copy(self)
-        vars(fuller).update(_extras=extras, _traced=self._traced)
-        return fuller
+        return replace(self, _extras=extras, rank=self.ranking.copy, given_uncertainty=self.uncertainty)
 
     def plot(
         self,

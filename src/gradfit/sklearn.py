@@ -23,15 +23,16 @@ from gradfit.data.labels import paired
 from gradfit.data.points import Dataset, Points, check_points, if_clean
 from gradfit.data.units import unit_of
 from gradfit.errors import InputError
-from gradfit.fitting import checked_loss, fit_dataset
+from gradfit.fitting import check_data, fit_dataset
 from gradfit.models.constraints import Constraints
 from gradfit.models.left_side import with_left_side
-from gradfit.request import ModelLike, candidate_variables, reading_for, understand
+from gradfit.request import candidate_variables, reading_for, understand
 from gradfit.search.restarts import first_start, stated_model
 from gradfit.solvers.descent import Descent
 from gradfit.solvers.descent.stream import Stream
 from gradfit.solvers.descent.survey import Survey
 from gradfit.solvers.problem import Problem
+from gradfit.spec import FitSpec, ModelLike
 
 
 class CurveRegressor(RegressorMixin, BaseEstimator):
@@ -70,25 +71,26 @@ class CurveRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit afresh. A weight is 1/sigma². A fit that does not converge gives a ConvergenceWarning."""
-        model, columns, data, known = self._request(X, y, sample_weight)
+        columns, data, spec = self._request(X, y, sample_weight)
         if self.model is None:
             data.points = _at_least(len(columns) + 1, data.points)
         elif len(data.points) == 1:
             raise InputError("There is only 1 sample to fit the model to. Give more, or use partial_fit.")
-        result = fit_dataset(data, model, known, loss=self.loss, solver=self.solver, seed=self._seed())
+        result = fit_dataset(data, spec)
         problem, theta = result.solution.problem, result.solution.theta
         self._begin(problem, theta, columns)
         factor = self._stream.remember(Survey.at(problem, theta))[:, :-1]
         alike = (np.abs(factor.diagonal()) <= 1e-12 * np.linalg.norm(factor, axis=0)).any()
-        if alike and self.model is None and not known.names and self._centred:
+        if alike and self.model is None and not spec.constraints.names and self._centred:
             self._stream.theta = _shortest(problem, theta)
         return self._publish(len(result.history), result.solution.failure)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """One epoch of descent on these rows, from the present parameters."""
         descent, first = self._descent(), not hasattr(self, "params_")
-        model, columns, data, known = self._request(X, y, sample_weight, reset=first)
-        loss, seed, points = checked_loss(self.loss, data), self._seed(), data.points
+        columns, data, spec = self._request(X, y, sample_weight, reset=first)
+        check_data(data, spec)
+        model, known, loss, seed, points = spec.model, spec.constraints, spec.loss, spec.seed, data.points
         # A rate applies to the user's own parameters, so giving one or taking it away changes the basis.
         if first or self._centred != (descent.rate is None):
             written = understand(model, data, known) if first else self._problem.curve.model
@@ -96,7 +98,7 @@ class CurveRegressor(RegressorMixin, BaseEstimator):
             known, enough = known.resolve(stated), _at_least(len(stated.parameters), data.points)
             problem = Problem.of(stated, known, enough, loss, centred=descent.rate is None)
             self._begin(problem, first_start(problem, known.start if first else self.params_, seed), columns)
-        if self._problem.curve.model.opaque:
+        if not self._problem.evaluator.is_pointwise:
             points = replace(points, source=data.source or (points.x, np.arange(len(points))))
         failure = self._stream.learn(self._problem.on(points), descent, seed)
         return self._publish(1 if first else self.n_iter_ + 1, failure)
@@ -117,7 +119,7 @@ class CurveRegressor(RegressorMixin, BaseEstimator):
 
     def _request(
         self, X: Any, y: Any, weights: Any, reset: bool = True
-    ) -> tuple[ModelLike, dict[str, int], Dataset, Constraints]:
+    ) -> tuple[dict[str, int], Dataset, FitSpec]:
         clean = _is_clean(X, 2) and _is_clean(y, 1) and len(X) == len(y)
         if reset:
             self._unit = unit_of(X)
@@ -153,7 +155,7 @@ class CurveRegressor(RegressorMixin, BaseEstimator):
             data = check_points(dict(zip(columns, x, strict=True)), y, sigma, reading._replace(names=columns))
         self._left_side = data.left_side
         known = Constraints.checked(self.start, self.bounds, self.fixed, self.ties, self.share)
-        return model, columns, data, known
+        return columns, data, FitSpec.checked(model, known, self.loss, seed=self._seed(), solver=self.solver)
 
     def _columns_for(self, model: ModelLike, numbered: dict[str, int]) -> dict[str, int]:
         """The columns that the model names or, if it names none, all of them."""

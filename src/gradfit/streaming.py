@@ -9,21 +9,24 @@ import numpy as np
 
 from gradfit.data.chunks import Chunks
 from gradfit.data.points import Dataset
-from gradfit.inference.covariance import Spread
-from gradfit.inference.quality import Quality
-from gradfit.inference.uncertainty import Uncertainty
+from gradfit.inference.covariance import Covariance
+from gradfit.inference.quality import Quality, Statistics
+from gradfit.inference.uncertainty import NoiseModel, Uncertainty
 from gradfit.progress import progress
 from gradfit.result import Result
 from gradfit.search.breaks import breaks_of
+from gradfit.search.given import Caution
 from gradfit.solvers.chunked import ChunkedProblem
 from gradfit.solvers.local import solve
 from gradfit.solvers.problem import Problem
 
-STRUCTURE = (
+STRUCTURE = Caution(
     "The residuals have structure. The model is probably wrong, or the noise is correlated, "
     "and the errors and intervals do not allow for that."
 )
-COARSE_STEP = "A step was placed on a sample of the points. Fit a window around it to place it exactly."
+COARSE_STEP = Caution(
+    "A step was placed on a sample of the points. Fit a window around it to place it exactly."
+)
 
 
 def fit_in_chunks(
@@ -36,29 +39,30 @@ def fit_in_chunks(
         sample = rough.solution.problem
         found = solve(ChunkedProblem.like(sample, chunks), rough.solution.theta)
         assert isinstance(found.problem, ChunkedProblem)
-        spread, sums = Spread.of(found), np.array(found.problem.each(_sums, found.theta)).T
+        covariance, sums = Covariance.of(found), np.array(found.problem.each(_sums, found.theta)).T
     if breaks_of(sample.curve.layout) and rough.converged and found.cost < math.inf:
         found.failure = None  # A corner that sits on a point stalls the solver, as it did on the sample.
     solution, n = replace(found, problem=found.problem.on(sample.points)), chunks.count
     note = f"Fitted all {n:,} points in chunks. The search and the plots use {len(sample.points):,} of them."
-    result = replace(rough, solution=solution, search_notes=(*rough.search_notes, note))
+    noise, jumps = rough.uncertainty.noise, rough.uncertainty.jumps
+    cautions = [STRUCTURE] * bool(noise and noise.findings.structure) + [COARSE_STEP] * bool(jumps)
 
-    # The solution holds only the sample, so all that depends on the number of points is put in its place.
-    errors, freedom = result.uncertainty, n - spread.rank
-    variance = found.cost / freedom
-    if errors.absolute or sample.loss.is_robust:
-        variance = Uncertainty(solution, errors.absolute).variance
-    vars(errors).update(spread=spread, freedom=freedom, variance=variance, noise=None, leans=0 * found.theta)
-    vars(errors).update(scatter=rough.uncertainty.scatter, _plain_stderr=None)
+    # The solution holds only the sample, so all that depends on the number of points is given with it.
+    if sample.loss.is_robust:  # Only the sample's residuals are at hand.
+        covariance = covariance._replace(variance=Covariance.of(solution).variance)
+    white = NoiseModel(None, rough.uncertainty.noise_model.scatter, np.zeros(found.theta.size))
+    errors = Uncertainty(solution, covariance, noise_model=white)
     rss, squares = sums[:2].sum(axis=1).tolist()
     weight, mean, within = sums[2:]
     total = within.sum() + weight @ (mean - np.average(mean, weights=weight)) ** 2
     quality = Quality.of_sums(errors, n, rss, float(total), float(within.sum() + weight @ mean**2))
-    vars(result).update(n_train=n, n_test=0, rss=rss, rmse=math.sqrt(squares / n), quality=quality)
-    noise = rough.uncertainty.noise
-    result.warnings.extend([STRUCTURE] * bool(noise and noise.findings.structure))
-    result.warnings.extend([COARSE_STEP] * bool(rough.uncertainty.steps))
-    return result
+    return replace(
+        rough,
+        solution=solution,
+        search_notes=(*rough.search_notes, note, *cautions),
+        given_uncertainty=errors,
+        given_statistics=Statistics(n, 0, rss, math.sqrt(squares / n), None, quality),
+    )
 
 
 def _sums(problem: Problem, theta: np.ndarray) -> tuple[float, ...]:

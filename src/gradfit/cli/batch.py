@@ -48,6 +48,7 @@ def batch(
     fix: options.Fix = None,
     tie: options.Tie = None,
     share: Share = None,
+    prior: options.Prior = None,
     loss: options.LossName = "squares",
     relative_sigma: Relative = False,
     seed: options.Seed = 0,
@@ -75,7 +76,7 @@ def batch(
         picture_format(plot)
     if plot_kind not in PLOT_KINDS:
         raise unknown("kind of plot", plot_kind, PLOT_KINDS)
-    known = options.constraints(start, bound, fix, tie)
+    known = options.constraints(start, bound, fix, tie, prior)
 
     from gradfit.many import sheet as many_sheet
     from gradfit.many.columns import Wanted
@@ -84,13 +85,12 @@ def batch(
     from gradfit.many.job import Job
     from gradfit.models.left_side import sides_of
     from gradfit.request import reading_for
+    from gradfit.spec import FitSpec
 
     kind = many_sheet.table_format(out)
     shared = tuple(options.names(share))
     right, reading = reading_for(model)
-    job = Job(
-        right, known.start, known.bounds, known.fixed, known.ties, shared, loss, relative_sigma, seed, workers
-    )
+    job = Job(FitSpec.checked(right, known, loss, relative_sigma, seed), {}, shared, workers)
     wanted = Wanted(
         options.variables_in(model),
         group or [],

@@ -41,6 +41,7 @@ def fit(
     fix: options.Fix = None,
     tie: options.Tie = None,
     share: options.Share = None,
+    prior: options.Prior = None,
     loss: options.LossName = "squares",
     solver: descent.Solver = "lm",
     seed: options.Seed = 0,
@@ -101,7 +102,7 @@ def fit(
     )
     files.check(file)
     _check_formulas(derive)
-    known = options.constraints(start, bound, fix, tie, share)
+    known = options.constraints(start, bound, fix, tie, prior, share)
     steps = {"epochs": epochs, "batch_size": batch_size, "momentum": momentum, "schedule": schedule}
     method = descent.solver_of(solver, rate, no_shuffle, log_every, target=target, **steps)
     points = options.read_table(file, sheet, decimal, dayfirst, table)
@@ -115,17 +116,10 @@ def fit(
 
     from gradfit.fitting import fit_dataset
     from gradfit.request import reading_for
+    from gradfit.spec import FitSpec
 
-    result = fit_dataset(
-        data,
-        reading_for(model)[0],
-        known,
-        loss=loss,
-        solver=method,
-        test=test,
-        seed=seed,
-        relative_sigma=relative_sigma,
-    )
+    spec = FitSpec.checked(reading_for(model)[0], known, loss, relative_sigma, seed, method, test)
+    result = fit_dataset(data, spec)
     if log_every:
         descent.finish_log(result, log_every)
     result = result.including(

@@ -34,6 +34,7 @@ Bound = Annotated[Texts, option("--bound", "NAME=LO:HI", MODEL, "Limits; either 
 Fix = Annotated[Texts, option("--fix", "NAME=VALUE", MODEL, "A value that is not fitted.")]
 Tie = Annotated[Texts, option("--tie", "NAME=FORMULA", MODEL, "A parameter that follows from others.")]
 Share = Annotated[Texts, option("--share", "NAME", MODEL, "A parameter to have in common, such as fwhm.")]
+Prior = Annotated[Texts, option("--prior", "NAME=MEAN:SD", MODEL, "An earlier measurement and its error.")]
 Seed = Annotated[int, option("--seed", "N", MODEL, "Decides every random choice.")]
 
 XColumns = Annotated[Texts, option("--x", "COL", DATA, "A header, or a number from 1. Repeat for several.")]
@@ -103,7 +104,9 @@ def names(given: Iterable[str] | None) -> list[str]:
     return [name.strip() for text in given or () for name in text.split(",") if name.strip()]
 
 
-def constraints(start: Texts, bound: Texts, fix: Texts, tie: Texts, share: Texts = None) -> Constraints:
+def constraints(
+    start: Texts, bound: Texts, fix: Texts, tie: Texts, prior: Texts, share: Texts = None
+) -> Constraints:
     from gradfit.models.constraints import Constraints
 
     return Constraints.checked(
@@ -112,7 +115,14 @@ def constraints(start: Texts, bound: Texts, fix: Texts, tie: Texts, share: Texts
         numbers("--fix", fix),
         settings("--tie", tie, "'center2 = center1 + 3.67'"),
         names(share),
+        {name: _prior(text) for name, text in settings("--prior", prior, "length=10:0.001").items()},
     )
+
+
+def _prior(text: str) -> tuple[float, ...]:
+    if len(parts := re.split(r":|±|\+/?-", text)) != 2:
+        raise InputError(f"--prior takes a mean and a standard deviation, such as 10:0.001, not {text!r}.")
+    return tuple(number("--prior", part.strip()) for part in parts)
 
 
 def read_table(

@@ -1,15 +1,12 @@
 """The engine as Python calls it. `x` has one row for each variable."""
 
 import operator
-from collections.abc import Mapping
-from functools import lru_cache, reduce
+from functools import reduce
 
 import numpy as np
 
 from gradfit.engine.blocks import sum_chunk, tabulate_chunk, workspace
-from gradfit.engine.program import Program, compile_program
-from gradfit.models.graph import Node, names
-from gradfit.models.model import Piece
+from gradfit.engine.program import Program
 from gradfit.threads import in_order, spans
 
 CHUNK = 1 << 16  # Points to a thread at a time. It is fixed, so that sums do not depend on the machine.
@@ -53,18 +50,3 @@ def tabulate(
             )
         )
     return table
-
-
-@lru_cache(maxsize=2048)
-def _uniform_program(node: Node) -> tuple[tuple[str, ...], Program]:
-    own = names("parameter", node)
-    return own, compile_program([Piece(node)], own, len(own), ["x"], None)
-
-
-def value_and_gradient(node: Node, values: Mapping[str, float]) -> tuple[float, dict[str, float]]:
-    """For a formula of the parameters alone."""
-    own, program = _uniform_program(node)
-    *slopes, value = tabulate(program, np.array([values[name] for name in own], float), np.zeros((1, 1)))[
-        :, 0
-    ].tolist()
-    return value, dict(zip(own, slopes, strict=True))

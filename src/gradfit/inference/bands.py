@@ -7,20 +7,23 @@ from gradfit.inference.uncertainty import Uncertainty
 from gradfit.threads import spans
 
 NUMBERS_AT_A_TIME = 1 << 15
+FEWEST_AT_A_TIME = 512  # Points. Fewer would not be worth a call.
 
 
 def band(uncertainty: Uncertainty, x: np.ndarray, for_new_points: bool) -> tuple[np.ndarray, np.ndarray]:
     problem, theta = uncertainty.solution.problem, uncertainty.solution.theta
     n = x.shape[1]
     middle, half = problem.curve.predict(theta, x), np.empty(n)
-    size = max(512, NUMBERS_AT_A_TIME // (theta.size + 1)) if problem.evaluator.is_pointwise else n
+    size = (
+        max(FEWEST_AT_A_TIME, NUMBERS_AT_A_TIME // (theta.size + 1)) if problem.evaluator.is_pointwise else n
+    )
     for begin, end in spans(n, max(size, 1)):
-        slopes = problem.curve.slopes(theta, np.ascontiguousarray(x[:, begin:end]))[:-1]
+        slopes = problem.curve.jacobian(theta, np.ascontiguousarray(x[:, begin:end]))[:-1]
         half[begin:end] = uncertainty.half_widths(slopes.T)
     with np.errstate(all="ignore"):
         if not for_new_points:
             return middle - half, middle + half
-        knots, variances = uncertainty.scatter
+        knots, variances = uncertainty.noise_model.scatter
         variance = np.interp(x[0], knots, variances) if np.isfinite(variances).all() else np.inf
         student = student_95(uncertainty.noise.freedom) if uncertainty.noise else uncertainty.student
         half = np.hypot(half, student * np.sqrt(variance * problem.loss.variance(middle, 0.0)))

@@ -22,6 +22,8 @@ MOST_REFITS = 1_000_000
 NUMBERS_PER_BATCH = 1 << 16
 _NO_LIMITS = np.array([[-np.inf], [np.inf]])
 Draw = Callable[[np.random.Generator, int], np.ndarray]  # A row of y for each refit.
+PRECISION = 0.02  # Of a refit, in standard errors. Percentiles of a thousand refits are less exact.
+FEWEST_RESIDUALS = 9  # Fewer say nothing of the noise's distribution.
 
 
 def bootstrap(uncertainty: Uncertainty, n: int, seed: int) -> dict[str, Interval]:
@@ -39,7 +41,7 @@ def bootstrap(uncertainty: Uncertainty, n: int, seed: int) -> dict[str, Interval
     # Percentiles take the noise for known. Stretching them as Student's t does the Gaussian makes up for it.
     free = np.isin(curve.model.parameters, curve.free)
     ends = middle + (ends - middle) * (uncertainty.student / NORMAL_95)
-    lost = np.isinf(uncertainty.stderr) & ~np.isin(range(len(curve.free)), uncertainty.steps)
+    lost = np.isinf(uncertainty.stderr) & ~np.isin(range(len(curve.free)), uncertainty.jumps)
     ends[:, free] = np.where(lost, _NO_LIMITS, ends[:, free]).clip(*solution.problem.bounds)
     return {name: (low, high) for name, low, high in zip(curve.model.parameters, *ends.tolist(), strict=True)}
 
@@ -49,19 +51,22 @@ def _refits(uncertainty: Uncertainty, n: int, seed: int) -> np.ndarray:
     theta = uncertainty.solution.theta
     problem, draw = _resampling(uncertainty)
     points, layout = problem.points, problem.curve.layout
-    settings = nearby(len(points), 0.02)
-    in_python = not layout.evaluator.is_compiled or breaks_of(layout) or len(points) > NUMBERS_PER_BATCH
+    settings = nearby(len(points), PRECISION)
+    in_python = (
+        not problem.is_compiled or problem.blocks or breaks_of(layout) or len(points) > NUMBERS_PER_BATCH
+    )
 
-    def one(y: np.ndarray) -> np.ndarray:
+    def one(y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         own = problem.on(replace(points, y=y))
+        own.blocks = tuple(block.redrawn(own.curve, theta, rng) for block in own.blocks)
         found = minimise_each(own, theta[None], settings)[0]
         return scan_breaks(own, found.theta, float(found.cost))[0] if found.cost < np.inf else theta * np.nan
 
     def batch(span: tuple[int, int]) -> np.ndarray:
         # A stream for each batch, so that the threads' order does not matter.
-        y = draw(np.random.default_rng([seed, span[0]]), span[1] - span[0])
+        y = draw(rng := np.random.default_rng([seed, span[0]]), span[1] - span[0])
         if in_python:
-            return np.array([one(row) for row in y])
+            return np.array([one(row, rng) for row in y])
         x, _, weights, counts = problem.tables
         starts, bounds = problem.values(theta)[None], problem.bounds[None]
         found = solve_table(problem.program, (x, y, weights, counts), starts, bounds, layout.linear, settings)
@@ -94,7 +99,7 @@ def _resampling(uncertainty: Uncertainty) -> tuple[Problem, Draw]:
         pool = pool[1:] - rho * share * pool[:-1] if rho else pool
     if problem.loss.is_quadratic:
         pool = pool - pool.mean()
-        pool = pool / pool.std() if pool.size > 8 and pool.std() > 0 else np.empty(0)
+        pool = pool / pool.std() if pool.size >= FEWEST_RESIDUALS and pool.std() > 0 else np.empty(0)
         pool *= size
     else:  # A robust loss meets the residuals as they are, outliers and all, on either side.
         pool = np.append(pool, -pool) * math.sqrt(pool.size / max(uncertainty.freedom, 1))
@@ -102,7 +107,6 @@ def _resampling(uncertainty: Uncertainty) -> tuple[Problem, Draw]:
 
     def white(rng: np.random.Generator, count: int) -> np.ndarray:
         shape = (count, fitted.size)
-        # Too few residuals say nothing of the noise's distribution.
         return pool.take(rng.integers(pool.size, size=shape)) if pool.size else rng.normal(0, size, shape)
 
     def draw(rng: np.random.Generator, count: int) -> np.ndarray:

@@ -14,6 +14,11 @@ from gradfit.data.sums import dot
 from gradfit.inference.series import Series
 
 FEWEST_SPARE_POINTS = 5
+RIDGE = 1e-13  # Keeps the precision matrix positive definite as rho nears 1.
+# For Fisher's z = atanh(rho): the bracket at which its search ends, and the most that its error is taken as.
+BRACKET, LARGEST_ERROR = 0.03, 0.7
+FORGOTTEN = 1e-6  # A correlation that no longer counts.
+UNDERFLOW = 1e-150  # Smaller numbers would soon slow the arithmetic.
 
 
 class Process(NamedTuple):
@@ -63,7 +68,7 @@ class AR1Likelihood:
 
     def at(self, rho: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Twice the log likelihood at each rho, and the variance of the noise."""
-        weights = np.array([1 + 1e-13 + rho**2, -rho, -(rho**2)]).T
+        weights = np.array([1 + RIDGE + rho**2, -rho, -(rho**2)]).T
         precisions = (weights @ self.sums.reshape(3, -1)).reshape(-1, *self.sums.shape[1:])
         logs = 2 * np.log(np.linalg.cholesky(precisions).diagonal(axis1=1, axis2=2))
         spare = self.n - self.rank
@@ -79,11 +84,11 @@ class AR1Likelihood:
             likelihood, variances = self.at(np.tanh(grid))
             best, white = int(np.argmax(likelihood)), likelihood[0] if white is None else white
             low, high = grid[max(best - 1, 0)], grid[min(best + 1, count - 1)]
-            if high - low < max(0.03, 2 / math.sqrt(self.n)) or not math.isfinite(white):
+            if high - low < max(BRACKET, 2 / math.sqrt(self.n)) or not math.isfinite(white):
                 break
         rho = math.tanh(grid[best])
         # On this scale the standard error is 1/√(n·(1 - ρ²)).
-        error = min(1 / math.sqrt((self.n - self.rank) * (1 - rho**2)), 0.7)
+        error = min(1 / math.sqrt((self.n - self.rank) * (1 - rho**2)), LARGEST_ERROR)
         higher = math.tanh(grid[best] + error)
         return Correlation(
             Process(rho, float(variances[best])),
@@ -95,7 +100,7 @@ class AR1Likelihood:
 def accumulated(values: np.ndarray, rho: float) -> np.ndarray:
     """Along the last axis, each value plus rho times the sum before it. The lags double with each pass."""
     sums, lag = values.copy(), 1
-    while rho > 1e-6 and lag < sums.shape[-1]:
+    while rho > FORGOTTEN and lag < sums.shape[-1]:
         sums[..., lag:] += rho * sums[..., :-lag]
         rho, lag = rho * rho, 2 * lag
     return sums
@@ -115,5 +120,5 @@ def sandwiches(series: Series, noises: Sequence[tuple[np.ndarray, Process]]) -> 
                 half[columns] += np.outer(scaled[:, : fading.size] @ fading, share * carry)
                 carry *= fading[-1] * (fading.size == scaled.shape[1])
                 carry[columns] += past[:, -1]
-                carry[np.abs(carry) < 1e-150] = 0.0
+                carry[np.abs(carry) < UNDERFLOW] = 0.0
     return series.orthogonal(sums + sums.transpose(0, 2, 1))

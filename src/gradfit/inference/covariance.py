@@ -10,13 +10,13 @@ import numpy as np
 
 from gradfit.models.losses.likelihood import Influence
 from gradfit.search.breaks import breaks_of
-from gradfit.solvers.factors import inverse_roots
 from gradfit.solvers.local import WELL_CONDITIONED
 from gradfit.solvers.orthogonal import Directions, triangle
+from gradfit.solvers.robust import leverages
 from gradfit.solvers.shared import Swept
 from gradfit.solvers.solution import Solution
 from gradfit.solvers.stack import TRUSTED_INFLATION, StackedSolution
-from gradfit.solvers.steps import inverse_root
+from gradfit.solvers.steps import inverse_root, inverse_roots
 
 NULL_SHARE = 1e-6  # A gradient with more than this share in a direction of no effect is undetermined.
 
@@ -114,14 +114,18 @@ class Covariance(NamedTuple):
     variance: Any  # Of the noise: the factor on (JᵀJ)⁻¹.
 
     @classmethod
-    def of(cls, solution: Solved, absolute: bool) -> "Covariance":
+    def of(cls, solution: Solved) -> "Covariance":
         factor, jumps = Spread.of(solution), np.zeros(solution.theta.shape, bool)
         dof = solution.problem.n_points - factor.rank
+        if solution.problem.blocks:  # What they determine costs the points no degree of freedom.
+            dof = dof + np.rint(
+                leverages(solution.problem.block_rows(solution.theta), factor.root).sum(axis=-1)
+            )
         if factor.blind.size:
             for k, _ in breaks_of(solution.problem.curve.layout):
                 jumps[..., k] = ~factor.root[..., k, :].any(axis=-1)
             dof = dof - jumps.sum(axis=-1)
-        return cls(factor, jumps, dof, noise_variance(solution, absolute, dof))
+        return cls(factor, jumps, dof, noise_variance(solution, dof))
 
     @np.errstate(all="ignore")
     def stderr(self, gradients: np.ndarray, variance: Any = None) -> np.ndarray:
@@ -139,6 +143,7 @@ class Covariance(NamedTuple):
         return errors
 
 
+@np.errstate(all="ignore")
 def influence_of(solution: Solved) -> Influence:
     problem, theta = solution.problem, solution.theta
     return problem.loss.influence(problem.residuals(theta), problem.scale, theta.shape[-1], problem.present)
@@ -148,15 +153,16 @@ def noise_squares(solution: Solved) -> Any:
     """The sum of squares from which the noise is estimated."""
     if solution.problem.loss.is_quadratic:
         return solution.cost
-    with np.errstate(all="ignore"):
-        pseudo_residuals, weight, _ = influence_of(solution)
-        return weight * np.einsum("...i,...i", pseudo_residuals, pseudo_residuals)
+    pseudo_residuals, weight, _ = influence_of(solution)
+    return weight * np.einsum("...i,...i", pseudo_residuals, pseudo_residuals)
 
 
-def noise_variance(solution: Solved, absolute: bool, dof: Any) -> Any:
+def noise_variance(solution: Solved, dof: Any) -> Any:
     """Infinite where nothing is left to estimate it from."""
-    if absolute:
+    if (problem := solution.problem).noise_is_known:
         return 1.0
+    if problem.blocks:  # They were weighed against the points by this very variance.
+        return np.where(dof > 0, problem.noise**2, np.inf)[()]
     squares = noise_squares(solution)
     if isinstance(squares, float):  # NumPy would take a twentieth of a small fit's time over this.
         return float(squares / dof) if dof > 0 and squares < math.inf else math.inf

@@ -18,6 +18,10 @@ FEWEST_POINTS = 48
 # it is known to be correlated.
 EVIDENCE_IF_WHITE, EVIDENCE_IF_CORRELATED = 9.0, 3.0
 _SHARES = np.concatenate([[1.0, 0.99, 0.96, 0.9, 0.8, 0.65], np.geomspace(0.5, 1e-4, 16)])
+LONG = 8192  # Points. From here they are trimmed to a length that transforms quickly.
+# The share of the needed evidence that a first look must find. It sees less in a short series, of which
+# the fit has absorbed more.
+SHORT, HINT_IF_SHORT, HINT_IF_LONG = 1000, 0.3, 0.6
 
 
 def _cosine_power(values: np.ndarray) -> np.ndarray:
@@ -60,20 +64,20 @@ def find_drift(
     """None where white noise or the `plain` AR(1) will do. A sum of squares below `floor` is rounding."""
     if len(series) - series.spread.rank < FEWEST_POINTS:
         return None
-    dropped = max(0, len(series).bit_length() - 7) * (len(series) > 8192)
+    dropped = max(0, len(series).bit_length() - 7) * (len(series) > LONG)
     n = len(series) >> dropped << dropped  # A length with small factors transforms quickly.
     grid = _spectra(n)[1]
     needed, is_plain = EVIDENCE_IF_CORRELATED if plain else EVIDENCE_IF_WHITE, grid[:, 1] == 1
     if plain is None:  # A first look that needs no Jacobian. Sums of white noise are white, and fewer.
         sums = (residuals / deviations)[:n].reshape(-1, 1 << max(0, dropped - 9)).sum(axis=1)
-        if not _gains(sums, None)[0].max() > needed * (0.3 if n < 1000 else 0.6):
+        if not _gains(sums, None)[0].max() > needed * (HINT_IF_SHORT if n < SHORT else HINT_IF_LONG):
             return None
     left, basis = series.unexplained(residuals, deviations)
     if not dot(left, left) > floor:
         return None
     gains, variances = _gains(left[:n], None if basis is None else basis[:, :n])
     best = int(np.argmax(gains))
-    rival = max(gains[is_plain].max(), plain.evidence**2 if n > 8192 else 0.0) if plain else 0.0
+    rival = max(gains[is_plain].max(), plain.evidence**2 if n > LONG else 0.0) if plain else 0.0
     if not gains[best] > rival + needed:
         return None
     # Of the candidates that fit about as well, the one that would move a mean the most.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,16 +18,24 @@ from gradfit.inference.bootstrap import bootstrap
 from gradfit.inference.estimate import Estimate, Interval, Peak
 from gradfit.inference.profile import profile
 from gradfit.inference.propagation import covariance, estimate, interval_of_free, written
-from gradfit.inference.quality import Quality, rmse
+from gradfit.inference.quality import Quality, Statistics, rmse
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.inference.validation import Validation, cross_validate
 from gradfit.lazy import lazy
 from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.functions import compute
 from gradfit.models.graph import parameter
+from gradfit.search.given import Caution
 from gradfit.search.ranking import Rival
 from gradfit.solvers.curve import Curve
+from gradfit.solvers.robust import leverages
 from gradfit.solvers.solution import Solution
+
+
+class Remarks(NamedTuple):
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    held_by_search: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +45,11 @@ class Fit:
     is_test: np.ndarray | None = None  # Which of those were held out.
     search_notes: tuple[str, ...] = ()
     rank: Callable[[], list[Rival]] = list
-    relative_sigma: bool = False
     known: Constraints | None = None  # What the user said, where a search may have added limits of its own.
+    # These are computed from the solution, unless a saved fit or a fit in chunks gives them.
+    given_uncertainty: Uncertainty | None = None
+    given_statistics: Statistics | None = None
+    given_remarks: Remarks | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         # Read-only mappings cannot be pickled, and are quickly made again.
@@ -66,13 +77,17 @@ class Fit:
     def test(self) -> Points | None:
         return None if self.is_test is None else self.data.points.take(self.is_test)
 
-    @lazy
+    @property
     def n_train(self) -> int:
-        return len(self.train)
+        return self.given_statistics.n_train if self.given_statistics else len(self.train)
 
-    @lazy
+    @property
     def n_test(self) -> int:
-        return len(self.data.points) - self.n_train
+        return self.given_statistics.n_test if self.given_statistics else len(self.data.points) - self.n_train
+
+    @property
+    def relative_sigma(self) -> bool:
+        return self.solution.problem.loss.relative_sigma
 
     @property
     def converged(self) -> bool:
@@ -92,24 +107,32 @@ class Fit:
     @lazy
     def rss(self) -> float:
         """The sum of the squared residuals, each divided by its sigma where there is one."""
-        if self.solution.problem.loss.is_quadratic:
+        if self.given_statistics:
+            return self.given_statistics.rss
+        if self.solution.problem.cost_is_rss:
             return float(self.solution.cost)
         residuals = self.solution.problem.residuals(self.solution.theta)
         return dot(residuals, residuals)
 
     @lazy
     def rmse(self) -> float:
+        if self.given_statistics:
+            return self.given_statistics.rmse
         if self.train.weights is None:
             return math.sqrt(self.rss / self.n_train)
         return rmse(self.solution, self.train)
 
     @lazy
     def test_rmse(self) -> float | None:
+        if self.given_statistics:
+            return self.given_statistics.test_rmse
         return None if self.test is None else rmse(self.solution, self.test)
 
     @lazy
     def quality(self) -> Quality:
-        return Quality.of(self.uncertainty, self.rss)
+        return (
+            self.given_statistics.quality if self.given_statistics else Quality.of(self.uncertainty, self.rss)
+        )
 
     @property
     def r_squared(self) -> float:
@@ -138,15 +161,15 @@ class Fit:
 
     @lazy
     def uncertainty(self) -> Uncertainty:
-        absolute = self.solution.problem.loss.noise_is_known(
-            self.train.weights is not None, self.relative_sigma
-        )
-        return Uncertainty(self.solution, absolute)
+        return self.given_uncertainty or Uncertainty(self.solution)
 
     @lazy
     def notes(self) -> tuple[str, ...]:
         """How the data was read, how the fit was found, and what its errors assume."""
-        found, loss = [*self.data.notes, *self.search_notes], self.solution.problem.loss
+        if self.given_remarks:
+            return self.given_remarks.notes
+        found = [*self.data.notes, *(note for note in self.search_notes if not isinstance(note, Caution))]
+        loss = self.solution.problem.loss
         if self.train.weights is not None:
             found.append(
                 diagnostics.ABSOLUTE_SIGMA if self.uncertainty.absolute else diagnostics.RELATIVE_SIGMA
@@ -155,13 +178,27 @@ class Fit:
             found.append(
                 f"The {loss.name} loss found outliers at {self.outliers.sum():,} of {self.n_train:,} points."
             )
+        found += self._of_blocks[0]
         if noise := self.uncertainty.noise:
             found.append(diagnostics.noise_note(noise.findings))
         return tuple(found)
 
     @lazy
+    def _of_blocks(self) -> tuple[list[str], list[str]]:
+        """The notes and the warnings of the blocks of residuals."""
+        problem, theta, notes, warnings = self.solution.problem, self.solution.theta, [], []
+        for block in problem.blocks:
+            absorbed = leverages(block.rows(self.curve, theta) * problem.noise, self.uncertainty.spread.root)
+            more_notes, more_warnings = block.remarks(self.curve, theta, absorbed)
+            notes += more_notes
+            warnings += more_warnings
+        return notes, warnings
+
+    @lazy
     def held_by_search(self) -> tuple[str, ...]:
         """The parameters that lie on a bound which neither the user nor their shape has set."""
+        if self.given_remarks:
+            return self.given_remarks.held_by_search
         theta, free = self.solution.theta, self.curve.free
         touching = np.flatnonzero((theta == self.solution.problem.bounds).any(axis=0))
         if self.known is None or not touching.size or not self.curve.model.peaks:
@@ -172,16 +209,19 @@ class Fit:
     @lazy
     def warnings(self) -> list[str]:
         """Reasons to doubt the fit or its errors, in plain words."""
+        if self.given_remarks:
+            return list(self.given_remarks.warnings)
         solution, uncertainty, free = self.solution, self.uncertainty, self.curve.free
         found = [solution.failure] if solution.failure else []
+        found += [str(note) for note in self.search_notes if isinstance(note, Caution)]
         if not math.isfinite(solution.cost):
             return found
         lost = [k for k, error in enumerate(uncertainty.stderr) if error == math.inf]
         if lost and uncertainty.variance == math.inf:
             found.append(diagnostics.NO_FREEDOM)
-        elif names := [free[k] for k in lost if k not in uncertainty.steps]:
+        elif names := [free[k] for k in lost if k not in uncertainty.jumps]:
             found.append(diagnostics.undetermined(names))
-        found += [diagnostics.between_points(free[k]) for k in uncertainty.steps]
+        found += [diagnostics.between_points(free[k]) for k in uncertainty.jumps]
         bounded: dict[tuple[float, bool], list[str]] = {}
         for side, k in zip(*np.nonzero(solution.theta == solution.problem.bounds), strict=True):
             if free[k] not in self.held_by_search:
@@ -189,6 +229,7 @@ class Fit:
         found += [diagnostics.on_bound(names, *bound) for bound, names in bounded.items()]
         if self.held_by_search:
             found.append(diagnostics.held_by_search(self.held_by_search))
+        found += self._of_blocks[1]
         if noise := uncertainty.noise:
             found += diagnostics.noise_warnings(noise.findings, solution.problem.loss.noise_name)
         return found
@@ -196,7 +237,7 @@ class Fit:
     @lazy
     def params(self) -> Mapping[str, Estimate]:
         uncertainty, curve = self.uncertainty, self.solution.problem.curve
-        values, errors = uncertainty.free_values, uncertainty.stderr
+        values, errors = uncertainty.free_values, uncertainty.errors.stderr
         found = {
             name: Estimate(values[k], errors[k], partial(interval_of_free, uncertainty, k))
             for k, name in enumerate(curve.layout.free)

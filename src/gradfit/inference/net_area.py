@@ -170,7 +170,7 @@ def _has_background(fit: Fit, low: float, high: float) -> bool:
 def _background(fit: Fit, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Its values, and a row of its derivatives for each entry of `theta`."""
     curve, theta = fit.curve, fit.solution.theta
-    table = curve.slopes(theta, x)
+    table = curve.jacobian(theta, x)
     if not (peaks := curve.model.peaks):
         return table[-1], table[:-1]
     leaves = curve.named(theta) | {fit.data.variables[0]: x[0]}

@@ -16,6 +16,11 @@ SUSPECTED, CERTAIN = 2.2, 3.4
 SHARED = 2.5  # Enough to doubt that repeated points are independent.
 EXACT = 1e-12  # Residuals with less than this share of the curve's variance are rounding, not noise.
 LARGEST_COUNT_RESIDUAL = 5.0  # A lone count where almost none is expected must not decide a test.
+ROUNDING = 1e-27  # Of the curve's sum of squares: what residuals hold even where the curve is level.
+GLANCE_MARGIN = (
+    0.4  # In standard deviations: the quick look at neighbours may fall short of the likelihood's.
+)
+KURTOSIS_MARGIN = 1.5  # On its share of the variance of χ², whose tail is long for few counts.
 
 
 class Findings(NamedTuple):
@@ -106,7 +111,7 @@ def find_pattern(series: Series, absolute: bool) -> Pattern:
 def _rounding(series: Series) -> float:
     level = series.points.weigh(series.fitted)
     varying = series.points.weigh(series.fitted - series.fitted.mean())
-    return EXACT * dot(varying, varying) + 1e-27 * dot(level, level)
+    return EXACT * dot(varying, varying) + ROUNDING * dot(level, level)
 
 
 def _excess(series: Series) -> float:
@@ -118,7 +123,7 @@ def _excess(series: Series) -> float:
     spare = sizes.sum() * (1 - series.spread.rank / series.sizes.sum())
     if spare < 1:
         return 1.0
-    spread = 2 + 1.5 * float(kurtosis.mean())
+    spread = 2 + KURTOSIS_MARGIN * float(kurtosis.mean())
     ratio, width = float(power.sum() / spare), spread / (9 * spare)
     # The cube root of χ² is nearly Gaussian (Wilson and Hilferty, 1931).
     return ratio if ratio ** (1 / 3) - 1 + width > CERTAIN * math.sqrt(width) else 1.0
@@ -141,7 +146,7 @@ def _correlation(
     # More points can afford more proof, as in BIC.
     found, needed = None, max(SUSPECTED, math.sqrt(math.log(len(series)) + 1))
     try:
-        if neighbours_alike(residuals / deviations, series.spread.rank) > needed - 0.4:
+        if neighbours_alike(residuals / deviations, series.spread.rank) > needed - GLANCE_MARGIN:
             likelihood = AR1Likelihood(series, residuals, deviations)
             # What one more step would remove is no noise: descent can stop just short of an exact fit.
             if likelihood.at(np.zeros(1))[1][0] * len(series) <= floor:

@@ -24,6 +24,12 @@ MOST_ROUNDS = 60
 # Many models have a pole near a parameter's zero, beyond which they fit well again. So as not to leap over
 # it, a parameter on its way there stops at these shares of its value.
 STOPS = np.array([0.3, 0.03, 1e-3])
+ROUNDING = 1e-26  # Of the data's sum of squares. A smaller rise in the cost cannot be seen.
+WORST_CONDITION = 1e6  # Beyond it, a polynomial cannot be refitted in raw powers of x.
+FIRST_STEP = 1e-3  # As a share of the value, where there is no error to go by.
+REFIT_PRECISION = 1e-3  # In standard errors.
+GROWTH = 4.0  # Of the distance in a round, at most. A height beyond it is no guide for the secant either.
+SECANT_ROUNDS = 6  # After these, every other round halves the bracket.
 
 
 def profile(uncertainty: Uncertainty) -> dict[str, Interval]:
@@ -56,8 +62,8 @@ def _ends_of_free(uncertainty: Uncertainty) -> np.ndarray:
     if problem.loss.is_robust:
         _, weight, slope = influence_of(solution)
         rise *= slope / weight
-    is_quadratic = problem.loss.is_quadratic and curve.layout.is_linear and np.isinf(problem.bounds).all()
-    if is_quadratic or not 1e-26 * problem.points.power < rise < math.inf:
+    is_quadratic = problem.cost_is_rss and curve.layout.is_linear and np.isinf(problem.bounds).all()
+    if is_quadratic or not ROUNDING * problem.points.power < rise < math.inf:
         return ends
 
     # A parameter can be held only where it is an entry of `theta`, which a polynomial's coefficients are not.
@@ -68,13 +74,13 @@ def _ends_of_free(uncertainty: Uncertainty) -> np.ndarray:
     root = uncertainty.directions @ uncertainty.spread.root
     if (
         coefficients.size
-        and np.linalg.cond(curve.conversion / np.abs(curve.conversion).max(axis=1)[:, None]) < 1e6
+        and np.linalg.cond(curve.conversion / np.abs(curve.conversion).max(axis=1)[:, None]) < WORST_CONDITION
     ):
         raw = Curve.of(curve.model, constraints_of(problem), problem.points, centred=False)
         groups.append((replace(problem, curve=raw), values, root, coefficients))
     # Along a direction of no effect, only overflow would end the search. A step's position does have ends.
     endless = uncertainty.spread.is_blind(uncertainty.directions)
-    endless[uncertainty.steps] = False
+    endless[uncertainty.jumps] = False
     for own, theta, spread, wanted in groups:
         if (held := wanted[~endless[wanted]]).size:
             sides = _Sides(own, theta, spread, held, reach[held])
@@ -95,7 +101,7 @@ class _Sides:
         known = np.tile(reach < np.inf, 2)
         # Without an error to go by, start with a short step. The steps grow quickly.
         self.first = np.where(
-            known, np.tile(reach, 2), 1e-3 * np.abs(theta[self.held]) + (theta[self.held] == 0)
+            known, np.tile(reach, 2), FIRST_STEP * np.abs(theta[self.held]) + (theta[self.held] == 0)
         )
         # How the others follow, by the covariance at first and then along the path so far.
         follow = root[self.held] @ root.T
@@ -119,7 +125,7 @@ class _Sides:
         starts = starts.clip(*problem.bounds)
         bounds = np.tile(problem.bounds, (rows.size, 1, 1))
         bounds[each, :, held] = starts[each, held, None]
-        found = minimise_each(problem, starts, nearby(len(problem.points), 1e-3), bounds)
+        found = minimise_each(problem, starts, nearby(len(problem.points), REFIT_PRECISION), bounds)
         return found.theta, np.where(np.isnan(found.cost), np.inf, found.cost)
 
     def find(self, lowest: float, rise: float) -> np.ndarray:
@@ -131,7 +137,9 @@ class _Sides:
                 stops = np.where(self.stops > self.inside[0, :, None], self.stops, np.inf).min(axis=1)
                 tried = np.minimum(distances, stops)[rows]
                 points, costs = self._refit(rows, tried, True)
-                if (lost := costs > lowest + 4 * rise).any():  # The straight line may have left the valley.
+                if (
+                    lost := costs > lowest + GROWTH * rise
+                ).any():  # The straight line may have left the valley.
                     other_points, other_costs = self._refit(rows[lost], tried[lost], False)
                     better = other_costs < costs[lost]
                     points[lost] = np.where(better[:, None], other_points, points[lost])
@@ -156,10 +164,12 @@ class _Sides:
         (near, low), (far, high) = self.inside[:, rows], self.outside[:, rows]
 
         ahead = before + (tried - before) * (1 - height_before) / (heights - height_before)
-        ahead = np.where(heights > height_before, np.minimum(ahead, 4 * tried), 4 * tried)
+        ahead = np.where(heights > height_before, np.minimum(ahead, GROWTH * tried), GROWTH * tried)
         between = near + (far - near) * (1 - low) / (high - low)
         # Halving now and then keeps a jump or a wall in the profile from stalling the secant.
-        between = np.where((high < 4) & (count < 6 or count % 2 == 0), between, (near + far) / 2)
+        between = np.where(
+            (high < GROWTH) & (count < SECANT_ROUNDS or count % 2 == 0), between, (near + far) / 2
+        )
         following = np.minimum(np.where(far < np.inf, between, ahead), self.room[rows])
         endless = (far == np.inf) & (tried > FARTHEST * self.first[rows])
         # The secant leaves about the product of this miss and the first, which measures the curvature.

@@ -1,22 +1,20 @@
 """The errors of parameters, and of formulas of them."""
 
 import math
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gradfit.engine.evaluate import tabulate
-from gradfit.engine.program import Program, compile_program
 from gradfit.errors import InputError, unknown
 from gradfit.inference.estimate import Estimate, Interval
 from gradfit.inference.standard_errors import StandardErrors
 from gradfit.inference.student import NORMAL_95
 from gradfit.inference.uncertainty import Uncertainty
-from gradfit.models.graph import Node, names, parameter, substitute, variable
-from gradfit.models.model import Model, Piece
+from gradfit.models.graph import Node, parameter, substitute
+from gradfit.models.model import Model
 from gradfit.models.parser import parse_formula
-from gradfit.solvers.curve import side_by_side
+from gradfit.solvers.gradients import linearised
 
 UPRIGHT = 2.0  # A tangent so many times as steep as the chord.
 
@@ -31,33 +29,12 @@ def written(formula: str, model: Model) -> Node:
     return substitute(node, model.derived)
 
 
-@lru_cache(maxsize=2048)
-def _program_of(node: Node) -> tuple[tuple[str, ...], Program]:
-    """Each curve is a point, and its values are the variables. The parameters are small changes to those."""
-    own = names("parameter", node)
-    changed = substitute(node, {name: variable(name) + parameter(name) for name in own})
-    return own, compile_program([Piece(changed)], own, len(own), own or ["x"], None)
-
-
 def _linearised(
     errors: StandardErrors, node: Node, moved: dict[str, Any] | None = None
 ) -> tuple[Any, np.ndarray]:
-    """The value, and its gradient in the free parameters: at the fit, or with some parameters moved."""
-    layout, gradient = errors.solution.problem.curve.layout, np.zeros(errors.solution.theta.shape)
-    values = errors.values | moved if moved else errors.values
-    node = substitute(node, layout.tied)
-    own: tuple[str, ...]
-    if node.op == "parameter":
-        own, derivatives, value = (node.value,), [1.0], values[node.value]
-    else:
-        own, program = _program_of(node)
-        table = side_by_side([values[name] for name in own] or [0.0])
-        found = tabulate(program, np.zeros(len(own)), np.ascontiguousarray(np.atleast_2d(table).T))
-        *derivatives, value = found[:, 0].tolist() if table.ndim == 1 else found
-    for name, derivative in zip(own, derivatives, strict=True):
-        if name in layout.index:
-            gradient[..., layout.index[name]] = derivative
-    return value, gradient
+    """At the fit, or with some parameters moved."""
+    values, solution = errors.values | moved if moved else errors.values, errors.solution
+    return linearised(solution.problem.curve.layout, node, values, solution.theta.shape[:-1])
 
 
 def _half_width(uncertainty: Uncertainty, stderr: float, gradient: np.ndarray) -> float:
@@ -84,7 +61,9 @@ def interval_of_free(uncertainty: Uncertainty, k: int) -> Interval:
     value = uncertainty.values[problem.curve.free[k]]
     half = _half_width(uncertainty, uncertainty.stderr[k], uncertainty.directions[k])
     lower, upper = _limits(uncertainty, k)
-    if half < math.inf and (shift := NORMAL_95**2 / 2 * float(uncertainty.leans[k])):
+    if half < math.inf and (
+        shift := NORMAL_95**2 / 2 * float(uncertainty.noise_model.variance_derivative[k])
+    ):
         # Each end takes the variance that it would have there, as in Wilson's interval for few counts.
         value, half = value + shift, math.hypot(half, shift)
     return max(lower, value - half), min(upper, value + half)

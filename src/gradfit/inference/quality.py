@@ -8,7 +8,13 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.data.sums import dot
 from gradfit.inference.uncertainty import Uncertainty
+from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
+
+LEVEL, EXACT = (
+    1e-28,
+    1e-26,
+)  # Shares of the data's sum of squares: that of level data, and an exact fit's rss.
 
 
 def rmse(solution: Solution, points: Points) -> float:
@@ -16,6 +22,17 @@ def rmse(solution: Solution, points: Points) -> float:
     with np.errstate(all="ignore"):
         errors = points.y - solution.problem.on(points).predict(solution.theta)
         return math.sqrt(dot(errors, errors) / len(points))
+
+
+def deviance(problem: Problem, cost: float, n: int) -> float:
+    """Minus twice the log likelihood, without the terms that are the same for every model."""
+    if problem.noise_is_known:
+        return cost
+    return -math.inf if cost <= 0 else n * math.log(cost / n)
+
+
+def bic(problem: Problem, cost: float, n: int, n_free: int) -> float:
+    return deviance(problem, cost, n) + n_free * math.log(n)
 
 
 class Quality(NamedTuple):
@@ -35,15 +52,27 @@ class Quality(NamedTuple):
     @classmethod
     def of_sums(cls, uncertainty: Uncertainty, n: int, rss: float, total: float, power: float) -> "Quality":
         """`total` and `power` are the weighted sums of squares of y, about its mean and about zero."""
-        cost, freedom = float(uncertainty.solution.cost), int(uncertainty.freedom)
-        with np.errstate(all="ignore"):
-            # Minus twice the log likelihood, without the terms that are the same for every model.
-            misfit = cost if uncertainty.absolute else float(n * np.log(cost / n))
+        cost, freedom = float(uncertainty.solution.cost), uncertainty.freedom
+        problem = uncertainty.solution.problem
+        cost -= problem.block_cost(
+            uncertainty.solution.theta
+        )  # The criteria judge the fit to the points alone.
         # Level data has no variance to explain: a fit either reproduces it or does not.
-        rounding, weighted = 1e-28 * power, uncertainty.solution.problem.points.weights is not None
+        weighted = problem.points.weights is not None
         return cls(
-            1 - rss / total if total > rounding else float(rss <= 100 * rounding),
-            misfit + 2 * (n - freedom),
-            misfit + math.log(n) * (n - freedom),
+            1 - rss / total if total > LEVEL * power else float(rss <= EXACT * power),
+            deviance(problem, cost, n) + 2 * (n - freedom),
+            bic(problem, cost, n, n - freedom),
             rss / freedom if weighted and freedom > 0 else None,
         )
+
+
+class Statistics(NamedTuple):
+    """Of a fit whose points are not all at hand."""
+
+    n_train: int
+    n_test: int
+    rss: float
+    rmse: float
+    test_rmse: float | None
+    quality: Quality

@@ -8,7 +8,7 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.inference.covariance import Spread, influence_of
 from gradfit.lazy import lazy
-from gradfit.models.losses import SQUARES, Likelihood
+from gradfit.models.losses import Likelihood, loss_named
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 from gradfit.threads import spans
@@ -16,6 +16,9 @@ from gradfit.threads import spans
 NUMBERS_AT_A_TIME = 1 << 19
 FEW_PARAMETERS = 32
 Block = tuple[slice, np.ndarray, np.ndarray]  # Its points, the columns that are not zero, and a row for each.
+FEWEST_AT_A_TIME = 512  # Points. Fewer would not be worth a call.
+WORST_CONDITION = 1e5  # Beyond it, sums of J's own columns lose too many digits.
+LEAST_DOF = 1e-3  # Of a point that the fit passes through.
 
 
 @dataclass(eq=False)
@@ -56,7 +59,8 @@ class Series:
             scatter = np.add.reduceat((residuals - weights * np.repeat(means / merged, counts)) ** 2, first)
             points, fitted = replace(points.take(first), weights=merged), fitted[first]
             residuals, sizes = means, counts.astype(float)
-        linear = replace(problem, points=points, loss=SQUARES)
+        # With these weights, the blocks must count for as much as before.
+        linear = replace(problem, points=points, loss=loss_named("squares", True), scale=problem.noise)
         return cls(linear, theta, spread, fitted, residuals, sizes, scatter, problem.loss, gain)
 
     def __len__(self) -> int:
@@ -70,7 +74,9 @@ class Series:
     def _is_sparse(self) -> bool:
         """Whether to sum J's own columns, most of which may be zero, and make them orthogonal afterwards."""
         root, _, lengths = self.spread
-        return len(root) > FEW_PARAMETERS and np.abs(root * lengths[:, None]).max(initial=0.0) < 1e5
+        return (
+            len(root) > FEW_PARAMETERS and np.abs(root * lengths[:, None]).max(initial=0.0) < WORST_CONDITION
+        )
 
     @lazy
     def _root(self) -> np.ndarray:
@@ -90,7 +96,7 @@ class Series:
 
     def blocks(self) -> Iterator[Block]:
         """The Jacobian, a stretch of x at a time."""
-        size = max(512, NUMBERS_AT_A_TIME // (self.theta.size + 1))
+        size = max(FEWEST_AT_A_TIME, NUMBERS_AT_A_TIME // (self.theta.size + 1))
         if len(self) <= size or not self.problem.evaluator.is_pointwise:
             yield self._only_block
             return
@@ -118,18 +124,18 @@ class Series:
         if self._is_small:
             basis = np.linalg.qr((self._orthogonal_table / deviations).T)[0].T
             return left - (basis @ left) @ basis, basis
-        gram, pull = np.zeros((self.width, self.width)), np.zeros(self.width)
+        gram, jtr = np.zeros((self.width, self.width)), np.zeros(self.width)
         for rows, columns, table in self.blocks():
             table = table / deviations[rows]
             gram[np.ix_(columns, columns)] += table @ table.T
-            pull[columns] += table @ left[rows]
-        step = np.linalg.solve(self.orthogonal(gram), self.orthogonal_rows(pull))
+            jtr[columns] += table @ left[rows]
+        step = np.linalg.solve(self.orthogonal(gram), self.orthogonal_rows(jtr))
         step = self._root @ step if self._is_sparse else step
         for rows, columns, table in self.blocks():
             left[rows] -= step[columns] @ table / deviations[rows]
         return left, None
 
-    def leans(self, directions: np.ndarray) -> np.ndarray:
+    def variance_derivative(self, directions: np.ndarray) -> np.ndarray:
         """By how much the variance of each quantity grows with the quantity itself."""
         loadings = directions @ self._root
         loadings /= (errors := np.linalg.norm(loadings, axis=1))[:, None]
@@ -159,4 +165,4 @@ class Series:
             leverage = self.spread.rank / len(self)
             return self.sizes - leverage if self.sizes.max() > 1 else np.broadcast_to(1 - leverage, len(self))
         table = self._orthogonal_table
-        return np.maximum(self.sizes - np.einsum("ij,ij->j", table, table), 1e-3)
+        return np.maximum(self.sizes - np.einsum("ij,ij->j", table, table), LEAST_DOF)

@@ -1,11 +1,11 @@
 """The standard errors of one fit or of a stack of them, and which parameters have none."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradfit.inference.covariance import Covariance, Solved, Spread, noise_variance
+from gradfit.inference.covariance import Covariance, Solved, noise_variance
 from gradfit.lazy import lazy
 from gradfit.models.constraints import UNBOUNDED
 from gradfit.solvers.curve import columns_of
@@ -23,12 +23,19 @@ def is_plain(value: Any, stderr: Any, linear: float) -> Any:
     return (stderr > EXACT * size) & (stderr < math.inf if linear else stderr <= WEAK * size)
 
 
-class StandardErrors:
-    """Lists have an entry for each free parameter: a number, or an array along a stack's curves."""
+class ParameterErrors(NamedTuple):
+    stderr: list[Any]  # Of each free parameter: a number, or an array along a stack's curves.
+    # Which have an error that is finite in arithmetic, but means nothing. None where that is plainly none.
+    weakly_identified: np.ndarray | None
 
-    def __init__(self, solution: Solved, absolute: bool, covariance: Covariance | None = None) -> None:
-        """`absolute` says that the size of the noise is known. A `covariance` replaces the solution's own."""
-        self.solution, self.absolute, self._given = solution, absolute, covariance
+
+class StandardErrors:
+    """Each record is computed when it is first read, unless it is given."""
+
+    def __init__(
+        self, solution: Solved, covariance: Covariance | None = None, errors: ParameterErrors | None = None
+    ) -> None:
+        self.solution, self._covariance, self._errors = solution, covariance, errors
 
     @lazy
     def values(self) -> dict[str, Any]:
@@ -39,64 +46,47 @@ class StandardErrors:
         return columns_of(self.solution.problem.curve.to_user(self.solution.theta))
 
     @lazy
-    def _own(self) -> Covariance:
-        return self._given or Covariance.of(self.solution, self.absolute)
-
-    @lazy
-    def spread(self) -> Spread:
-        return self._own.factor
-
-    @lazy
-    def steps(self) -> list[int]:
-        return np.flatnonzero(self._own.jumps).tolist()
-
-    @lazy
-    def freedom(self) -> Any:
-        return self._own.dof
-
-    @lazy
-    def variance(self) -> Any:
-        return self._own.variance
-
-    @lazy
     def covariance(self) -> Covariance:
-        return Covariance(self.spread, np.empty(0), self.freedom, self.variance)
+        return self._covariance or Covariance.of(self.solution)
+
+    @lazy
+    def errors(self) -> ParameterErrors:
+        return self._errors or self._plain_errors() or self._screened_errors()
+
+    @property
+    def stderr(self) -> list[Any]:
+        return self.errors.stderr
 
     @property
     def directions(self) -> np.ndarray:
         return self.solution.problem.curve.user_gradients
 
-    @lazy
-    def _plain_stderr(self) -> list[float] | None:
+    def _plain_errors(self) -> ParameterErrors | None:
         """A short cut for one fit, where the solver has left all that is needed and nothing is in doubt."""
         solution, curve = self.solution, self.solution.problem.curve
-        if self._given or solution.theta.ndim > 1 or solution.variances is None or solution.gram is None:
+        if self._covariance or solution.theta.ndim > 1 or solution.variances is None or solution.gram is None:
             return None
         if curve.layout.polynomial:
             lengths = np.hypot.reduce(curve.to_user(inverse_root(solution.gram)[0].T)).tolist()
         else:
             lengths = list(map(math.sqrt, solution.variances.tolist()))
-        noise = math.sqrt(noise_variance(solution, self.absolute, solution.problem.n_points - len(lengths)))
+        noise = math.sqrt(noise_variance(solution, solution.problem.n_points - len(lengths)))
         errors = [length * noise for length in lengths]
-        return errors if all(map(is_plain, self.free_values, errors, curve.layout.linear.tolist())) else None
+        plain = all(map(is_plain, self.free_values, errors, curve.layout.linear.tolist()))
+        return ParameterErrors(errors, None) if plain else None
 
-    @lazy
-    def _unscreened(self) -> np.ndarray:
-        return self.covariance.stderr(self.directions)
+    def _screened_errors(self) -> ParameterErrors:
+        errors = self.covariance.stderr(self.directions)
+        weak = self._weakly_identified(errors)
+        return ParameterErrors(columns_of(np.where(weak, np.inf, errors)), weak if weak.any() else None)
 
-    @lazy
-    def stderr(self) -> list[Any]:
-        return self._plain_stderr or columns_of(np.where(self.vague, np.inf, self._unscreened))
-
-    @lazy
     @np.errstate(all="ignore")
-    def vague(self) -> np.ndarray:
-        """Which free parameters have an error that is finite in arithmetic, but means nothing."""
-        problem, theta, errors = self.solution.problem, self.solution.theta, self._unscreened
+    def _weakly_identified(self, errors: np.ndarray) -> np.ndarray:
+        problem, theta = self.solution.problem, self.solution.theta
         factor, rounding = self.covariance.factor, 10 * EXACT / np.sqrt(problem.n_points)
         # The parameters' sizes bound the data's, so that only an exact fit has to look at the data.
         sizes = np.einsum("...i,...i", factor.lengths, np.abs(theta))
-        if not self.absolute and (np.sqrt(self.covariance.variance) < rounding * sizes).any():
+        if not problem.noise_is_known and (np.sqrt(self.covariance.variance) < rounding * sizes).any():
             least = self.covariance.stderr(self.directions, rounding**2 * problem.points.power)
             errors = np.maximum(errors, least)
         moving = (problem.bounds[0] < problem.bounds[1]) & (problem.curve.layout.linear == 0)
@@ -114,13 +104,13 @@ class StandardErrors:
         """For quantities with these gradients in the user's free parameters, a row each."""
         layout = self.solution.problem.curve.layout
         errors = self.covariance.stderr(gradients @ self.directions if layout.polynomial else gradients)
-        if self._plain_stderr or not self.vague.any():
+        if (weak := self.errors.weakly_identified) is None:
             return errors
         # A peak's shape parameter is weakly identified where all its values give much the same peak, as a
         # large exponent of Pearson VII does. The area and the widths are then as well known as ever.
         uses, shapes = gradients != 0, np.array([name in layout.model.limits for name in layout.free], bool)
         uses &= ~shapes | ~(uses & ~shapes).any(axis=-1, keepdims=True)
-        return np.where((uses & self.vague[..., None, :]).any(axis=-1), np.inf, errors)
+        return np.where((uses & weak[..., None, :]).any(axis=-1), np.inf, errors)
 
 
 def _far_from_linear(

@@ -14,16 +14,19 @@ import numpy as np
 from gradfit.data.columns import Clock
 from gradfit.data.points import Dataset, Points
 from gradfit.errors import InputError, printable
-from gradfit.inference.covariance import Spread
+from gradfit.inference.covariance import Covariance, Spread
 from gradfit.inference.document import Field, checksum, compact, plain
-from gradfit.inference.fit import Fit
+from gradfit.inference.fit import Fit, Remarks
 from gradfit.inference.noise import Findings, Noise
-from gradfit.inference.quality import Quality
+from gradfit.inference.quality import Quality, Statistics
+from gradfit.inference.standard_errors import ParameterErrors
 from gradfit.inference.stored_model import describe_model, read_model
-from gradfit.inference.uncertainty import Uncertainty
+from gradfit.inference.uncertainty import NoiseModel, Uncertainty
 from gradfit.io.output import FilePath, replacing
-from gradfit.models.losses import SQUARES, loss_named
+from gradfit.models.constraints import Constraints
+from gradfit.models.losses import loss_named
 from gradfit.search.ranking import Rival
+from gradfit.solvers.blocks import blocks_for
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
@@ -78,11 +81,12 @@ def load(path: FilePath, cls: type[Loaded]) -> Loaded:
 
 
 def _migrate_format_1(fit: Field) -> None:
-    """It had no left sides, no windows, and no units but those of times."""
+    """It had no left sides, no windows, no priors, and no units but those of times."""
     for clock in fit["data"]["clocks"].named([*fit["model"]["variables"].texts(), "y", "sigma"]).values():
         clock.value |= {"unit": clock["unit"].text(), "zoned": None}
     fit["data"].value |= {"left_side": "", "left_out": None}
     fit.value.setdefault("held_by_search", [])
+    fit.value["priors"] = {}
 
 
 def _path(path: Any) -> Path:
@@ -96,6 +100,7 @@ def _describe(fit: Fit) -> dict[str, Any]:
     return {
         "model": describe_model(solution),
         "loss": {"name": solution.problem.loss.name, "scale": solution.problem.scale, "cost": solution.cost},
+        "priors": fit.known.resolve(fit.curve.model).priors if fit.known and fit.known.priors else {},
         "solver": {"name": solution.solver, "failure": solution.failure, "steps": solution.trace},
         "data": _describe_data(fit),
         "errors": _describe_errors(fit.uncertainty),
@@ -113,10 +118,14 @@ def _read(field: Field, cls: type[Loaded]) -> Loaded:
     curve, theta, bounds = read_model(field["model"])
     data, is_test = _read_data(field["data"], curve.model.variables)
     train = data.points if is_test is None else data.points.take(~is_test)
-    loss, solver, numbers = loss_named(field["loss"]["name"].text()), field["solver"], field["statistics"]
-    scale = field["loss"]["scale"].number(least=0 if loss is SQUARES else 5e-324)
+    loss, solver = loss_named(field["loss"]["name"].text(), field["relative_sigma"].flag()), field["solver"]
+    priors = field["priors"].named([*curve.model.parameters, *curve.model.derived])
+    known = Constraints.checked(priors={name: pair.array(2).tolist() for name, pair in priors.items()})
+    problem = Problem(curve, train, bounds, loss, blocks=blocks_for(known))
+    is_unused = loss.is_quadratic and not problem.estimates_scale
+    problem.scale = field["loss"]["scale"].number(least=0 if is_unused else 5e-324)
     solution = Solution(
-        Problem(curve, train, bounds, loss, scale),
+        problem,
         theta,
         field["loss"]["cost"].number(),
         solver["steps"].array(None, theta.size + 1),
@@ -124,27 +133,31 @@ def _read(field: Field, cls: type[Loaded]) -> Loaded:
         solver["name"].text(),
     )
     ranking = [Rival(rival["model"].text(), rival["behind"].number()) for rival in field["ranking"].items()]
-    fit = cls(solution, data, is_test, rank=ranking.copy, relative_sigma=field["relative_sigma"].flag())
+    return cls(
+        solution,
+        data,
+        is_test,
+        rank=ranking.copy,
+        known=known,
+        given_uncertainty=_read_errors(field["errors"], solution),
+        given_statistics=_read_statistics(field["statistics"], len(train), len(data.points) - len(train)),
+        given_remarks=Remarks(*(field[key].texts() for key in Remarks._fields)),
+    )
+
+
+def _read_statistics(field: Field, n_train: int, n_test: int) -> Statistics:
+    """The counts are those of the points that were kept."""
+    rss, rmse = (field[key].number(least=0) for key in ("rss", "rmse"))
     test_rmse, chi2 = (
-        numbers[key].number(least=0) if numbers[key] else None for key in ("test_rmse", "reduced_chi2")
+        field[key].number(least=0) if field[key] else None for key in ("test_rmse", "reduced_chi2")
     )
-    # These take the place of what the fit would otherwise compute when it is read.
-    vars(fit.uncertainty).update(_read_errors(field["errors"], theta.size))
-    vars(fit).update(
-        {key: numbers[key].number(least=0) for key in ("rss", "rmse")},
-        n_train=numbers["n_train"].whole(len(train)),
-        n_test=numbers["n_test"].whole(len(data.points) - len(train)),
-        test_rmse=test_rmse,
-        quality=Quality(
-            numbers["r_squared"].number(), numbers["aic"].number(), numbers["bic"].number(), chi2
-        ),
-        notes=field["notes"].texts(),
-        warnings=list(field["warnings"].texts()),
-        held_by_search=field["held_by_search"].texts(),
+    quality = Quality(field["r_squared"].number(), field["aic"].number(), field["bic"].number(), chi2)
+    found = Statistics(
+        field["n_train"].whole(n_train), field["n_test"].whole(n_test), rss, rmse, test_rmse, quality
     )
-    if (is_test is None) != (test_rmse is None) or (is_test is None) != (fit.n_test == 0):
-        raise numbers.wrong("for the same held-out points as the data")
-    return fit
+    if (n_test == 0) != (test_rmse is None) or (n_test == 0) != (found.n_test == 0):
+        raise field.wrong("for the same held-out points as the data")
+    return found
 
 
 def _describe_data(fit: Fit) -> dict[str, Any]:
@@ -207,7 +220,7 @@ def _clock(field: Field) -> Clock:
 
 
 def _describe_errors(uncertainty: Uncertainty) -> dict[str, Any]:
-    spread, noise = uncertainty.spread, uncertainty.noise
+    spread, noise, weak = uncertainty.spread, uncertainty.noise, uncertainty.errors.weakly_identified
     return {
         "stderr": uncertainty.stderr,
         "variance": uncertainty.variance,
@@ -215,17 +228,18 @@ def _describe_errors(uncertainty: Uncertainty) -> dict[str, Any]:
         "root": spread.root,
         "blind": spread.blind,
         "lengths": spread.lengths,
-        "vague": np.flatnonzero(uncertainty.vague),
-        "jumps": uncertainty.steps,
-        "scatter": uncertainty.scatter,
-        "leans": uncertainty.leans,
+        "vague": [] if weak is None else np.flatnonzero(weak),
+        "jumps": uncertainty.jumps,
+        "scatter": uncertainty.noise_model.scatter,
+        "leans": uncertainty.noise_model.variance_derivative,
         "noise": noise
         and noise.findings._asdict()
         | {"covariance": noise.covariance, "variants": noise.variants, "freedom": noise.freedom},
     }
 
 
-def _read_errors(field: Field, p: int) -> dict[str, Any]:
+def _read_errors(field: Field, solution: Solution) -> Uncertainty:
+    p = solution.theta.size
     root, scatter = field["root"].array(p, None), field["scatter"].array(2, None)
     rank, own, noise = root.shape[1], field["noise"], None
     if rank > p or not scatter.size:
@@ -242,14 +256,13 @@ def _read_errors(field: Field, p: int) -> dict[str, Any]:
             own["variants"].array(None, rank, rank),
             own["freedom"].number(finite=True, least=1),
         )
-    return {
-        "stderr": field["stderr"].array(p, least=0).tolist(),
-        "variance": field["variance"].number(least=0),
-        "freedom": field["freedom"].whole(-p),
-        "spread": Spread(root, field["blind"].array(p, p - rank), field["lengths"].array(p, least=0)),
-        "vague": np.isin(range(p), [k.whole(0, p - 1) for k in field["vague"].items()]),
-        "steps": [k.whole(0, p - 1) for k in field["jumps"].items()],
-        "scatter": scatter,
-        "leans": field["leans"].array(p, finite=True),
-        "noise": noise,
-    }
+    weak, jumps = (
+        np.isin(range(p), [k.whole(0, p - 1) for k in field[key].items()]) for key in ("vague", "jumps")
+    )
+    factor = Spread(root, field["blind"].array(p, p - rank), field["lengths"].array(p, least=0))
+    return Uncertainty(
+        solution,
+        Covariance(factor, jumps, field["freedom"].whole(-p), field["variance"].number(least=0)),
+        ParameterErrors(field["stderr"].array(p, least=0).tolist(), weak if weak.any() else None),
+        NoiseModel(noise, scatter, field["leans"].array(p, finite=True)),
+    )

@@ -34,7 +34,7 @@ ARITIES |= dict.fromkeys(["add", "sub", "mul", "div", "pow", "less", "less_equal
 def describe_model(solution: Solution) -> dict[str, Any]:
     curve, known = solution.problem.curve, constraints_of(solution.problem)
     model, layout = curve.model, curve.layout
-    if model.opaque:
+    if not layout.evaluator.has_graph:
         raise InputError(
             f"The function {model.text} cannot be saved: it could not be traced, so only its Python code can "
             "compute it. Write it with NumPy's elementwise functions (np.where for `if`), or as a formula."

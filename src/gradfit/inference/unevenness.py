@@ -24,6 +24,8 @@ _LOG_STEP = np.log(_LEVELS[2] / _LEVELS[1])
 _LAWS = np.array([(offset, exponent) for exponent in (1.0, 2.0) for offset in _OFFSETS])
 _LOG_VARIANCES = _LAWS[:, 1:] * np.log(_LAWS[:, :1] + _LEVELS)
 _PRECISIONS = np.exp(-_LOG_VARIANCES)
+LEVEL = 1e-9  # A curve that varies by less of its size is level.
+LEAST_VARIANCE, LEAST_DOF = 1e-9, 1e-3  # They keep a window of exact or of lone points from dividing by zero.
 
 
 class Unevenness(NamedTuple):
@@ -44,7 +46,7 @@ def by_level(power: np.ndarray, freedom: np.ndarray, fitted: np.ndarray) -> Unev
     """A variance that grows with the size of the fitted value."""
     level = np.abs(fitted)
     least, most = level.min(), level.max()
-    if not most - least > 1e-9 * most:
+    if not most - least > LEVEL * most:
         return None
     level -= least
     level /= most - least
@@ -88,12 +90,16 @@ def along_x(power: np.ndarray, freedom: np.ndarray) -> Unevenness | None:
         return None
     running = (np.append(0, np.cumsum(values)) for values in (powers, freedoms))
     near_power, near_freedom = (sums.take(high[:usable]) - sums.take(low[:usable]) for sums in running)
-    others = np.maximum((near_power - powers) / np.maximum(near_freedom - freedoms, 1e-3), 1e-9)
+    others = np.maximum(
+        (near_power - powers) / np.maximum(near_freedom - freedoms, LEAST_DOF), LEAST_VARIANCE
+    )
     gains = total - np.log(others) @ freedoms - (1 / others) @ powers
     best = int(np.argmax(gains))
     if gains[best] < (needed := EVIDENCE_ALONG_X + np.log(total)):
         return None
-    shape = np.repeat(np.maximum(near_power[best] / near_freedom[best], 1e-9), np.diff(firsts, append=n))
+    shape = np.repeat(
+        np.maximum(near_power[best] / near_freedom[best], LEAST_VARIANCE), np.diff(firsts, append=n)
+    )
     if gains[best] < needed * _heavy_tails(power, freedom, shape):
         return None
     return Unevenness(shape, None, float(near_freedom[best].mean()))

@@ -44,6 +44,7 @@ class Batch:
     searching: bool = True  # Whether a doubtful fit may get the full search.
     templates: Templates | None = None
     done: int = 0
+    passed_over: int = 0  # The curves that keep the minimum at the user's start, though another is lower.
 
     @property
     def started(self) -> bool:
@@ -72,7 +73,7 @@ class Batch:
         weight = self.curves.n * max(1, len(self.problem.curve.free) ** 2 // 16)
         if not self.hasty:
             weight *= EXAMINING if local.is_compiled(self.problem) else FROM_PYTHON
-        if self.problem.loss.is_robust:
+        if self.problem.estimates_scale:
             weight *= RESCALING
         while begin < end:
             share = max((end - begin) // (cores() + 1), SMALLEST_PIECE // weight)
@@ -91,6 +92,7 @@ class Batch:
             learnt = learn(problem, self.seed, self.started, self.tick, whole)
             self.templates = learnt.templates
             if whole:
+                self.passed_over += int(learnt.passed_over.sum())
                 enter(tidy(learnt.solved))
         return whole
 
@@ -116,7 +118,7 @@ class Batch:
         if not self.started and self.templates is not None:
             [learnt] = self.templates.starts(problem, 1)
             starts = np.where(np.isnan(starts) | (layout.linear != 0), learnt, starts)
-        given = {*problem.constraints.start, *problem.points.start, *problem.shared}
+        given = {*problem.starts, *problem.shared}
         solved = local.solve_stack(problem, starts, project=not given.issuperset(layout.free))
         enter(tidy(solved))
         if not problem.needs_starts:
@@ -145,11 +147,14 @@ class Batch:
             return
         if self.templates is None:
             self.templates = templates_from_starts(self.problem, self.curves)
-        rescue = Rescue(solved, usual, self.alarm, self.seed, self.templates, self.threads, self.tick)
+        rescue = Rescue(
+            solved, usual, self.alarm, self.seed, self.started, self.templates, self.threads, self.tick
+        )
         costs, statuses = solved.cost.copy(), solved.status.copy()
         rescue.retry_doubtful(np.arange(len(solved)))
         if self.searching:
             rescue.search_doubtful(np.arange(len(solved)))
         self.templates = rescue.templates
+        self.passed_over += int(rescue.passed_over.sum())
         if (changed := (solved.cost != costs) | (solved.status != statuses)).any():
             enter(tidy(solved[changed]))

@@ -1,16 +1,13 @@
 """Some curves of a batch as a `Stack`: sorted, packed and summarised."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from gradfit.data.stack import Rows as Rows
 from gradfit.data.stack import Stack
 from gradfit.many.kernels import survey
-
-Block = Stack
 
 
 def evenly(total: int, count: int) -> np.ndarray:
@@ -29,7 +26,7 @@ def make_block(
     start: dict[str, np.ndarray],
     fixed: dict[str, np.ndarray],
     sorting: bool,
-    counting: bool,
+    is_impossible: Callable[[np.ndarray], Any],
 ) -> Stack:
     """A curve with an impossible value gets a count of -1."""
     with np.errstate(all="ignore"):
@@ -44,8 +41,8 @@ def make_block(
         places, counts = (np.arange(y.shape[1])[None] + 0.5) / y.shape[1], np.array([y.shape[1]])
         surveyed = _surveyed(y, weights, counts)
         plain = math.isfinite(surveyed[0].sum() + x.sum() + sum(v.sum() for v in fixed.values()))
-        if not plain or (weights is not None and weights.min() <= 0) or (counting and y.min() < 0):
-            x, y, weights, counts, packing, places = _packed(x, y, weights, counting, fixed)
+        if not plain or (weights is not None and weights.min() <= 0) or np.any(is_impossible(y)):
+            x, y, weights, counts, packing, places = _packed(x, y, weights, is_impossible, fixed)
             surveyed = _surveyed(y, weights, counts.clip(0))
     return Stack(rows, x, y, weights, counts, packing, places, ends, surveyed[0], surveyed[1], start, fixed)
 
@@ -63,7 +60,11 @@ def _reordered(table: Any, order: np.ndarray) -> Any:
 
 
 def _packed(
-    x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, counting: bool, fixed: Mapping[str, np.ndarray]
+    x: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    is_impossible: Callable[[np.ndarray], Any],
+    fixed: Mapping[str, np.ndarray],
 ) -> tuple[Any, ...]:
     """With each curve's missing points moved to the end of its row."""
     located = ~np.isnan(x).any(axis=1)
@@ -71,8 +72,7 @@ def _packed(
     if weights is not None:
         present &= ~np.isnan(weights)
         impossible |= (weights <= 0) | np.isinf(weights)
-    if counting:
-        impossible |= y < 0
+    impossible |= is_impossible(y)
     counts = np.where((impossible & present).any(axis=1), -1, present.sum(axis=1))
     for values in fixed.values():
         counts[~np.isfinite(values)] = -1

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Mapping
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -13,13 +12,12 @@ from gradfit.data.points import variables_of
 from gradfit.many.block import evenly
 from gradfit.many.curves import check_loadable
 from gradfit.many.fits import Fits
-from gradfit.many.job import Job
+from gradfit.many.job import Job, Role
 from gradfit.models.language import parse_model
 from gradfit.request import candidate_variables
 
 SAMPLED_CURVES = 16
 _SHARING_REMEDY = "Find the shared values from a part of Y and give them as fixed"
-Role = tuple[str, str]  # Such as ("x", "time") or ("start", "tau").
 
 
 def fit_aligned(
@@ -28,7 +26,7 @@ def fit_aligned(
     """A `Dataset`'s variables, and fits that tell the model. `sigma` is one number, where it is no array."""
     y = arrays["y", ""]
     leading = [name for name in y.dims if name != dim]
-    chunk = _Chunk(replace(job, total=y.size // max(1, y.sizes[dim])), list(arrays), sigma)
+    chunk = _Chunk(replace(job, per_curve={}, total=y.size // max(1, y.sizes[dim])), list(arrays), sigma)
     if job.share or not any(array.chunks for array in arrays.values()):
         check_loadable(y, "share needs all the curves at once. Y", _SHARING_REMEDY)
         fits = chunk.fit(*_in_memory(arrays, dim, leading))
@@ -39,14 +37,9 @@ def fit_aligned(
 
 
 def _for_later(job: Job, like: Fits) -> Job:
-    """With the model chosen, and with options that the caller can no longer change."""
-    return replace(
-        job,
-        model=like.model if isinstance(job.model, str) else job.model,
-        bounds=job.bounds and {name: copy(ends) for name, ends in job.bounds.items()},
-        ties=job.ties and dict(job.ties),
-        workers=job.workers or 1,  # Dask has threads of its own.
-    )
+    """With the model chosen. Dask has threads of its own."""
+    spec = job.spec._replace(model=like.model) if isinstance(job.spec.model, str) else job.spec
+    return replace(job, spec=spec, workers=job.workers or 1)
 
 
 class _Chunk:
@@ -56,20 +49,12 @@ class _Chunk:
         self.job, self.roles, self.sigma = job, roles, sigma
 
     def fit(self, *arrays: np.ndarray) -> Fits:
-        given: dict[str, dict[str, Any]] = {
-            "x": {},
-            "y": {},
-            "sigma": {"": self.sigma},
-            "start": {},
-            "fixed": {},
-        }
-        for (kind, name), array in zip(self.roles, arrays, strict=True):
-            given[kind][name] = array
-        y, sigma = given["y"][""], given["sigma"][""]
+        given = dict(zip(self.roles, arrays, strict=True))
+        x = {name: given.pop((kind, name)) for kind, name in self.roles if kind == "x"}
+        y, sigma = given.pop(("y", "")), given.pop(("sigma", ""), self.sigma)
         if np.ndim(sigma) > 1:  # Its axes are in place already, whatever else its shape might mean.
             sigma = sigma[(None,) * (y.ndim - sigma.ndim)]
-        options = {k: {**(getattr(self.job, k) or {}), **given[k]} for k in ("start", "fixed") if given[k]}
-        return replace(self.job, **options).run(given["x"], y, sigma)  # type: ignore[arg-type]
+        return replace(self.job, per_curve=given).run(x, y, sigma)
 
     def __call__(self, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
         return tuple(map(np.asarray, self.fit(*arrays).columns(codes=True).values()))
@@ -103,7 +88,7 @@ def _stand_ins(
     """Data whose fit shows the columns and any fault in the request: no curves at all, so that nothing is
     computed, or a few where the model has yet to be chosen."""
     y, names = arrays["y", ""], tuple(name for kind, name in arrays if kind == "x")
-    if not _is_open(job.model, names):
+    if not _is_open(job.spec.model, names):
         return [np.ones((0, y.sizes[dim]) if dim in array.dims else 0) for array in arrays.values()]
     shape = [y.sizes[name] for name in leading]
 

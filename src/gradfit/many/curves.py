@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from contextlib import suppress
+from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,19 @@ from gradfit.data.chunks import is_stored
 from gradfit.data.columns import Clock, as_array, is_time, named_columns
 from gradfit.data.intake import Columns, Reading, take_in
 from gradfit.data.points import Dataset, Points, check_size, variables_of
+from gradfit.data.stack import Rows, Stack
 from gradfit.errors import InputError
-from gradfit.many.block import Block, Rows, evenly, make_block
+from gradfit.many.block import evenly, make_block
 from gradfit.many.ragged import Ragged, flat_values, lengths_of
 from gradfit.models.constraints import Constraints
+from gradfit.models.losses import SQUARES
 from gradfit.models.signature import parameter_names
-from gradfit.request import ModelLike, grid_of
+from gradfit.request import grid_of
+from gradfit.spec import ModelLike
 from gradfit.threads import spans
 
 MOST_LOADED_POINTS = 1 << 27
+MOST_COPIED_POINTS = 1 << 18  # A copy of more would cost a noticeable share of the fit's time.
 SAMPLE, SAMPLED_POINTS = 256, 1 << 20
 
 Table = np.ndarray | Ragged
@@ -43,7 +48,7 @@ class Curves:
         self.fixed: dict[str, np.ndarray] = {}
         # Residuals are judged in the order of x, unless the model needs the points as they were given.
         self.sorting = len(self.x) == 1
-        self.counting = False  # Whether y must be counts.
+        self.is_impossible = SQUARES.is_impossible  # For values of y that the likelihood refuses.
         self._check_units()
 
     def _variable(self, values: Any, name: str) -> Table:
@@ -88,7 +93,7 @@ class Curves:
     def _check_units(self) -> None:
         """As `fit` does, but by the middle one of a few curves, so that no wild curve stops the others."""
         for name, table in {**self.x, "Y": self.y}.items():
-            sizes = np.fmax.reduce(np.abs(self._read(table, evenly(self.size, 5))), axis=1)
+            sizes = np.fmax.reduce(np.abs(self.read(table, evenly(self.size, 5))), axis=1)
             sizes = np.sort(sizes[(sizes > 0) & (sizes < np.inf)])
             check_size(name, sizes[sizes.size // 2] if sizes.size else 0.0)
 
@@ -102,7 +107,7 @@ class Curves:
                 "Give one number, or one for each curve."
             ) from None
 
-    def _read(self, array: Table, rows: Rows) -> np.ndarray:
+    def read(self, array: Table, rows: Rows) -> np.ndarray:
         if isinstance(array, Ragged):
             part = array[rows]
         elif array.ndim == 1:
@@ -113,14 +118,21 @@ class Curves:
             part = array[np.unravel_index(_numbered(rows), self.shape)]
         return np.require(part, float, ["C", "A", "E"])
 
-    def block(self, rows: Rows) -> Block:
-        y, variables = self._read(self.y, rows), [self._read(x, rows) for x in self.x.values()]
+    def kept(self) -> "Curves":
+        """With arrays of its own, unless they are large, so that the caller may reuse theirs."""
+        kept = copy(self)
+        if self.size * self.n <= MOST_COPIED_POINTS:
+            kept.x, kept.y, kept.sigma = deepcopy((self.x, self.y, self.sigma))
+        return kept
+
+    def block(self, rows: Rows) -> Stack:
+        y, variables = self.read(self.y, rows), [self.read(x, rows) for x in self.x.values()]
         x = np.stack(np.broadcast_arrays(*variables), axis=1) if len(variables) > 1 else variables[0][:, None]
         start, fixed = ({name: v[rows] for name, v in given.items()} for given in (self.start, self.fixed))
-        sigma = None if self.sigma is None else self._read(self.sigma, rows)
-        return make_block(_numbered(rows), x, y, sigma, start, fixed, self.sorting, self.counting)
+        sigma = None if self.sigma is None else self.read(self.sigma, rows)
+        return make_block(_numbered(rows), x, y, sigma, start, fixed, self.sorting, self.is_impossible)
 
-    def sample(self, needed: int) -> Block:
+    def sample(self, needed: int) -> Stack:
         """Curves from all over the batch that have so many points, however few of them there are."""
         wanted = max(8, min(SAMPLE, SAMPLED_POINTS // self.n))
         rows = evenly(self.size, wanted)

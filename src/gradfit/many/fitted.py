@@ -21,6 +21,7 @@ from gradfit.threads import spans
 
 POINTS_AT_A_TIME = 1 << 18
 SAME_RSS = 1e-3  # The rss of a fit that ran away to noise is only so exact.
+ROUNDING = 1e-20  # Of the data's sum of squares.
 
 
 @dataclass(eq=False)
@@ -30,7 +31,6 @@ class FittedCurves:
     values: Sequence[np.ndarray] | np.ndarray  # Each of the layout's values, along the curves.
     scale: np.ndarray
     rss: np.ndarray
-    absolute: bool
 
     def predict(self, x: Any) -> np.ndarray:
         layout, leading, size = self.problem.curve.layout, self.curves.shape, self.curves.size
@@ -58,7 +58,7 @@ class FittedCurves:
             for begin, end in spans(fitted.size, max(1, POINTS_AT_A_TIME // self.curves.n)):
                 solved = self._solutions(rows := fitted[begin:end])
                 for k, row in enumerate(rows.tolist()):
-                    uncertainty = Uncertainty(solved.row(k), self.absolute)
+                    uncertainty = Uncertainty(solved.row(k))
                     ends[..., row] = [estimate(uncertainty, node).interval for node in nodes.values()]
                     report(begin + k)
         return dict(zip(nodes, ends.reshape(len(nodes), 2, *self.curves.shape), strict=True))
@@ -68,7 +68,7 @@ class FittedCurves:
         theta = np.stack([column[rows] for column in self.values[: len(problem.curve.free)]], axis=1)
         # A large batch is not copied, so the caller may have written over it since.
         rss = (problem.residuals(theta) ** 2).sum(axis=1)
-        changed = ~(np.abs(rss - self.rss[rows]) <= SAME_RSS * rss + 1e-20 * problem.points.power)
+        changed = ~(np.abs(rss - self.rss[rows]) <= SAME_RSS * rss + ROUNDING * problem.points.power)
         if changed.any():
             raise InputError(
                 f"The data or the model of the curve at index {rows[changed][0]} changed after the fit. "

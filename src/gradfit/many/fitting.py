@@ -12,15 +12,15 @@ from gradfit.data.labels import paired
 from gradfit.data.units import unit_of
 from gradfit.data.windows import Windows
 from gradfit.errors import InputError
-from gradfit.fitting import check_left_side
 from gradfit.many.curves import Curves, tables_of
 from gradfit.many.fits import Fits
-from gradfit.many.job import Job
+from gradfit.many.job import Job, Role
 from gradfit.models.calling import anchor
+from gradfit.models.constraints import Constraints
 from gradfit.models.left_side import with_left_side
-from gradfit.models.losses import loss_named
-from gradfit.request import ModelLike, reading_for
+from gradfit.request import reading_for
 from gradfit.solvers.stack import StackedProblem
+from gradfit.spec import FitSpec, ModelLike
 
 
 def fit_many(
@@ -35,6 +35,7 @@ def fit_many(
     fixed: Mapping[str, Any] | None = None,
     ties: Mapping[str, str] | None = None,
     share: Iterable[str] | None = None,
+    priors: Mapping[str, tuple[float, float]] | None = None,
     loss: str = "squares",
     relative_sigma: bool = False,
     seed: int = 0,
@@ -58,6 +59,7 @@ def fit_many(
         fixed: Values that are not fitted, each one number or an array with one for each curve.
         ties: Parameters as formulas of others of the same curve.
         share: Parameters that have one value for all curves.
+        priors: Earlier measurements, as (mean, standard deviation) by name, for each curve.
         loss: "squares", "poisson", "huber", "soft_l1" or "cauchy".
         relative_sigma: Take sigma as relative weights, and the size of the noise from the residuals.
         seed: Decides every random choice.
@@ -65,12 +67,12 @@ def fit_many(
     """
     shared = (share,) if isinstance(share, str) else tuple(share or ())
     model, reading = reading_for(model, Windows.of(range, exclude))
-    job = Job(model, start, bounds, fixed, ties, shared, loss, relative_sigma, seed, workers)
-    for option, values in (("start", start), ("fixed", fixed)):
-        for name, own in values.items() if values is not None and hasattr(values, "items") else ():
-            if unit_of(own) and not hasattr(own, "dims"):
-                raise InputError(f"The {option} for {name} has a unit. Give numbers, in the data's units.")
-            paired(own, Y, (f"{option} for {name}", "Y"), axis=0)
+    per_curve: dict[Role, Any] = {}
+    start, fixed = (
+        _numbers_of(option, given, Y, per_curve) for option, given in (("start", start), ("fixed", fixed))
+    )
+    constraints = Constraints.checked(start, bounds, fixed, ties, priors=priors)
+    job = Job(FitSpec.checked(model, constraints, loss, relative_sigma, seed), per_curve, shared, workers)
     if "xarray" in sys.modules and isinstance(Y, sys.modules["xarray"].DataArray):
         from gradfit.many.labelled import fit_labelled
 
@@ -78,6 +80,19 @@ def fit_many(
     if hasattr(sigma, "iloc") and hasattr(Y, "iloc") and sigma.ndim < Y.ndim and _is_for_curves(sigma, Y):
         sigma = paired(sigma, Y, ("sigma", "Y"), axis=0).to_numpy()[:, None]
     return fit_curves(job, reading, x, Y, sigma)[0]
+
+
+def _numbers_of(option: str, given: Any, y: Any, arrays: dict[Role, Any]) -> Any:
+    """The option's single numbers, left for `Constraints` to check. The rest go into `arrays`."""
+    if not hasattr(given, "items"):
+        return given
+    for name, own in given.items():
+        if unit_of(own) and not hasattr(own, "dims"):
+            raise InputError(f"The {option} for {name} has a unit. Give numbers, in the data's units.")
+        paired(own, y, (f"{option} for {name}", "Y"), axis=0)
+        if np.ndim(own):
+            arrays[option, str(name)] = own
+    return {name: own for name, own in given.items() if (option, str(name)) not in arrays}
 
 
 def _is_for_curves(series: Any, frame: Any) -> bool:
@@ -89,8 +104,8 @@ def _is_for_curves(series: Any, frame: Any) -> bool:
 
 def fit_curves(job: Job, reading: Reading, x: Any, y: Any, sigma: Any) -> tuple[Fits, Curves, StackedProblem]:
     left_side = reading.left_side.text if reading.left_side else ""
-    check_left_side(loss_named(job.loss), left_side)
-    columns = tables_of(x, y, sigma, reading, job.model)
+    job.spec.check_left_side(left_side)
+    columns = tables_of(x, y, sigma, reading, job.spec.model)
     curves, problem, notes = job.prepare(columns.x, columns.y, columns.sigma)
     curves.clocks = {name: clock for name, clock in columns.clocks.items() if name in curves.x}
     fits = job.fit(curves, problem, (*columns.notes, *notes))

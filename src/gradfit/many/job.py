@@ -15,37 +15,36 @@ from gradfit.many.fits import Fits
 from gradfit.many.joint import fit_jointly
 from gradfit.many.output import BatchOutput
 from gradfit.models.constraints import Constraints, meant
-from gradfit.models.losses import loss_named
 from gradfit.models.model import Model
 from gradfit.progress import progress
-from gradfit.request import ModelLike, candidate_variables
+from gradfit.request import candidate_variables
 from gradfit.solvers.local import THOROUGH
 from gradfit.solvers.stack import StackedProblem
+from gradfit.spec import FitSpec
 
 MOST_WORKERS = 1024
 # From so many curves on, fits from given starts stop within a thousandth of a standard error of the minimum.
 HASTY_FROM, HASTY_TOLERANCE = 2048, 1e-6
 
 
+Role = tuple[str, str]  # Such as ("x", "time") or ("start", "tau").
+
+
 @dataclass(frozen=True)
 class Job:
-    """All of a request but the data, as the user gave it, so that it can be sent to another process."""
+    """All of a batch's request but the data. It can be sent to another process."""
 
-    model: ModelLike
-    start: Mapping[str, Any] | None = None
-    bounds: Any = None
-    fixed: Mapping[str, Any] | None = None
-    ties: Any = None
-    share: tuple[str, ...] = ()
-    loss: str = "squares"
-    relative_sigma: bool = False
-    seed: int = 0
+    spec: FitSpec
+    per_curve: Mapping[Role, Any]  # The starts and fixed values that are arrays.
+    share: tuple[str, ...] = ()  # Across the curves.
     workers: int | None = None
     total: int | None = None  # The curves of the whole, where this job is for a chunk of them.
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.seed, Integral) and self.seed >= 0):
-            raise InputError(f"seed is {self.seed!r}, but must be a whole number from 0.")
+        if self.share and self.spec.constraints.priors:
+            raise InputError(
+                "Priors apply to each curve by itself, so they cannot go with share. Choose one."
+            )
         if self.workers is not None and not (
             isinstance(self.workers, Integral) and 0 < self.workers <= MOST_WORKERS
         ):
@@ -56,17 +55,24 @@ class Job:
     @np.errstate(all="ignore")
     def prepare(self, x: Any, y: Any, sigma: Any) -> tuple[Curves, StackedProblem, tuple[str, ...]]:
         """Everything checked, and the model settled."""
-        curves, loss = Curves(x, y, sigma, candidate_variables(self.model)), loss_named(self.loss)
-        loss.check(np.empty(0), sigma is not None)
-        curves.counting = loss.models_variance
-        (start, starts), (fixed, fixes) = (
-            _split(self.start, "start", curves),
-            _split(self.fixed, "fixed", curves),
+        curves, known, loss = (
+            Curves(x, y, sigma, candidate_variables(self.spec.model)),
+            self.spec.constraints,
+            self.spec.loss,
         )
-        known = Constraints.checked(start, self.bounds, fixed, self.ties)
-        known.fixed = {**known.fixed, **{name: _typical(values) for name, values in fixes.items()}}
+        loss.check(np.empty(0), sigma is not None)
+        curves.is_impossible = loss.is_impossible
+        starts, fixes = (
+            {
+                name: curves.per_curve(v, f"{kind} for {name}")
+                for (kind, name), v in self.per_curve.items()
+                if kind == option
+            }
+            for option in ("start", "fixed")
+        )
+        known = replace(known, fixed={**known.fixed, **{name: _typical(v) for name, v in fixes.items()}})
         with progress("Choosing the model") as report:
-            model, notes = settle(self.model, curves, known, loss, self.seed, lambda: report(0))
+            model, notes = settle(self.spec._replace(constraints=known), curves, lambda: report(0))
         curves.start, curves.fixed = (
             _by_own_names(starts, model, "start"),
             _by_own_names(fixes, model, "fixed"),
@@ -79,7 +85,7 @@ class Job:
         curves.sorting &= problem.evaluator.is_pointwise
         if not problem.curve.free:
             raise InputError("Every parameter is fixed or tied, so there is nothing to fit.")
-        return curves, problem, (*(f"{name} is in {clock}." for name, clock in curves.clocks.items()), *notes)
+        return curves, problem, notes
 
     def _shared(self, model: Model, known: Constraints) -> tuple[str, ...]:
         names = dict.fromkeys(own for name in self.share for own in meant(str(name), model, "share"))
@@ -93,10 +99,9 @@ class Job:
 
     @np.errstate(all="ignore")
     def fit(self, curves: Curves, problem: StackedProblem, notes: tuple[str, ...]) -> Fits:
-        absolute = problem.loss.noise_is_known(curves.sigma is not None, self.relative_sigma)
-        output = BatchOutput(problem, curves.size, absolute)
+        output = BatchOutput(problem, curves.size)
         with progress("Fitting", None if problem.shared else curves.size) as report:
-            batch = Batch(curves, problem, output, self.seed, self.workers and int(self.workers), report)
+            batch = Batch(curves, problem, output, self.spec.seed, self.workers and int(self.workers), report)
             if (self.total or curves.size) < HASTY_FROM:
                 batch.problem = replace(problem, tolerance=THOROUGH.tolerance)
             elif batch.started and not problem.shared:
@@ -105,16 +110,12 @@ class Job:
                 fit_jointly(batch)
             elif curves.size:
                 batch.run(output.enter)
+        if batch.passed_over:
+            notes += (
+                f"{batch.passed_over:,} or more curves keep the minimum at the given start, though another "
+                "fits much better. Leave the start out to get that one.",
+            )
         return output.fits(curves, notes)
-
-
-def _split(option: Any, what: str, curves: Curves) -> tuple[Any, dict[str, np.ndarray]]:
-    """The single numbers, left for `Constraints` to check, and the arrays."""
-    if not hasattr(option, "items"):
-        return option, {}
-    arrays = {name: values for name, values in option.items() if np.ndim(values)}
-    numbers = {name: value for name, value in option.items() if name not in arrays}
-    return numbers, {str(name): curves.per_curve(v, f"{what} for {name}") for name, v in arrays.items()}
 
 
 def _typical(values: np.ndarray) -> float:

@@ -147,7 +147,8 @@ def _enter(joint: Joint, held: StackedProblem, status: int) -> None:
     )
     swept = Swept.of(gram[None], np.ones(places.size, bool))
     shared, dof = Spread.of_swept(gram[None], swept), dof - swept.eliminated.sum()
-    variance = 1.0 if output.absolute else squares / dof if dof > 0 else np.inf
-    output.joint_covariance, output.joint_dof = covariance, np.inf if output.absolute else float(dof)
+    absolute = held.loss.noise_is_known(batch.curves.sigma is not None)
+    variance = 1.0 if absolute else squares / dof if dof > 0 else np.inf
+    output.joint_covariance, output.joint_dof = covariance, np.inf if absolute else float(dof)
     output.blank(np.arange(batch.curves.size), lm.UNDEFINED)
     list(in_order(enter, list(batch.pieces(0, batch.curves.size)), batch.threads))

@@ -63,7 +63,7 @@ def has_failed(solved: StackedSolution) -> np.ndarray:
 def unclear(solved: StackedSolution, usual: Usual) -> np.ndarray:
     """The fits that their cost alone does not clear, so that their residuals must be looked at."""
     problem, points = solved.problem, solved.problem.points
-    if not problem.loss.is_quadratic:
+    if not problem.cost_is_rss:
         return np.ones(len(solved), bool)
     allowed = problem.dof * (1 + PLAUSIBLE / np.sqrt(points.counts))
     most = np.minimum(np.minimum(points.roughness, np.exp(usual.level)) * allowed, problem.significant_rss)
@@ -73,7 +73,7 @@ def unclear(solved: StackedSolution, usual: Usual) -> np.ndarray:
 def judge(solved: StackedSolution, usual: Usual) -> Verdict:
     problem, points, left = solved.problem, solved.problem.points, solved.cost
     residuals = problem.residuals(solved.theta)
-    if not problem.loss.is_quadratic:
+    if not problem.cost_is_rss:
         rss = np.einsum("ij,ij->i", residuals, residuals)
         left = np.minimum(rss, left) if problem.loss.is_robust else rss
     power, lagged, bump = found = np.empty((3, len(solved)))

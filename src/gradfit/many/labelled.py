@@ -14,13 +14,11 @@ from gradfit.data.labels import paired
 from gradfit.data.points import variables_of
 from gradfit.data.units import unit_of
 from gradfit.errors import InputError, unknown
-from gradfit.fitting import check_left_side
-from gradfit.many.chunked import Role, fit_aligned
+from gradfit.many.chunked import fit_aligned
 from gradfit.many.curves import needs_all_x
 from gradfit.many.fits import STATUSES
-from gradfit.many.job import Job
+from gradfit.many.job import Job, Role
 from gradfit.models.left_side import with_left_side
-from gradfit.models.losses import loss_named
 
 
 def fit_labelled(x: Any, y: xr.DataArray, sigma: Any, job: Job, reading: Reading) -> xr.Dataset:
@@ -37,23 +35,14 @@ def fit_labelled(x: Any, y: xr.DataArray, sigma: Any, job: Job, reading: Reading
     arrays: dict[Role, xr.DataArray] = {("y", ""): y} | {("x", name): v for name, v in variables.items()}
     if np.ndim(sigma):
         arrays["sigma", ""] = sigma
-    for option in ("start", "fixed"):
-        if hasattr(stated := getattr(job, option), "items"):
-            own = {
-                (option, k): _labelled(v, y, f"{option} for {k}", leading)
-                for k, v in stated.items()
-                if np.ndim(v)
-            }
-            numbers: Any = {name: value for name, value in stated.items() if not np.ndim(value)}
-            job = replace(job, **{option: numbers})
-            arrays |= own
+    arrays |= {role: _labelled(v, y, " for ".join(role), leading) for role, v in job.per_curve.items()}
     arrays, sigma = _aligned(arrays, y, dim), None if np.ndim(sigma) else sigma
-    hides_y = needs_all_x(job.model, replace(given, y=arrays["y", ""].data))
+    hides_y = needs_all_x(job.spec.model, replace(given, y=arrays["y", ""].data))
     if given.inside is not None:  # As in `tables_of`.
         role = ("y", "") if hides_y else ("x", first)
         arrays[role] = arrays[role].where(xr.Variable(variables[first].dims, given.inside))
     if left_side:
-        check_left_side(loss_named(job.loss), left_side.text)
+        job.spec.check_left_side(left_side.text)
         _apply(left_side, arrays, sigma)
         sigma = None
     columns, fits = fit_aligned(arrays, sigma, job, dim)

@@ -18,6 +18,7 @@ RACED = 3  # The templates that each curve of the sample starts from.
 FEW_FROM_PYTHON = 16  # The size of the sample where each fit is slow.
 FEW_OF_WHOLE = 100  # Of a small batch, so many doubtful curves are searched even if none gains.
 CLEAR = 10  # From this ratio of signal to noise variance, a wrong minimum shows, and half as many will do.
+FEW_SOUND = 0.25  # Of the significant fits. Where fewer are sound, the model is only roughly right.
 
 
 def learn(
@@ -29,7 +30,7 @@ def learn(
     """
     everyone = np.arange(len(problem))
     solved = local.solve_stack(problem, problem.given_starts(), project=not started)
-    rescue = Rescue(solved, Usual(), alarm_for(len(problem)), seed, tick=tick)
+    rescue = Rescue(solved, Usual(), alarm_for(len(problem)), seed, started, tick=tick)
     if not problem.needs_starts:
         return rescue
     searched = everyone[:0]
@@ -60,7 +61,7 @@ def _remember_the_good(rescue: Rescue, rows: np.ndarray) -> None:
     """Where few fits are sound, as with a model that is only roughly right, the best half will do."""
     verdict = rescue.verdict(rows)
     good = ~verdict.failed & (verdict.misfit <= rescue.alarm)
-    if 4 * good.sum() < (~verdict.weak).sum() or not good.any():
+    if good.sum() < FEW_SOUND * (~verdict.weak).sum() or not good.any():
         usable = np.isfinite(rescue.solved.cost) & (~verdict.weak | verdict.weak.all())
         if usable.any():
             good |= usable & (verdict.missed <= np.median(verdict.missed[usable]))

@@ -25,13 +25,13 @@ _DIRECT = lm.Settings(tolerance=1e-21, evaluations=100, damping=0.0)
 def is_compiled(problem: StackedProblem) -> bool:
     """Otherwise each curve needs Python: to call the model, or to move a step past the points."""
     steps = (problem.moving[k] for k, _ in breaks_of(problem.curve.layout))
-    return problem.evaluator.is_compiled and not any(steps)
+    return problem.is_compiled and not any(steps)
 
 
 def _keeps_grams(problem: StackedProblem) -> bool:
     """Whether some error needs more than the parameters' own variances, or evaluating again is dear."""
     layout = problem.curve.layout
-    needed = layout.polynomial or layout.tied or layout.model.derived or problem.shared
+    needed = layout.polynomial or layout.tied or layout.model.derived or problem.shared or problem.blocks
     return bool(needed) or not problem.evaluator.is_compiled
 
 
@@ -65,7 +65,7 @@ def descend(problem: StackedProblem, starts: np.ndarray, project: bool = False) 
 def scaled(problem: StackedProblem, theta: np.ndarray) -> StackedProblem:
     """With the scales that the residuals at `theta` show, in an array of its own."""
     return replace(
-        problem, scale=robust_scale(problem, theta) if problem.loss.is_robust else problem.scale.copy()
+        problem, scale=robust_scale(problem, theta) if problem.estimates_scale else problem.scale.copy()
     )
 
 
@@ -76,7 +76,7 @@ def solve_stack(problem: StackedProblem, starts: np.ndarray, project: bool = Tru
     if not is_compiled(problem):
         return _one_at_a_time(problem, starts, THOROUGH._replace(tolerance=problem.tolerance, project=1))
     solved = descend(scaled(problem, starts), starts, project)
-    if problem.loss.is_robust:
+    if problem.estimates_scale:
         _settle_scales(solved)
     if problem.moving.all() and (rows := np.flatnonzero(solved.inflation > TRUSTED_INFLATION)).size:
         # These need QR. A fit to noise is not worth its time, unless it is linear and so has one answer.
@@ -92,7 +92,7 @@ def _settle_scales(solved: StackedSolution) -> None:
     rows, part = np.arange(len(solved)), solved
     step = change = np.ones(len(solved))
     for _ in range(MOST_TURNS):
-        wanted = np.log(robust_scale(part.problem, part.theta) / part.problem.scale)
+        wanted = np.log(robust_scale(part.problem, part.theta, part) / part.problem.scale)
         if not (unsettled := (np.abs(wanted) > SCALE_TOLERANCE / 2) & np.isfinite(wanted)).any():
             break
         step, change = next_step(wanted, step, change)[unsettled], wanted[unsettled]

@@ -20,9 +20,9 @@ from gradfit.solvers.stack import TRUSTED_INFLATION, StackedProblem, StackedSolu
 class BatchOutput:
     """Threads may write at once, each to rows of its own."""
 
-    def __init__(self, problem: StackedProblem, size: int, absolute: bool) -> None:
+    def __init__(self, problem: StackedProblem, size: int) -> None:
         layout = problem.curve.layout
-        self.problem, self.absolute = problem, absolute
+        self.problem = problem
         self.nodes = {name: parameter(name) for name in layout.model.parameters} | layout.model.derived
         self.values, self.stderr = np.empty((2, len(self.nodes), size))
         self.rss, self.counts, self.codes = np.empty(size), np.empty(size, np.int64), np.empty(size, np.int8)
@@ -59,7 +59,7 @@ class BatchOutput:
             self.enter(solved[solved.status != UNDEFINED])
             return
         self.rss[rows], self.codes[rows] = solved.cost, solved.status
-        if not problem.loss.is_quadratic:
+        if not problem.cost_is_rss:
             self.rss[rows], self.scale[rows] = (
                 (problem.residuals(solved.theta) ** 2).sum(axis=1),
                 problem.scale,
@@ -72,9 +72,7 @@ class BatchOutput:
             self._enter_estimates(local.measure(problem.take(doubtful), solved.theta[doubtful]))
 
     def _enter_estimates(self, solved: StackedSolution) -> None:
-        errors = StandardErrors(
-            solved, self.absolute, self.joint_covariance and self.joint_covariance(solved)
-        )
+        errors = StandardErrors(solved, self.joint_covariance and self.joint_covariance(solved))
         rows = _as_slice(solved.problem.points.rows)
         for k, node in enumerate(self.nodes.values()):
             self.values[k, rows], self.stderr[k, rows], _ = value_and_stderr(errors, node)
@@ -82,7 +80,7 @@ class BatchOutput:
     def _enter_plain(self, solved: StackedSolution, rows: Rows) -> np.ndarray:
         """The short cut where each parameter is free or fixed. Returns the curves for which it holds."""
         curve, plain = solved.problem.curve, solved.inflation <= TRUSTED_INFLATION
-        variance = noise_variance(solved, self.absolute, solved.problem.n_points - solved.p)
+        variance = noise_variance(solved, solved.problem.n_points - solved.p)
         values = curve.named(solved.theta)
         for k, name in enumerate(self.nodes):
             self.values[k, rows] = values[name]
@@ -102,7 +100,7 @@ class BatchOutput:
             for table in (self.values, self.stderr)
         )
         drawn = [self.values[index[name]] for name in layout.values] if self.theta is None else self.theta.T
-        fitted = FittedCurves(self.problem, curves, drawn, self.scale, self.rss, self.absolute)
+        fitted = FittedCurves(self.problem, curves.kept(), drawn, self.scale, self.rss)
         rss, counts, codes = (table.reshape(shape) for table in (self.rss, self.counts, self.codes))
         estimates = values, stderr, derived, derived_stderr
         return Fits(layout.model.text, *estimates, rss, counts, codes, notes, fitted, self.joint_dof)

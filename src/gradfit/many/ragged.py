@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.columns import as_array, is_time
+from gradfit.data.stack import Rows
 from gradfit.data.units import unit_of
 from gradfit.errors import InputError
-from gradfit.many.block import Rows
 
 MOST_PADDED_POINTS = 1 << 29  # Each curve takes the time of the longest.
 

@@ -10,6 +10,7 @@ from gradfit.many.judge import HINT, Usual, Verdict, judge
 from gradfit.many.starts import searched_start
 from gradfit.many.templates import Templates
 from gradfit.many.waves import tuned_starts
+from gradfit.search.given import is_much_better, preferred
 from gradfit.search.symmetries import symmetries
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.stack import StackedProblem, StackedSolution
@@ -61,9 +62,14 @@ class Rescue:
     usual: Usual
     alarm: float
     seed: int
+    started: bool  # Whether the fits come from the user's starts, which say which minimum is wanted.
     templates: Templates | None = None
     workers: int | None = 1
     tick: Callable[[], None] = lambda: None
+
+    def __post_init__(self) -> None:
+        self.stated = self.started & self.solved.converged
+        self.passed_over = np.zeros(len(self.solved), bool)
 
     def verdict(self, rows: np.ndarray) -> Verdict:
         return judge(self.solved[rows], self.usual)
@@ -81,9 +87,13 @@ class Rescue:
         """Fit from these starts and keep what is better. Returns where a signal was found that was missed."""
         old = self.solved[rows]
         problem, new = old.problem, local.solve_stack(old.problem, starts)
-        margin = SAME_ROBUST_COST if problem.loss.is_robust else max(SAME_COST, 10 * problem.tolerance)
+        margin = SAME_ROBUST_COST if problem.estimates_scale else max(SAME_COST, 10 * problem.tolerance)
         better = new.cost < old.cost * (1 + np.where(new.converged & ~old.converged, margin, -margin))
-        self.solved[rows[better]] = new[better]
+        for k in np.flatnonzero(better & self.stated[rows]).tolist():
+            if preferred(stated := old.row(k), other := new.row(k)) is stated:
+                better[k] = False
+                self.passed_over[rows[k]] |= is_much_better(other, stated)
+        self.solved[rows[better]], self.stated[rows[better]] = new[better], False
         gain = problem.dof * np.log(old.cost / new.cost)
         return better & (new.cost < problem.significant_rss) & (gain > REAL_GAIN)
 

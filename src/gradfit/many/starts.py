@@ -7,7 +7,7 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.errors import InputError
 from gradfit.many.block import evenly
-from gradfit.models.constraints import UNBOUNDED, Constraints
+from gradfit.models.constraints import Constraints
 from gradfit.search.choose import search
 from gradfit.solvers.stack import StackedProblem
 
@@ -50,11 +50,6 @@ def _constraints_of(problem: StackedProblem, row: int) -> Constraints:
     common, points = problem.constraints, problem.points
     fixed = {**common.fixed, **{name: float(values[row]) for name, values in points.fixed.items()}}
     fixed |= {problem.curve.free[k]: float(problem.bounds[0, k]) for k in np.flatnonzero(~problem.moving)}
-    start = {**common.start, **{name: float(values[row]) for name, values in points.start.items()}}
-    usable = {
-        name: float(np.clip(value, *common.bounds.get(name, UNBOUNDED)))
-        for name, value in start.items()
-        if np.isfinite(value) and name not in fixed
-    }
+    usable = {name: value for name, value in problem.given(row).items() if name not in fixed}
     untied = {name: ends for name, ends in common.bounds.items() if name not in common.ties}
     return replace(common, start=usable, bounds=untied, fixed=fixed)

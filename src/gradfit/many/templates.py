@@ -11,6 +11,7 @@ from gradfit.solvers.curve import Layout
 from gradfit.solvers.stack import StackedProblem, StackedSolution
 
 MOST_BINS, MOST_TEMPLATES = 128, 512
+MOST_BACKGROUND_TERMS = 4  # More would take the features out of an outline too.
 
 
 @lru_cache(maxsize=64)
@@ -30,7 +31,7 @@ def _shapes(problem: StackedProblem) -> np.ndarray:
         y = np.column_stack([y[:, 0], y[:, 1:-1].clip(low, high), y[:, -1]])
     shapes = np.empty((len(points), min(y.shape[1], MOST_BINS)))
     outlines.run(y, points.places, points.counts, shapes)
-    terms = min(_background_terms(problem.curve.layout), 4, shapes.shape[1])
+    terms = min(_background_terms(problem.curve.layout), MOST_BACKGROUND_TERMS, shapes.shape[1])
     for basis in np.linalg.qr(np.vander(np.linspace(-1, 1, shapes.shape[1]), terms, increasing=True))[0].T:
         shapes -= np.einsum("ij,j->i", shapes, basis)[:, None] * basis
     lengths = np.sqrt(np.einsum("ij,ij->i", shapes, shapes))

@@ -1,141 +1,113 @@
-"""Of the solutions that draw the same curve, the same one for every curve: `search.tidy` for a block."""
+"""The canonical form of a stack's solutions.
 
+The rules are those of a single fit. Curves whose signs, phases and order are alike need the same change, so
+one of them is put in canonical form and the others follow its example.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from gradfit.many import local
-from gradfit.many.block import evenly
-from gradfit.many.waves import angle
+from gradfit.many.waves import angle, turn
 from gradfit.models.losses import SQUARES
-from gradfit.search.features import even_spacing
-from gradfit.search.symmetries import Wave, symmetries
-from gradfit.search.tidy import tidied
-from gradfit.solvers.local import solve
+from gradfit.search.symmetries import exchanges, symmetries
+from gradfit.search.tidy import SAME_COST, tidied
 from gradfit.solvers.marquardt import CONVERGED, Settings
-from gradfit.solvers.stack import StackedSolution
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.robust import SCALE_TOLERANCE
+from gradfit.solvers.solution import Solution
+from gradfit.solvers.stack import StackedProblem, StackedSolution
 
-_MATCH = Settings(tolerance=1e-12, evaluations=3, damping=0, project=1)
-PROBES = 8
+_MATCH = Settings(tolerance=1e-12, evaluations=3, damping=0, project=1)  # Solves the linear parameters.
+SAME_VALUE = 1e-6  # As a share of the value, or of half a turn.
+ROUNDING = 1e-18  # Of the data's sum of squares.
+SLACK = 1e4  # A fit that stopped at the problem's tolerance may be so many times as far from its minimum.
 
 
 def tidy(solved: StackedSolution) -> StackedSolution:
-    """Positive widths, rates and amplitudes, phases within half a turn of 0, and like terms in order."""
-    found = symmetries(solved.problem.curve.layout)
-    phases = {
-        wave.phase: wave
-        for wave in found.waves
-        if wave.phase is not None and solved.problem.moving[wave.phase]
-    }
-    signed = [
-        k
-        for k in found.signed
-        if k not in phases and solved.problem.moving[k] and (solved.theta[:, k] < 0).any()
-    ]
-    for size in (1, 2)[: 2 if len(signed) < 8 else 1]:
-        for flipped in combinations(signed, size):
-            with_phases = (*flipped, *(k for k, wave in phases.items() if set(wave.rates) & set(flipped)))
-            for chosen in dict.fromkeys([with_phases, flipped]):
-                signs = np.where(np.isin(np.arange(solved.p), chosen), -1, 1)
-                rows = np.flatnonzero((solved.theta[:, list(flipped)] < 0).all(axis=1))
-                starts = solved.theta * signs
-                # A few curves show whether this is a symmetry, or a centre that happens to be negative.
-                if _redrawn(solved, rows[evenly(rows.size, PROBES)], starts)[0].size:
-                    _adopt(solved, *_redrawn(solved, rows, starts))
-    for wave in found.waves:
-        _fold_aliases(solved, wave)
-    for wave in phases.values():
-        _turn_phase(solved, wave)
-    for terms in found.twins:
-        _put_in_order(solved, np.array(terms))
+    """In place."""
+    traits, odd = list(_traits(solved)), np.zeros(len(solved), bool)
+    for trait, is_wrong in traits:
+        odd |= is_wrong and trait != 0
+    if not (rows := np.flatnonzero(odd & np.isfinite(solved.cost))).size:
+        return solved
+    table = np.array([np.broadcast_to(trait, len(solved))[rows] for trait, _ in traits], float)
+    kinds = np.unique(np.nan_to_num(table), axis=1, return_inverse=True)[1].ravel()
+    for alike in np.split(rows[np.argsort(kinds, kind="stable")], np.bincount(kinds).cumsum()[:-1]):
+        old = solved[alike]
+        if (theta := _by_example(old)) is None:
+            theta = np.array([tidied(old.row(k), old.problem.given(k)).theta for k in range(len(old))])
+        if (theta != old.theta).any():
+            new, problem = local.descend(old.problem, theta), old.problem
+            new.status[old.converged] = CONVERGED
+            margin = max(SAME_COST, SLACK * problem.tolerance, SCALE_TOLERANCE * problem.estimates_scale)
+            same = new.cost <= old.cost * (1 + margin) + ROUNDING * problem.points.total_ss
+            solved[alike[same]] = new[same]
     return solved
 
 
-def _redrawn(solved: StackedSolution, rows: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that these starts fit just as well once the linear parameters are solved, and their values."""
-    if not rows.size:
-        return rows, starts[rows]
-    old, theta = solved[rows], starts[rows].clip(*solved.problem.bounds)
-    held = np.ascontiguousarray(
-        np.where(solved.problem.curve.layout.linear == 0, theta[:, None], solved.problem.bounds)
+def _traits(solved: StackedSolution) -> Iterator[tuple[Any, bool]]:
+    """What the canonical form looks at in each curve, and whether any value but 0 calls for a change."""
+    problem, theta, layout = solved.problem, solved.theta, solved.problem.curve.layout
+    found, given = symmetries(layout), problem.starts
+    start, widths = (
+        [given.get(name, 0.0) for name in layout.free],
+        {p.names["fwhm"] for p in layout.model.peaks},
     )
-    if not (
-        part := old.problem
-    ).loss.is_quadratic:  # Only least squares finds them in one step, so it matches the old curve.
-        drawn = replace(part, points=replace(part.points, y=part.predict(old.theta)), loss=SQUARES)
-        theta = local.run(drawn, theta, _MATCH, held).theta
-    new = local.run(part, theta, _MATCH, held)
-    same = (
-        new.cost <= old.cost * (1 + max(1e-7, 1e4 * solved.problem.tolerance)) + 1e-18 * part.points.total_ss
-    )
-    return rows[same], new.theta[same]
+    for k in {*found.signed, *(k for wave in found.waves for k in wave.amplitudes)}.difference(found.phases):
+        wanted = layout.free[k] not in widths and start[k] < 0
+        yield from (((theta[:, k] < 0) != wanted, True), (wanted, False))
+    for wave in found.waves:
+        first, *second = (angle(problem.curve, theta, wave, x) for x in problem.points.x[:, 0, :2].T)
+        yield abs(first - (second or [first])[0]) > np.pi, True  # An alias, if the points are evenly spaced.
+        if wave.phase is not None:
+            k = wave.phase
+            half_turn = turn(problem.curve, theta, wave, problem.points.extent[1]) / 2
+            yield abs(theta[:, k] - np.nan_to_num(start[k])) > half_turn, True
+            for sign in (1, -1):
+                yield np.floor((sign * theta[:, k] - np.nan_to_num(start[k])) / half_turn), False
+    for terms in found.twins:
+        keys = [term[0] for term in terms]
+        wanted = np.argsort(np.stack(np.broadcast_arrays(*(start[k] for k in keys)), axis=-1), kind="stable")
+        order = np.argsort(theta[:, keys], kind="stable")
+        yield (order != wanted).any(axis=1), True
+        yield from ((place, False) for place in (*order.T, *wanted.T))
+    if not layout.model.peaks and given.keys() >= layout.index.keys():
+        for i, j in (pair for pairs in exchanges(layout) for pair in pairs if not layout.linear[pair[0]]):
+            yield (theta[:, i] - theta[:, j]) * (start[i] - start[j]) < 0, True
 
 
-def _adopt(solved: StackedSolution, rows: np.ndarray, theta: np.ndarray) -> None:
-    if rows.size:
-        status = solved.status[rows]
-        solved[rows] = local.descend(solved.problem.take(rows), theta)
-        solved.status[rows[status == CONVERGED]] = CONVERGED
+def _by_example(alike: StackedSolution) -> np.ndarray | None:
+    """None where the example's change is more than signs, exchanges and half turns."""
+    problem, layout = alike.problem, alike.problem.curve.layout
+    k = int(np.argmin(np.nan_to_num(alike.cost / problem.points.total_ss, nan=np.inf)))
+    one, old = problem.row(k), alike.theta[k]
+    # Without its noise, the example is at an exact minimum, so that nothing else moves.
+    exact = Problem(one.curve, replace(one.points, y=one.predict(old), weights=None), one.bounds)
+    new = tidied(Solution(exact, old.copy(), 0.0, np.append(0.0, old)[None]), problem.given(k)).theta
+    if (new == old).all():
+        return alike.theta
+    theta, phases = alike.theta.copy(), {wave.phase: wave for wave in symmetries(layout).waves}
+    nonlinear = np.flatnonzero(layout.linear == 0)
+    candidates = np.hstack([alike.theta[:, nonlinear], -alike.theta[:, nonlinear]])
+    for i in sorted(nonlinear.tolist(), key=phases.__contains__):  # A turn depends on the new rates.
+        apart, unit, shifts = new[i] - candidates[k], abs(new[i]), np.zeros(candidates.shape[1])
+        if i in phases:
+            half_turns = turn(problem.curve, theta, phases[i], problem.points.extent[1]) / 2
+            shifts = np.round(apart / (unit := half_turns[k]))
+        misses = np.abs(apart - shifts * unit)
+        source = int(np.searchsorted(nonlinear, i)) if new[i] == old[i] else int(np.argmin(misses))
+        if not misses[source] <= SAME_VALUE * unit:
+            return None
+        theta[:, i] = candidates[:, source] + (shifts[source] * half_turns if i in phases else 0.0)
+    return _redrawn(problem, alike.theta, theta)
 
 
-def _fold_aliases(solved: StackedSolution, wave: Wave) -> None:
-    """A wave that is too fast for an even grid is rare, so each goes the way of a single fit."""
-    if solved.problem.points.x.shape[2] < 3 or np.isfinite(solved.problem.bounds[:, wave.rates]).all():
-        return
-    first, second = (
-        angle(solved.problem.curve, solved.theta, wave, solved.problem.points.x[:, 0, k]) for k in (0, 1)
-    )
-    for row in np.flatnonzero((np.abs(second - first) > np.pi) & np.isfinite(solved.cost)).tolist():
-        problem = solved.problem.row(row)
-        if even_spacing(problem.points.x[0]):
-            found = tidied(solve(problem, solved.theta[row].copy()), {})
-            _adopt(solved, np.array([row]), found.theta[None])
-
-
-def _turn_phase(solved: StackedSolution, wave: Wave) -> None:
-    assert wave.phase is not None
-    layout, phase = solved.problem.curve.layout, solved.theta[:, wave.phase]
-    right, moved = solved.problem.points.extent[1], solved.theta.copy()
-    moved[:, wave.phase] += (shift := 1e3 * np.maximum(np.maximum(np.abs(phase), np.abs(right)), 1.0))
-    before, after = (angle(solved.problem.curve, theta, wave, right) for theta in (solved.theta, moved))
-    turn = 2 * np.pi * shift / np.abs(after - before)
-
-    def negatives(theta: np.ndarray) -> np.ndarray:
-        return (theta < 0).sum(axis=1) - (theta[:, wave.phase] < 0)
-
-    for half_turn in (False, True):
-        starts = solved.theta.copy()
-        starts[:, wave.phase] = turn / 2 - (turn / 2 - phase - half_turn * turn / 2) % turn
-        odd = np.abs(phase) > turn / 2
-        if half_turn:  # It changes the sign of the amplitude, if there is one.
-            odd = (solved.theta[:, layout.linear != 0] < 0).any(axis=1) | ~layout.linear.any()
-        rows, new = _redrawn(solved, np.flatnonzero(odd), starts)
-        nearer = np.abs(new[:, wave.phase]) < np.abs(phase[rows])
-        plainer = negatives(new) < negatives(solved.theta[rows]) + nearer
-        _adopt(solved, rows[plainer], new[plainer])
-
-
-def _put_in_order(solved: StackedSolution, terms: np.ndarray) -> None:
-    """From left to right or, where the user started them all, as the starts were."""
-    keys, outcomes = terms[:, 0], solved
-    started = [
-        solved.problem.curve.layout.free[k]
-        in {*solved.problem.constraints.start, *solved.problem.points.start}
-        for k in keys
-    ]
-    if (solved.problem.bounds[:, terms] != solved.problem.bounds[:, terms[:1]]).any() or any(started) != all(
-        started
-    ):
-        return
-    order = np.argsort(solved.theta[:, keys], axis=1, kind="stable")
-    if all(started):
-        ranks = np.argsort(solved.problem.given_starts()[:, keys], axis=1, kind="stable").argsort(axis=1)
-        order = np.take_along_axis(order, ranks, axis=1)
-    rows = np.flatnonzero((order != np.arange(keys.size)).any(axis=1))
-    source = np.tile(np.arange(outcomes.p + 1), (rows.size, 1))
-    source[:, terms] = terms[order[rows]]
-    for table in (outcomes.theta, outcomes.variances):
-        table[rows] = np.take_along_axis(table[rows], source[:, :-1], axis=1)
-    if solved.has_gram:
-        outcomes.gram[rows] = outcomes.gram[rows[:, None, None], source[:, :, None], source[:, None, :]]
+def _redrawn(problem: StackedProblem, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """`new`, with the linear parameters that bring it closest to the old curves."""
+    drawn = replace(problem, points=replace(problem.points, y=problem.predict(old)), loss=SQUARES, blocks=())
+    held = np.where(problem.curve.layout.linear == 0, new.clip(*problem.bounds)[:, None], problem.bounds)
+    return local.run(drawn, new, _MATCH, np.ascontiguousarray(held)).theta

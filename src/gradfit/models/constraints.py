@@ -1,4 +1,4 @@
-"""What the user knows about the parameters: starts, bounds, fixed values, ties and shared values."""
+"""What the user knows about the parameters: starts, bounds, fixed values, ties, shared values and priors."""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -7,6 +7,7 @@ from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
 
+from gradfit.data.points import LARGEST
 from gradfit.errors import InputError, unknown
 from gradfit.models.graph import ONE, Node, substitute
 from gradfit.models.model import Model
@@ -23,10 +24,17 @@ class Constraints:
     fixed: Mapping[str, float] = field(default_factory=dict)
     ties: Mapping[str, str] = field(default_factory=dict)
     share: tuple[str, ...] = ()
+    priors: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # A mean and a deviation.
 
     @classmethod
     def checked(
-        cls, start: Any = None, bounds: Any = None, fixed: Any = None, ties: Any = None, share: Any = None
+        cls,
+        start: Any = None,
+        bounds: Any = None,
+        fixed: Any = None,
+        ties: Any = None,
+        share: Any = None,
+        priors: Any = None,
     ) -> "Constraints":
         """From the options as users give them. Their names are checked later, against a model."""
         return cls(
@@ -35,24 +43,27 @@ class Constraints:
             _option("fixed", fixed, _number, "{'c': 0}"),
             _option("ties", ties, lambda text, *_: str(text), "{'center2': 'center1 + 3.67'}"),
             (share,) if isinstance(share, str) else tuple(share or ()),
+            _option("priors", priors, _prior, "{'length': (10, 0.001)}"),
         )
 
     @property
     def names(self) -> set[str]:
         """Every name that is mentioned."""
         tied = (parse_formula(text, ()).parameters for text in self.ties.values())
-        return {*self.start, *self.bounds, *self.fixed, *self.ties, *self.share}.union(*tied)
+        return {*self.start, *self.bounds, *self.fixed, *self.ties, *self.share, *self.priors}.union(*tied)
 
     def without(self, names: Collection[str]) -> "Constraints":
         def rest(option: Mapping[str, Value]) -> dict[str, Value]:
             return {name: value for name, value in option.items() if name not in names}
 
         share = tuple(name for name in self.share if name not in names)
-        return Constraints(rest(self.start), rest(self.bounds), rest(self.fixed), rest(self.ties), share)
+        return Constraints(
+            rest(self.start), rest(self.bounds), rest(self.fixed), rest(self.ties), share, rest(self.priors)
+        )
 
     def resolve(self, model: Model) -> "Constraints":
         """The same knowledge by the model's own names. A name with no number means that of every peak."""
-        plain = not (self.bounds or self.fixed or self.ties or self.share or model.limits)
+        plain = not (self.bounds or self.fixed or self.ties or self.share or self.priors or model.limits)
         if plain and model.parameter_set.issuperset(self.start):
             return self
         start, bounds = spelled_out(self.start, model, "start"), spelled_out(self.bounds, model, "bounds")
@@ -97,7 +108,18 @@ class Constraints:
         for name in of_areas:
             if (height := model.areas[name]) in {*fixed, *ties}:
                 raise InputError(f"The tie for {name} sets {height}, which is fixed or tied too. Choose one.")
-        return Constraints(start, bounds, fixed, ties)
+        return Constraints(start, bounds, fixed, ties, priors=self._priors_of(model, fixed, ties))
+
+    def _priors_of(
+        self, model: Model, fixed: Collection[str], ties: Collection[str]
+    ) -> dict[str, tuple[float, float]]:
+        """A prior for every peak counts once where the peaks share the parameter."""
+        derived = {name: prior for name, prior in self.priors.items() if name in model.derived}
+        priors = spelled_out({k: v for k, v in self.priors.items() if k not in derived}, model, "priors")
+        for name in self.priors.keys() & fixed:
+            raise InputError(f"{name} is fixed, so it cannot have a prior. Choose one.")
+        free = {k: v for k, v in priors.items() if k in self.priors or (k not in ties and k not in fixed)}
+        return free | derived
 
 
 def _option(
@@ -133,6 +155,21 @@ def _interval(pair: Any, option: str, name: str) -> tuple[float, float]:
             f"The {option} for {name} are {pair!r}, but the lower bound must be below the upper."
         )
     return low, high
+
+
+def _prior(pair: Any, _: str, name: str) -> tuple[float, float]:
+    try:
+        mean, deviation = map(float, () if isinstance(pair, str) else pair)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"The prior for {name} is {pair!r}, but must be (mean, standard deviation)."
+        ) from None
+    if not (abs(mean) < LARGEST and 1 / LARGEST < deviation < LARGEST):
+        raise InputError(
+            f"The prior for {name} is {pair!r}, but needs a finite mean and a finite deviation above 0. "
+            "For an exact value, use fixed."
+        )
+    return mean, deviation
 
 
 def meant(name: str, model: Model, option: str) -> list[str]:

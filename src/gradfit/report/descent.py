@@ -11,7 +11,6 @@ from PIL import Image
 
 from gradfit.inference.fit import Fit
 from gradfit.io.output import FilePath, replacing
-from gradfit.models.losses import SQUARES
 from gradfit.report import style
 from gradfit.report.figures import headed, new_figure, save_figure, tidy
 from gradfit.report.record import step_name
@@ -52,7 +51,7 @@ def _draw_losses(axes: Axes, fit: Fit) -> None:
     else:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     weighted = "mean of (residual / σ)²" if fit.train.weights is not None else "mean squared error"
-    axes.set(xlabel=step_name(fit), ylabel=weighted if loss is SQUARES else f"mean {loss.name} loss")
+    axes.set(xlabel=step_name(fit), ylabel=weighted if loss.is_quadratic else f"mean {loss.name} loss")
 
 
 def animate(fit: Fit, path: FilePath) -> None:
@@ -118,7 +117,7 @@ class _Stage:
         problem = self.problem
         if not self.single:
             self.moving.set_data(problem.predict(theta), problem.points.y)
-        elif problem.curve.model.opaque:  # It may need the data's own x, as a convolution does.
+        elif not problem.evaluator.is_pointwise:  # It may need the data's own x, as a convolution does.
             self.moving.set_data(problem.points.x[0], problem.predict(theta))
         else:
             self.moving.set_data(self.grid, problem.curve.predict(theta, self.grid[np.newaxis]))

@@ -21,12 +21,23 @@ GAPS_AT_A_TIME, MOST_PASSES = 100, 12
 SCANNED_MEANS, SCANNED_POINTS = 250, 1000
 _Best = tuple[np.ndarray, float]  # `theta` and its cost.
 _SHORT = Settings(tolerance=1e-8, evaluations=8, project=1)
+NUDGE, SECANT_STEPS = (
+    1e-3,
+    5,
+)  # The secant rule's first step, as a share of the value, and its number of steps.
+SAME_COST, SMALL_GAIN = 1e-12, 1e-9  # Shares of the cost: rounding, and what is not worth another pass.
+NEARBY = 50  # A break that was placed on a sample is sought within one in so many of the points.
+PULSE_SHIFTS, PULSE_REACH = (
+    12,
+    0.1,
+)  # One side of a pulse is tried at so many places, in this share of the points.
+WRITTEN = ("formula", "broken_line")  # The kinds of component that may hold a break. A named step is smooth.
 
 
 @lru_cache(maxsize=256)
 def breaks_of(layout: Layout) -> list[tuple[int, Node]]:
     """For each step or corner, the parameter that moves it and the formula that is zero there."""
-    written = [piece.node for c in layout.model.components if c.kind == "formula" for piece in c.pieces]
+    written = [piece.node for c in layout.model.components if c.kind in WRITTEN for piece in c.pieces]
     found: dict[int, Node] = {}
     for node in walk(*written):
         if node.varies and node.op in JUMPS | KINKS and node.op != "floor":
@@ -47,10 +58,10 @@ def _moved_to(problem: Problem, theta: np.ndarray, index: int, edge: Node, x: np
     """Copies of `theta` with the break at each x, by the secant rule."""
     name, leaves = problem.curve.free[index], _leaves(problem, theta, x)
     old = np.full(x.shape[1], theta[index])
-    new = old + (1e-3 * abs(theta[index]) or 1.0)
+    new = old + (NUDGE * abs(theta[index]) or 1.0)
     with np.errstate(all="ignore"):
         after = compute(edge, leaves | {name: old})
-        for _ in range(1 if linear_parameters([edge], [name]) else 5):
+        for _ in range(1 if linear_parameters([edge], [name]) else SECANT_STEPS):
             before, after = after, compute(edge, leaves | {name: new})
             old, new = new, np.where(after != before, new - after * (new - old) / (after - before), new)
     starts = np.tile(theta, (x.shape[1], 1))
@@ -73,7 +84,9 @@ def _crossings(problem: Problem, theta: np.ndarray, edge: Node) -> np.ndarray:
 def _best_of(problem: Problem, starts: np.ndarray, best: _Best) -> tuple[int, _Best]:
     ends = minimise_each(problem, starts, _SHORT)
     row = int(np.argmin(ends.cost))
-    return row, (ends.theta[row], float(ends.cost[row])) if ends.cost[row] <= best[1] * (1 + 1e-12) else best
+    return row, (ends.theta[row], float(ends.cost[row])) if ends.cost[row] <= best[1] * (
+        1 + SAME_COST
+    ) else best
 
 
 def _anywhere(problem: Problem, best: _Best, index: int, edge: Node) -> _Best:
@@ -96,7 +109,7 @@ def _nearby(problem: Problem, best: _Best, index: int, edge: Node) -> _Best:
     that costs each of them prices all the gaps at once.
     """
     (gaps, rows), x = _gaps(problem.points.x), problem.points.x
-    crossings, reach = _crossings(problem, best[0], edge), len(problem.points) // 50
+    crossings, reach = _crossings(problem, best[0], edge), len(problem.points) // NEARBY
     if not crossings.size:
         return best
     now = int(rows.searchsorted(crossings[0]))
@@ -115,7 +128,7 @@ def _one_side(problem: Problem, best: _Best, middle: tuple[int, Node], sides: tu
     x, (centres, ends) = problem.points.x, (_crossings(problem, best[0], b[1]) for b in (middle, sides))
     if centres.size != 1 or ends.size != 2:
         return best
-    shifts = np.unique(np.geomspace(1, len(problem.points) / 10 + 1, 12).astype(int))
+    shifts = np.unique(np.geomspace(1, len(problem.points) * PULSE_REACH + 1, PULSE_SHIFTS).astype(int))
     places = x[:, (centres + np.append(-shifts, shifts)).clip(0, x.shape[1] - 1)]
     shifted = _moved_to(problem, best[0], *middle, places)
     starts = [_moved_to(problem, theta, *sides, (x[:, ends] + x[:, ends + 1]) / 2) for theta in shifted]
@@ -132,7 +145,7 @@ def _scanned(problem: Problem, best: _Best, scan: Callable[[Problem, _Best, int,
             best = scan(problem, best, index, edge)
         for middle, sides in pulses:
             best = _one_side(problem, best, middle, sides)
-        if best[1] > before * (1 - 1e-9):
+        if best[1] > before * (1 - SMALL_GAIN):
             break
     return best
 
@@ -158,7 +171,7 @@ def finish_at_breaks(solution: Solution) -> Solution:
     if not breaks:
         return solution
     theta, cost = scan_breaks(problem.on(problem.points.in_order()), solution.theta, solution.cost)
-    if cost < solution.cost * (1 - 1e-12):
+    if cost < solution.cost * (1 - SAME_COST):
         solution = solve(problem, theta)
     if solution.converged or not np.isfinite(solution.cost):
         return solution

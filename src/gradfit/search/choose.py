@@ -1,5 +1,7 @@
 """From a model with open choices to the one that is fitted."""
 
+from dataclasses import replace
+
 from gradfit.data.points import Points
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
@@ -7,6 +9,7 @@ from gradfit.models.language import Terms
 from gradfit.models.losses import Loss
 from gradfit.models.model import Model, build_model
 from gradfit.search.families import choose_family, choose_numbers
+from gradfit.search.given import is_better
 from gradfit.search.peaks.search import fit_peaks, is_peak
 from gradfit.search.ranking import Found
 from gradfit.search.single import best_fit
@@ -25,7 +28,13 @@ def search(
         if model[0].kind == "auto":
             return choose_family(variables, points, known, loss, seed)
         if any(map(is_peak, model)) and len(variables) == 1:
-            return fit_peaks(model, variables, points, known, loss, seed)
+            found = fit_peaks(model, variables, points, known, loss, seed)
+            if not (places := _expected_places(known)):
+                return found
+            placed = fit_peaks(
+                model, variables, points, replace(known, start={**places, **known.start}), loss, seed
+            )
+            return placed if is_better(placed.solution, found.solution) else found
         if any(term.is_open for term in model):
             if any(is_peak(term) and term.is_open for term in model):
                 raise InputError(
@@ -36,3 +45,9 @@ def search(
         model = build_model(model, variables)
     resolved = known.resolve(model)
     return Found(*best_fit(Problem.of(model, resolved, points, loss), resolved.start, seed))
+
+
+def _expected_places(known: Constraints) -> dict[str, float]:
+    """Peaks are found and numbered from the points alone, so a prior on a centre is also tried as a start."""
+    unbounded = (name for name in known.priors if name not in known.bounds and "center" not in known.bounds)
+    return {name: known.priors[name][0] for name in unbounded if name.startswith("center")}

@@ -150,12 +150,12 @@ class Outline:
         self.cycles: dict[Hashable, tuple[np.ndarray, np.ndarray]] = {}  # By the function of x.
 
 
-def with_variance_of_counts(points: Points) -> Points:
-    """Weights with which least squares comes close to the Poisson likelihood."""
+def with_modelled_variance(points: Points, loss: Likelihood) -> Points:
+    """Weights with which least squares comes close to a likelihood whose variance follows the curve."""
     level = np.maximum(smoothed(points.y, 1) if len(points.x) == 1 else points.y, 0)
     # An empty bin has the variance of one count: 1 or, in scaled data, three times the least mean of three.
     floor = min(1.0, level[level > 0].min(initial=1.0) * 3)
-    return replace(points, weights=1 / np.sqrt(np.maximum(level, floor)))
+    return replace(points, weights=1 / np.sqrt(loss.variance(level, floor)))
 
 
 def without_spikes(points: Points, radius: int = 3) -> Points:
@@ -171,5 +171,5 @@ def for_search(points: Points, loss: Likelihood) -> Points:
     """The points in order, changed so that least squares on them comes close to the loss."""
     points = points.in_order()
     if loss.models_variance:
-        return with_variance_of_counts(points)
+        return with_modelled_variance(points, loss)
     return without_spikes(points) if loss.is_robust else points

@@ -30,8 +30,8 @@ class Caution(str):
 
 
 def comparable_costs(new: Solution, old: Solution) -> tuple[float, float]:
-    """Robust costs compare only at one scale."""
-    if not (new.problem.loss.is_robust and math.isfinite(new.cost + old.cost)):
+    """Where the scale is estimated, costs compare only at one."""
+    if not (new.problem.estimates_scale and math.isfinite(new.cost + old.cost)):
         return new.cost, old.cost
     scale = min(new.problem.scale, old.problem.scale)
     cost, rival = (replace(fit.problem, scale=scale).gram(fit.theta)[-1, -1] for fit in (new, old))

@@ -20,7 +20,9 @@ def is_far(points: Points) -> bool:
 
 def may_overflow(model: Model, points: Points) -> bool:
     """Whether x is far from 0, and the model may have an exponential that counts from there."""
-    return is_far(points) and (bool(model.opaque) or any(_counts_from_zero(c.node) for c in model.components))
+    return is_far(points) and (
+        not model.components or any(_counts_from_zero(c.node) for c in model.components)
+    )
 
 
 def _counts_from_zero(root: Node) -> bool:
@@ -35,6 +37,10 @@ def _is_shiftable(node: Node) -> bool:
     if not node.varies or node.op in ("exp", *PERIODIC) or (node.op == "pow" and not node.args[0].varies):
         return True
     return bool(node.args) and all(map(_is_shiftable, node.args))
+
+
+def counted_from(x: str, origin: float) -> str:
+    return f"Decays are counted from {x} = {origin!r}, since their amplitudes at 0 would overflow."
 
 
 def measured_from(model: Model, origin: float) -> Model | None:

@@ -135,7 +135,7 @@ class RoughStarts:
         for theta in self._completed(np.full((1, base.size), np.nan), None)[:LEADERS]:
             if (level := level_of(self.judge, theta)) is not None and self.draws.linear[level]:
                 base[level] = (
-                    np.median(self.judge.points.y) / self.curve.slopes(theta, self.judge.points.x)[level, 0]
+                    np.median(self.judge.points.y) / self.curve.jacobian(theta, self.judge.points.x)[level, 0]
                 )
                 break
         return base

@@ -26,13 +26,14 @@ from gradfit.search.given import (
     remarks,
     trust_region_end,
 )
-from gradfit.search.origin import may_overflow, measured_from
+from gradfit.search.origin import counted_from, may_overflow, measured_from
 from gradfit.search.tidy import tidied, tidied_afresh
 from gradfit.search.trials import find_start
 from gradfit.solvers.local import solve
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
+TOO_FAR = "is too far from zero for this model to follow the data."
 # A problem with points in order and squared residuals, and a fit to beat, to a start or None.
 Finder = Callable[[Problem, np.ndarray | None], np.ndarray | None]
 
@@ -62,7 +63,7 @@ def best_fit(
         if not (is_doubtful(local) or has_wandered(local)):
             return tidied(local, given, tidy), ()
 
-    with _hushed(curve.model.opaque is not None):
+    with _hushed(not problem.evaluator.is_compiled):
         found = searched(
             problem,
             finder or (lambda easier, incumbent: find_start(easier, given, seed, incumbent=incumbent)),
@@ -103,16 +104,16 @@ def check_doses(model: Model, least_x: float) -> None:
         )
 
 
-def _hushed(opaque: bool) -> AbstractContextManager[object]:
+def _hushed(calls_python: bool) -> AbstractContextManager[object]:
     """A function's warnings about trial values are of no use. Only one thread may change the filters."""
-    safe = opaque and threading.current_thread() is threading.main_thread()
+    safe = calls_python and threading.current_thread() is threading.main_thread()
     return warnings.catch_warnings(action="ignore") if safe else nullcontext()
 
 
 def _restated(problem: Problem, model: Model, bounds: Mapping[str, tuple[float, float]]) -> Problem:
     layout = problem.curve.layout
     fixed = dict(zip(layout.fixed, problem.curve.constants.tolist(), strict=False))
-    return Problem.of(model, Constraints({}, bounds, fixed, layout.ties), problem.points, problem.loss)
+    return problem.restated(model, Constraints({}, bounds, fixed, layout.ties))
 
 
 def _centred(solution: Solution, given: Mapping[str, float], seed: int) -> Solution:
@@ -121,7 +122,7 @@ def _centred(solution: Solution, given: Mapping[str, float], seed: int) -> Solut
     Fit it without those bounds too, and take that fit where it keeps to them anyway.
     """
     problem, curve = solution.problem, solution.problem.curve
-    if curve.model.opaque or not np.isfinite(problem.bounds).any():
+    if not problem.evaluator.has_graph or not np.isfinite(problem.bounds).any():
         return solution
     loose = _restated(problem, curve.model, {})
     if loose.curve.layout.polynomial == curve.layout.polynomial:
@@ -141,7 +142,9 @@ def _from_first_x(
     """What to answer if the fit is better with x counted from the data's beginning."""
     problem, points, model = solution.problem, solution.problem.points, solution.problem.curve.model
     # A black box may have no exponential at all, and searching it again is dear.
-    if not may_overflow(model, points) or (model.opaque and solution.converged and leaves_noise(solution)):
+    if not may_overflow(model, points) or (
+        not problem.evaluator.has_graph and solution.converged and leaves_noise(solution)
+    ):
         return None
     x, low = model.variables[0], points.extent[0]
     if moved := measured_from(model, low):
@@ -149,17 +152,14 @@ def _from_first_x(
         other, notes = best_fit(
             _restated(problem, moved, {k: v for k, v in bounds if v != UNBOUNDED}), given, seed
         )
-        note = f"Decays are counted from {x} = {low!r}, since their amplitudes at 0 would overflow."
-        return (other, (note, *notes)) if is_better(other, solution) else None
+        return (other, (counted_from(x, low), *notes)) if is_better(other, solution) else None
     source = points.source and (points.source[0] - low, points.source[1])
     shifted = problem.on(replace(points, x=points.x - low, source=source))
     found = searched(shifted, lambda easier, incumbent: find_start(easier, {}, seed, incumbent=incumbent))
     if found is None or not is_much_better(found, solution):
         return None
     advice = f"Measure {x} from a point near the data, such as {low:.10g}."
-    return replace(
-        solution, failure=f"{x} is too far from zero for this model to follow the data. {advice}"
-    ), ()
+    return replace(solution, failure=f"{x} {TOO_FAR} {advice}"), ()
 
 
 def _never_finite(problem: Problem) -> InputError:

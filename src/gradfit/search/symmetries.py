@@ -1,5 +1,6 @@
 """The ways in which different values of a model draw the same curve, and the numbering of like terms."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -101,7 +102,7 @@ def exchanges(layout: Layout) -> list[list[tuple[int, int]]]:
 
     They come from parts of the graph that are written alike. Without a graph, any pair might.
     """
-    if layout.model.opaque:
+    if not layout.evaluator.has_graph:
         return [[pair] for pair in combinations(range(len(layout.free)), 2)]
     forms: dict[tuple[object, ...], int] = {}
     form_of: dict[Node, int] = {}
@@ -138,6 +139,8 @@ def in_order(solution: Solution, given: Mapping[str, float]) -> Solution:
                 source[terms[place]] = term
     if (source == np.arange(theta.size)).all() or (problem.bounds[:, source] != problem.bounds).any():
         return solution
+    if problem.blocks and not math.isclose(problem.block_cost(theta), problem.block_cost(theta[source])):
+        return solution  # Another block tells the terms apart.
     with_cost = np.append(source, theta.size)
     return replace(
         solution,

@@ -184,7 +184,7 @@ def _start_of(layout: Layout, given: Mapping[str, float]) -> list[float]:
 def _hides_waves(layout: Layout) -> bool:
     """`symmetries` reads waves only from a graph in one variable."""
     nodes = walk(*(piece.node for piece in layout.pieces)) if len(layout.model.variables) > 1 else ()
-    return bool(layout.model.opaque) or any(node.op in PERIODIC for node in nodes)
+    return not layout.evaluator.has_graph or any(node.op in PERIODIC for node in nodes)
 
 
 def _moved(solution: Solution, theta: np.ndarray, held: list[int] | None = None) -> Solution:
@@ -194,7 +194,7 @@ def _moved(solution: Solution, theta: np.ndarray, held: list[int] | None = None)
         return solution
     error = _rounding_error(problem, solution.theta, found)
     # A robust cost moves with its scale, which is found anew.
-    margin = (10 * SCALE_TOLERANCE if problem.loss.is_robust else SAME_COST) * solution.cost
+    margin = (10 * SCALE_TOLERANCE if problem.estimates_scale else SAME_COST) * solution.cost
     margin += (error + ROUNDING) * problem.points.power
     most = solution.cost + margin + math.sqrt(error * problem.points.power) * math.sqrt(solution.cost)
     if held:
@@ -226,7 +226,7 @@ def _in_order_of(solution: Solution, start: list[float]) -> Solution:
 def _have_crossed(solution: Solution, start: list[float], pairs: list[tuple[int, int]]) -> bool:
     value, layout = solution.theta.item, solution.problem.curve.layout
     if (
-        layout.model.opaque
+        not layout.evaluator.has_graph
     ):  # Any pair is suspect and trials are dear, so each must be nearer the other's start.
         ((i, j),) = pairs
         return all(abs(value(a) - start[b]) < abs(value(a) - start[a]) for a, b in ((i, j), (j, i)))
@@ -256,7 +256,7 @@ def canonical_values(problem: Problem, theta: np.ndarray, given: Mapping[str, fl
     found, start = symmetries(layout), np.array(_start_of(layout, given))
     if _hides_waves(layout):
         theta = natural_form(problem, theta, start)
-    if layout.model.opaque:
+    if not layout.evaluator.has_graph:
         return theta
     sample = problem.points.take(slice(None, None, len(problem.points) // MOST_COMPARED + 1))
     drawn = Problem(

@@ -49,7 +49,7 @@ BLACK_BOX_STAGES = Stage(16, 1e-3, 6), Stage(5, 1e-7, 30), Stage(1, 1e-9, 100)
 
 
 def draws_for(problem: Problem, rng: np.random.Generator) -> Draws:
-    return (BlackBoxDraws if problem.curve.model.opaque else GraphDraws)(problem, rng)
+    return (GraphDraws if problem.evaluator.has_graph else BlackBoxDraws)(problem, rng)
 
 
 def _plan(draws: Draws, rounds: int) -> tuple[tuple[Stage, ...], int]:

@@ -24,17 +24,21 @@ class ChunkedProblem(Problem):
     def like(cls, problem: Problem, chunks: Chunks) -> "ChunkedProblem":
         # So few that `triangle` takes the table in one piece.
         sample = problem.points.take(slice(None, None, -(-len(problem.points) // ROWS_AT_A_TIME)))
-        return cls(problem.curve, sample, problem.bounds, problem.loss, problem.scale, chunks=chunks)
+        return cls(
+            problem.curve, sample, problem.bounds, problem.loss, problem.scale, problem.blocks, chunks=chunks
+        )
 
-    def on(self, points: Points) -> Problem:
-        return Problem(self.curve, points, self.bounds, self.loss, self.scale)
+    @property
+    def n_points(self) -> int:
+        return self.chunks.count
 
     def each(self, function: Callable[[Problem, np.ndarray], Any], theta: np.ndarray) -> list[Any]:
         """`function(problem, theta)` for the problem of each chunk, wherever that chunk lives."""
         template = self.on(replace(self.points.take(slice(1)), source=None))
+        template.blocks = ()  # They count once, not once in each chunk.
         return self.chunks.map(partial(_on_chunk, function, template, theta))
 
-    def gram(self, theta: np.ndarray) -> np.ndarray:
+    def gram_of_points(self, theta: np.ndarray, rough: bool = False) -> np.ndarray:
         with np.errstate(all="ignore"):
             return np.sum(self.each(Problem.gram, theta), axis=0)
 

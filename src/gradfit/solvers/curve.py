@@ -23,6 +23,8 @@ from gradfit.models.model import EVERYWHERE, HALF_SPAN, MIDDLE, Model, Piece, su
 from gradfit.models.structure import find_polynomial, linear_parameters, without
 from gradfit.solvers.evaluators import evaluator_for
 
+FEW_PIECES = 16  # Up to so many peaks, a prediction includes even their farthest tails.
+
 
 class Layout:
     """All that does not depend on the data or on any value, so that fits can share it."""
@@ -91,8 +93,7 @@ class Layout:
 
     @lazy
     def predictor(self) -> Program:
-        # Up to a few peaks, even the farthest tails are worth their time.
-        few = len(self.pieces) <= 16
+        few = len(self.pieces) <= FEW_PIECES
         pieces = [Piece(piece.node, piece.support and EVERYWHERE) if few else piece for piece in self.pieces]
         return compile_program(pieces, self.values, 0, self.model.variables, None)
 
@@ -222,6 +223,6 @@ class Curve:
     def predict(self, theta: np.ndarray, x: np.ndarray) -> np.ndarray:
         return self.layout.evaluator.values(self, theta, x)
 
-    def slopes(self, theta: np.ndarray, x: np.ndarray) -> np.ndarray:
+    def jacobian(self, theta: np.ndarray, x: np.ndarray) -> np.ndarray:
         """A row for the derivative by each entry of `theta`, then one for the curve itself."""
         return self.layout.evaluator.tangent(self, x, slice(None), None)(theta, False)

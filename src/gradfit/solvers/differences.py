@@ -8,6 +8,14 @@ import numpy as np
 
 from gradfit.data.sums import dot
 
+MOST_TRIES = 8  # At finding a parameter's step.
+SIZE_OF_ZERO = 0.01  # What a value of 0 counts as, for its first step.
+SHRINK, GROW = 1e-3, 1e4  # The step's factors where it is far too long, and far too short.
+LEAP = 1e-3  # A second difference of this share of the function has leapt over a whole feature.
+JUMP = 0.1  # A longer step with this bend has found only a jump or a distant feature.
+BEND_MARGIN = 30.0  # A step is shortened where it bends so many times more than is wanted.
+AMPLE, ENOUGH = 1e3, 1e2  # A change is wanted at these multiples of a faint one: to aim for, and at least.
+
 
 class Grain(NamedTuple):
     step: float  # The first to try, as a share of the value.
@@ -64,7 +72,7 @@ class Differences:
         ):
             return self.table(theta)
         table = np.empty((theta.size + 1, (value := self.function(theta)).size))
-        table[-1], faint = value, (0.01 * self.grain.faint) ** 2 * dot(value, value)
+        table[-1], faint = value, (self.grain.faint / ENOUGH) ** 2 * dot(value, value)
         for k, (now, _, step, bend) in enumerate(known):
             moved = theta.copy()
             moved[k] = there = now + step * ROUGH_BEND / max(bend, ROUGH_BEND)
@@ -78,9 +86,9 @@ class Differences:
 
     def _slope(self, theta: np.ndarray, k: int, value: np.ndarray, size: float) -> np.ndarray:
         here, slope = theta.item(k), np.zeros(value.size)
-        step = self.steps[k] or self.grain.step * (abs(here) or 0.01)
+        step = self.steps[k] or self.grain.step * (abs(here) or SIZE_OF_ZERO)
         faint, shrunk, grown = self.grain.faint * size, False, False
-        for _ in range(8):
+        for _ in range(MOST_TRIES):
             step = max(step, 4 * math.ulp(here))
             (low, below), (high, above) = (
                 self._probe(theta, k, -step, value),
@@ -89,23 +97,23 @@ class Differences:
             if low == high:  # Undefined on both sides, or between equal bounds.
                 if grown or self.limits[k][0] == self.limits[k][1]:
                     break
-                step, shrunk = step * 1e-3, True
+                step, shrunk = step * SHRINK, True
                 continue
             change, second = above - below, (above - value) + (below - value)
             moved, central = math.sqrt(dot(change, change)), low < here < high
             curved = math.sqrt(dot(second, second)) if central else 0.0
-            if not grown and curved > max(moved, 1e-3 * size):  # The step has leapt over a whole feature.
-                step, shrunk = step * 1e-3, True
+            if not grown and curved > max(moved, LEAP * size):
+                step, shrunk = step * SHRINK, True
                 continue
             bend = curved / moved if moved else 0.0
-            if grown and bend > 0.1:  # The longer step found only a jump or a distant feature.
+            if grown and bend > JUMP:
                 break
             slope = change * (1 / (high - low))
             self.steps[k], self.bends[k] = step if moved else 0.0, bend if central else math.inf
             if moved <= faint and not shrunk:
-                step, grown = step * (min(1e4, 1e3 * faint / moved) if moved else 1e4), True
-            elif bend > 30 * self.grain.bend and moved > 1e3 * faint and not grown:
-                step, shrunk = step * max(self.grain.bend / bend, 1e2 * faint / moved), True
+                step, grown = step * (min(GROW, AMPLE * faint / moved) if moved else GROW), True
+            elif bend > BEND_MARGIN * self.grain.bend and moved > AMPLE * faint and not grown:
+                step, shrunk = step * max(self.grain.bend / bend, ENOUGH * faint / moved), True
             else:
                 break
         return slope

@@ -35,12 +35,22 @@ CANCELLING = (
     "The model's terms cancel so closely that rounding decides the fit. "
     "Shift x so that the data lie near 0, or write the model about a point in the data."
 )
+# This takes a linear model's first step untried if 1e-5 of the cost remains, and so 10 of its digits.
+ONE_STEP = DIRECT._replace(tolerance=1 - 1e-5)
+# For many parameters: a few exact steps, then turns of many rough ones.
+BRIEF, CREEPING, MOST_TURNS = Settings(1e-15, 15), Settings(1e-7, 600), 5
+# For numerical derivatives: one-sided ones, which do up to this variance inflation, and coarse ones.
+ROUGH, ROUGH_INFLATION = THOROUGH._replace(tolerance=ROUGH_TOLERANCE, evaluations=100), 1e3
+NOISY = THOROUGH._replace(tolerance=1e-9, evaluations=100)
+STILL_FALLING = 1e-6  # A polish that gains this share of the cost shows that the first stop was no minimum.
+# Rounding decides a fit where it is within this factor of the cost, unless that is an exact fit's.
+CANCELLING_MARGIN, EXACT = 100.0, 1e-12
 
 
 def solve(problem: Problem, start: np.ndarray, settings: Settings | None = None) -> Solution:
     """With no settings, by the way that suits the problem."""
     earlier: list[np.ndarray] = []
-    if problem.loss.is_robust:
+    if problem.estimates_scale:
         problem, start, earlier = with_scale(problem, start, settings or THOROUGH)
     if settings:
         solution = _finished(problem, *minimise(problem, start, settings))
@@ -116,8 +126,7 @@ def _rises(problem: Problem, theta: np.ndarray, k: int, step: float) -> list[flo
 def _directly(problem: Problem, start: np.ndarray) -> Solution:
     """A linear model is solved by its first step. A second pass over the data only refines."""
     if len(problem.points) > CHUNK and np.isinf(problem.bounds).all():
-        # This tolerance takes the first step untried if 1e-5 of the cost remains, and so 10 of its digits.
-        solution = _finished(problem, *minimise(problem, start, DIRECT._replace(tolerance=1 - 1e-5)))
+        solution = _finished(problem, *minimise(problem, start, ONE_STEP))
         if solution.gram is not None and (solution.theta != start).all():
             return solution
     return _finished(problem, *minimise(problem, start, DIRECT))
@@ -126,19 +135,21 @@ def _directly(problem: Problem, start: np.ndarray) -> Solution:
 def _sparingly(problem: Problem, start: np.ndarray) -> Solution:
     """With many parameters steps are dear. Such a fit either ends within a few, or creeps along a valley
     where digits far below the errors would take hundreds."""
-    outcome, trace = minimise(problem, start, Settings(tolerance=1e-15, evaluations=15))
-    for turn in range(5):  # A new turn forgets the damping that led to a stall.
+    outcome, trace = minimise(problem, start, BRIEF)
+    for turn in range(MOST_TURNS):  # A new turn forgets the damping that led to a stall.
         if outcome.status != lm.STALLED and (turn or outcome.status != lm.EXHAUSTED):
             break
-        outcome, further = minimise(problem, outcome.theta, Settings(tolerance=1e-7, evaluations=600))
+        outcome, further = minimise(problem, outcome.theta, CREEPING)
         trace = joined(trace, further)
     return _finished(problem, outcome, trace, polishing=False)
 
 
 def _by_differences(problem: Problem, start: np.ndarray) -> Solution:
     """Rough derivatives take half the calls, and are enough where the parameters are easily told apart."""
-    outcome, trace = minimise(problem, start, THOROUGH._replace(tolerance=ROUGH_TOLERANCE, evaluations=100))
-    if outcome.status != lm.UNDEFINED and not (outcome.status == lm.CONVERGED and outcome.inflation < 1e3):
+    outcome, trace = minimise(problem, start, ROUGH)
+    if outcome.status != lm.UNDEFINED and not (
+        outcome.status == lm.CONVERGED and outcome.inflation < ROUGH_INFLATION
+    ):
         outcome, further = minimise(problem, outcome.theta, THOROUGH)
         trace = joined(trace, further)
     solution = _finished(problem, outcome, trace)
@@ -149,7 +160,7 @@ def _by_differences(problem: Problem, start: np.ndarray) -> Solution:
 def _despite_noise(stalled: Solution) -> Solution | None:
     """The fit by coarse differences, if it gets as near a minimum as the function's own noise allows."""
     problem = replace(stalled.problem, curve=replace(stalled.problem.curve, is_noisy=True))
-    outcome, trace = minimise(problem, stalled.theta, THOROUGH._replace(tolerance=1e-9, evaluations=100))
+    outcome, trace = minimise(problem, stalled.theta, NOISY)
     solution = _finished(problem, outcome, joined(stalled.trace, trace), polishing=False)
     if outcome.status == lm.STALLED and is_within_noise(problem, outcome.theta):
         solution.failure = None
@@ -179,11 +190,11 @@ def _polish(solution: Solution) -> None:
         solution.cost, solution.theta = float(rows[-1][0]), rows[-1][1:]
     if arrived:
         solution.failure = None
-    elif solution.cost < cost * (1 - 1e-6):  # Still going down, so the first stop was no minimum.
+    elif solution.cost < cost * (1 - STILL_FALLING):
         solution.failure = FAILURES[lm.EXHAUSTED]
 
 
 @np.errstate(all="ignore")
 def _cancels(solution: Solution, gram: np.ndarray) -> bool:
     rounding = lm.EPSILON**2 * (gram.diagonal()[:-1] * solution.theta**2).sum()
-    return bool(100 * rounding > solution.cost > 1e-12 * solution.problem.points.power)
+    return bool(CANCELLING_MARGIN * rounding > solution.cost > EXACT * solution.problem.points.power)

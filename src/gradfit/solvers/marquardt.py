@@ -18,6 +18,26 @@ from gradfit.solvers.steps import LEAST_DAMPING, bounded_step, factorise, invert
 
 RUNNING, CONVERGED, STALLED, EXHAUSTED, UNDEFINED = range(5)
 EPSILON = 2.0**-52
+# The damping, relative to the diagonal of JᵀJ.
+FASTEST_FALL = 0.1  # Its factor after a good step. Nielsen has 1/3.
+RESTART_DAMPING = 1e-14  # It grows from here after an undamped step has failed.
+STALLING_DAMPING = 1e3  # With more, a step that gains nothing is no fault of a bound.
+RELEASE = 0.01  # Its factor where it alone has made the step small.
+PROJECTION_RIDGE = 1e-12  # For the linear parameters when they are solved alone.
+LEAP_DAMPING = 10.0  # The factor for one parameter that has leapt by half its size in a failed step.
+BOUNDED_DAMPING = 0.02  # A step across all the room between two bounds is priced at this share of the cost.
+# Convergence.
+STATIONARY = 1e-9  # At a minimum, no one parameter could gain this share of the cost,
+TOLERANCE_MARGIN, ROUNDING_MARGIN = 30.0, 1e4  # nor these multiples of the tolerance and of rounding.
+SUM_ROUNDING = 16 * EPSILON  # Of the cost, from adding up its terms.
+LEAST_LEFT = 1e-4  # However fast the steps shrink, one is taken to leave this share of its gain.
+FIRM_STEP, FIRM_INFLATION = (
+    0.01,
+    1e4,
+)  # A last step is taken untried up to this share of a value, and this inflation.
+PROJECTION_GAIN = (
+    0.25  # The share of a step's expected gain for which the linear parameters are solved again.
+)
 
 
 class Settings(NamedTuple):
@@ -36,7 +56,7 @@ def _step(state: Any, p: int, which: int, damping: float) -> float:
     for i in range(p):
         is_linear = vector(state, at.LINEAR, p)[i] != 0
         share = state[at.LINEAR_DAMPING] if is_linear else 1.0
-        least = (1e-12 if projecting else LEAST_DAMPING) * gram[i * (p + 2)]
+        least = (PROJECTION_RIDGE if projecting else LEAST_DAMPING) * gram[i * (p + 2)]
         added[i] = least if projecting else max(damping * share * vector(state, at.SCALE, p)[i], least)
         held[i] = projecting and not is_linear
         origin[i] = vector(state, at.TRIAL if projecting else at.BEST, p)[i]
@@ -70,7 +90,9 @@ def _rounding(state: Any, p: int) -> float:
 def _is_stationary(state: Any, p: int, rounding: float) -> bool:
     """Whether no parameter that is free to move could lower the cost by itself."""
     gram, held = matrix(state, at.BEST_GRAM, p), vector(state, at.HELD, p)
-    negligible = max(1e-9, 30 * state[at.TOLERANCE]) * state[at.COST] + 1e4 * rounding
+    negligible = (
+        max(STATIONARY, TOLERANCE_MARGIN * state[at.TOLERANCE]) * state[at.COST] + ROUNDING_MARGIN * rounding
+    )
     stationary = True
     for i in range(p):
         stationary &= held[i] != 0 or gram[p * (p + 1) + i] ** 2 <= negligible * gram[i * (p + 2)]
@@ -84,8 +106,8 @@ def _is_firm(state: Any, p: int) -> bool:
     gram, factor = matrix(state, at.BEST_GRAM, p), matrix(state, at.FACTOR, p)
     best, trial, firm = vector(state, at.BEST, p), vector(state, at.TRIAL, p), True
     for i in range(p):
-        short = vector(state, at.LINEAR, p)[i] != 0 or abs(trial[i] - best[i]) <= 0.01 * abs(best[i])
-        firm &= short and gram[i * (p + 2)] * factor[i * (p + 2)] < 1e4
+        short = vector(state, at.LINEAR, p)[i] != 0 or abs(trial[i] - best[i]) <= FIRM_STEP * abs(best[i])
+        firm &= short and gram[i * (p + 2)] * factor[i * (p + 2)] < FIRM_INFLATION
     return firm
 
 
@@ -104,7 +126,9 @@ def _projects(state: Any, p: int, cost: float, expected: float) -> bool:
     if not (wanted and allowed and 0 < linear < p):
         return False
     gain = _propose(state, p, at.TRIAL_GRAM, 0.0)
-    if first or (cost - gain < state[at.COST] and gain > 0.25 * expected + 1e-12 * cost):
+    if first or (
+        cost - gain < state[at.COST] and gain > PROJECTION_GAIN * expected + PROJECTION_RIDGE * cost
+    ):
         return True
     copy(vector(state, at.TRIAL, p), vector(state, at.ORIGIN, p), p)
     return False
@@ -115,7 +139,9 @@ def _accept(state: Any, p: int, cost: float, ratio: float) -> None:
     """`ratio` is the share of the expected decrease that came true."""
     gram, scale, first = matrix(state, at.TRIAL_GRAM, p), vector(state, at.SCALE, p), state[at.STEPS] == 0
     # The rule of Nielsen (1999), allowed to fall faster.
-    damping = state[at.FIRST_DAMPING] if first else state[at.DAMPING] * max(0.1, 1 - (2 * ratio - 1) ** 3)
+    damping = (
+        state[at.FIRST_DAMPING] if first else state[at.DAMPING] * max(FASTEST_FALL, 1 - (2 * ratio - 1) ** 3)
+    )
     state[at.DAMPING], state[at.GROWTH], state[at.COST] = damping, 2.0, cost
     state[at.STEPS] += 1
     copy(matrix(state, at.BEST_GRAM, p), gram, (p + 1) * (p + 1))
@@ -126,42 +152,44 @@ def _accept(state: Any, p: int, cost: float, ratio: float) -> None:
         # Where a slope vanishes, as a skew's does at zero, the bounds still say what a long step is.
         room = vector(state, at.UPPER, p)[i] - vector(state, at.LOWER, p)[i]
         if 0 < room < math.inf:
-            scale[i] = max(scale[i], 0.02 * cost / (room * room))
+            scale[i] = max(scale[i], BOUNDED_DAMPING * cost / (room * room))
 
 
 @inline
 def _reject(state: Any, p: int) -> None:
-    state[at.DAMPING] = max(state[at.DAMPING], 1e-14) * state[at.GROWTH]
+    state[at.DAMPING] = max(state[at.DAMPING], RESTART_DAMPING) * state[at.GROWTH]
     state[at.GROWTH] *= 2
     best, trial = vector(state, at.BEST, p), vector(state, at.TRIAL, p)
     for i in range(p):  # One parameter that leaps can spoil every step. Damped alone, it lets the others go.
         if not vector(state, at.LINEAR, p)[i] and abs(trial[i] - best[i]) > 0.5 * abs(best[i]) > 0:
-            vector(state, at.SCALE, p)[i] *= 10
+            vector(state, at.SCALE, p)[i] *= LEAP_DAMPING
 
 
 @inline
-def _go_on(state: Any, p: int, accepted: bool, expected: float, blur: float) -> int:
+def _go_on(state: Any, p: int, accepted: bool, expected: float, rounding_error: float) -> int:
     """Propose a step from the best point, unless there is none left to take. Returns the status."""
     cost, rounding = state[at.COST], _rounding(state, p)
     decrease, negligible = _propose(state, p, at.BEST_GRAM, state[at.DAMPING]), state[at.TOLERANCE] * cost
     # After the next step, about this share of its decrease would be left.
-    left = min(1.0, max(1e-4, decrease / expected)) if expected < math.inf else 1.0
-    if not accepted and not abs(decrease) > max(negligible, blur, rounding):
+    left = min(1.0, max(LEAST_LEFT, decrease / expected)) if expected < math.inf else 1.0
+    if not accepted and not abs(decrease) > max(negligible, rounding_error, rounding):
         if _is_stationary(state, p, rounding):
             return CONVERGED
-        if state[at.DAMPING] > 1e3:  # Until then, it may be a bound that has cut the step short.
+        if state[at.DAMPING] > STALLING_DAMPING:
             return STALLED
-    if accepted and (decrease * left <= negligible or decrease <= rounding or expected <= decrease < blur):
+    if accepted and (
+        decrease * left <= negligible or decrease <= rounding or expected <= decrease < rounding_error
+    ):
         undamped = _propose(state, p, at.BEST_GRAM, 0.0)
         if 0 <= undamped * left <= negligible and _is_firm(state, p):
             copy(vector(state, at.BEST, p), vector(state, at.TRIAL, p), p)
             state[at.COST] = max(0.0, cost - undamped)
             return CONVERGED
-        blurred = 0 <= undamped < blur
-        no_longer_shrinking = blurred and expected <= decrease and not state[at.DAMPING]
+        within_rounding = 0 <= undamped < rounding_error
+        no_longer_shrinking = within_rounding and expected <= decrease and not state[at.DAMPING]
         if 0 <= undamped <= max(negligible, rounding) or no_longer_shrinking:
             return CONVERGED
-        state[at.DAMPING] *= 0.0 if blurred else 0.01  # Only the damping made the step small.
+        state[at.DAMPING] *= 0.0 if within_rounding else RELEASE
         decrease = _propose(state, p, at.BEST_GRAM, state[at.DAMPING])
     state[at.EXPECTED] = decrease
     return RUNNING if state[at.EVALUATIONS] < state[at.MOST_EVALUATIONS] else EXHAUSTED
@@ -181,13 +209,15 @@ def _judge(state: Any, p: int) -> int:
     if state[at.PROJECTED]:
         return RUNNING
     # Once the cost is too blunt to judge a step, the step is trusted as long as the steps keep shrinking.
-    blur = 0.0 if first else 16 * EPSILON * before + math.sqrt(_rounding(state, p)) * math.sqrt(before)
-    accepted = first or (usable and cost < before + (blur if expected < blur else 0.0))
+    rounding_error = (
+        0.0 if first else SUM_ROUNDING * before + math.sqrt(_rounding(state, p)) * math.sqrt(before)
+    )
+    accepted = first or (usable and cost < before + (rounding_error if expected < rounding_error else 0.0))
     if accepted:
-        _accept(state, p, cost, 1.0 if expected < blur else (before - cost) / expected)
+        _accept(state, p, cost, 1.0 if expected < rounding_error else (before - cost) / expected)
     else:
         _reject(state, p)
-    return _go_on(state, p, accepted, expected, blur)
+    return _go_on(state, p, accepted, expected, rounding_error)
 
 
 @inline

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -19,7 +19,9 @@ from gradfit.threads import spans, stop_if_abandoned
 
 # A call into compiled code must end soon, for Ctrl-C is seen only between calls. In multiplications:
 WORK_PER_CALL = 2e9
-_NO_TRACE = np.empty((0, 1))
+_NO_TRACE, NO_BLOCKS = np.empty((0, 1)), np.empty((1, 0, 1))
+SMALL_POINTS, SMALL_MODEL = 1024, 16  # Up to these, a fit's work need not be estimated.
+MOST_WORK_UNSEEN = 5 * WORK_PER_CALL  # For one fit, which seldom takes all its evaluations.
 
 
 @dataclass(eq=False)
@@ -91,25 +93,27 @@ def solve_table(
     linear: np.ndarray,
     settings: Settings,
     grams: bool = False,
+    blocks: np.ndarray = NO_BLOCKS,
 ) -> Outcomes:
     """Many fits of one program. Every array has a row for each fit, or one row for them all.
 
     `data` is x (fits, variables, n), y and weights (fits, n), and how many of the n points each fit has.
     """
-    tables, p = (*data, starts, bounds), program.n_free
+    tables, p = (*data, starts, bounds, blocks), program.n_free
     rows, width = max(map(len, tables)), _width(p, grams)
     outcomes = np.empty((rows, width))
 
     def solve(span: tuple[int, int]) -> None:
         stop_if_abandoned()
         part = slice(*span)
-        x, *flat, limits = (np.ascontiguousarray(t if len(t) == 1 else t[part]) for t in tables)
+        x, *flat, limits, added = (np.ascontiguousarray(t if len(t) == 1 else t[part]) for t in tables)
         solve_rows.run(
             *(
                 program,
                 x.reshape(-1, x.shape[2]),
                 *[t.ravel() for t in flat],
                 limits.reshape(2 * len(limits), p),
+                added,
             ),
             *(linear, _as_array(settings), outcomes[part].ravel(), width, _NO_TRACE, *_workspace(program)),
         )
@@ -120,12 +124,21 @@ def solve_table(
     return Outcomes(outcomes, program.n_free)
 
 
+def _linear_blocks(problem: Problem, starts: np.ndarray) -> np.ndarray:
+    """Their rows at a `theta` of 0, for each start."""
+    return (
+        np.ascontiguousarray(problem.block_rows(np.atleast_2d(np.zeros_like(starts))))
+        if problem.blocks
+        else NO_BLOCKS
+    )
+
+
 def _stays_compiled(problem: Problem, settings: Settings) -> bool:
     layout, n = problem.curve.layout, problem.points.y.shape[-1]
-    if not layout.evaluator.is_compiled or n > CHUNK or not problem.in_memory:
+    if n > CHUNK or not problem.is_compiled:
         return False
-    small = n <= 1024 and len(layout.free) <= 16 and len(layout.pieces) <= 16
-    return small or _work(problem.program, n) * settings.evaluations < 5 * WORK_PER_CALL
+    small = n <= SMALL_POINTS and max(len(layout.free), len(layout.pieces)) <= SMALL_MODEL
+    return small or _work(problem.program, n) * settings.evaluations < MOST_WORK_UNSEEN
 
 
 def minimise_each(
@@ -144,7 +157,14 @@ def minimise_each(
     linear = problem.curve.layout.linear if linear is None else linear
     if rows and _stays_compiled(problem, settings):
         return solve_table(
-            problem.program, problem.tables, problem.values(starts), bounds, linear, settings, grams
+            problem.program,
+            problem.tables,
+            problem.values(starts),
+            bounds,
+            linear,
+            settings,
+            grams,
+            _linear_blocks(problem, starts),
         )
     table = np.empty((rows, _width(p, grams)))
     for k, (start, own) in enumerate(zip(starts, np.broadcast_to(bounds, (rows, 2, p)), strict=True)):
@@ -160,7 +180,15 @@ def minimise(problem: Problem, start: np.ndarray, settings: Settings) -> tuple[O
     program, outcome, trace = problem.program, np.empty(_width(p, True)), _new_trace(p, settings)
     solve_rows.run(
         *(program, points.x, points.y, problem.weights, ALL_POINTS, problem.values(start), problem.bounds),
-        *(linear, _as_array(settings), outcome, outcome.size, trace, *_workspace(program)),
+        *(
+            _linear_blocks(problem, start),
+            linear,
+            _as_array(settings),
+            outcome,
+            outcome.size,
+            trace,
+            *_workspace(program),
+        ),
     )
     return Outcomes(outcome, p), trace[: int(outcome.item(at.STEPS))].copy()
 
@@ -170,7 +198,7 @@ def _from_python(
 ) -> tuple[Outcomes, np.ndarray]:
     points = problem.points
     power = float(signal.py_func(points.y, problem.weights, len(points), points.weights is not None))
-    gram_at = problem.rough_gram if settings.tolerance >= ROUGH_TOLERANCE else problem.gram
+    gram_at = partial(problem.gram, rough=settings.tolerance >= ROUGH_TOLERANCE)
     return iterate(gram_at, start, bounds, linear, settings, power)
 
 

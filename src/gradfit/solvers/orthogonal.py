@@ -9,19 +9,23 @@ from gradfit.threads import spans
 
 ROWS_AT_A_TIME = 1 << 14
 SINGULAR = 1e-13  # Of the largest singular value, with columns of equal length. Below it lies rounding.
+# Shares of the cost: its rounding; a gain that is none at all; and one not worth a step that has failed.
+SUM_ROUNDING, NO_GAIN, NEGLIGIBLE_GAIN = 1e-14, 1e-24, 1e-9
+SHRINKING = 0.25  # Near a minimum, each step's gain is below this share of the one before.
+BACKTRACKING = 0.25 ** np.arange(6)  # The shares of a step that are tried.
 
 
 def triangle(problem: Problem, theta: np.ndarray) -> np.ndarray:
-    """R of the QR factors of [J r], built up block by block, so that J is never held whole."""
+    """R of the QR factors of [J r], built up in parts, so that J is never held whole."""
     size = theta.size + 1
     # An untraced function is called on all of x, whichever rows are wanted.
     whole = not problem.evaluator.is_pointwise or len(problem.points) <= ROWS_AT_A_TIME
-    blocks = (
+    parts = (
         problem.on(problem.points.take(slice(*span))) for span in spans(len(problem.points), ROWS_AT_A_TIME)
     )
-    factor = np.zeros((size, size))
-    for block in [problem] if whole else blocks:
-        table = block.table(theta)
+    factor = np.concatenate([problem.block_rows(theta), np.zeros((size, size))])
+    for part in [problem] if whole else parts:
+        table = part.table(theta)
         if not np.isfinite(table).all():
             return np.full((size, size), np.nan)
         factor = np.asarray(np.linalg.qr(np.concatenate([table.T, factor]), mode="r"))
@@ -34,7 +38,7 @@ class Directions(NamedTuple):
     lengths: np.ndarray
     singular: np.ndarray
     vectors: np.ndarray  # A row for each singular value.
-    pull: np.ndarray  # The residual's part along each.
+    projected_residuals: np.ndarray  # The residual's part along each.
 
     @classmethod
     def of(cls, factor: np.ndarray, moving: np.ndarray | slice = slice(None)) -> "Directions":
@@ -51,8 +55,10 @@ class Directions(NamedTuple):
     def step(self, moving: np.ndarray) -> tuple[np.ndarray, float]:
         """Gauss and Newton's, and the decrease in cost that it promises."""
         keep, step = self.determined, np.zeros(moving.size)
-        step[moving] = (self.pull[keep] / self.singular[keep]) @ self.vectors[keep] / self.lengths
-        return step, float(self.pull[keep] @ self.pull[keep])
+        step[moving] = (
+            (self.projected_residuals[keep] / self.singular[keep]) @ self.vectors[keep] / self.lengths
+        )
+        return step, float(self.projected_residuals[keep] @ self.projected_residuals[keep])
 
 
 def free_to_move(problem: Problem, theta: np.ndarray, factor: np.ndarray) -> np.ndarray:
@@ -74,15 +80,17 @@ def polish(problem: Problem, theta: np.ndarray, steps: int = 40) -> tuple[list[n
             break
         step, expected = (found := Directions.of(factor, moving)).step(moving)
         rounding = np.finfo(float).eps ** 2 * float(((found.lengths * theta[moving]) ** 2).sum())
-        blur = 1e-14 * cost + np.sqrt(rounding) * np.sqrt(cost) + rounding
-        if expected <= blur and (expected > 0.25 * previous or expected <= 1e-24 * cost):
+        rounding_error = SUM_ROUNDING * cost + np.sqrt(rounding) * np.sqrt(cost) + rounding
+        if expected <= rounding_error and (expected > SHRINKING * previous or expected <= NO_GAIN * cost):
             return rows, True
-        for share in 0.25 ** np.arange(6):
+        for share in BACKTRACKING:
             trial = (theta + share * step).clip(lower, upper)
-            if (trial_cost := problem.gram(trial)[-1, -1]) < cost + (blur if expected <= blur else 0):
+            if (trial_cost := problem.gram(trial)[-1, -1]) < cost + (
+                rounding_error if expected <= rounding_error else 0
+            ):
                 break
         else:
-            return rows, expected <= max(blur, 1e-9 * cost)
+            return rows, expected <= max(rounding_error, NEGLIGIBLE_GAIN * cost)
         theta, cost, previous = trial, trial_cost, expected
         rows.append(np.append(cost, theta))
     return rows, False

@@ -1,4 +1,4 @@
-"""A curve, the points and a loss: everything that a solver needs but a start."""
+"""Everything that a solver needs but a start: the points, the curve, the likelihood and further residuals."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -15,7 +15,9 @@ from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.functions import compute
 from gradfit.models.graph import parameter, total, variable
 from gradfit.models.losses import MEASURED, MODELLED, SCALE, SQUARES, WEIGHT, Likelihood
+from gradfit.models.losses.robust import MAD_OF_NORMAL
 from gradfit.models.model import Model, Piece
+from gradfit.solvers.blocks import ResidualBlock, blocks_for
 from gradfit.solvers.curve import Curve
 from gradfit.solvers.evaluators.evaluator import Evaluator, Rows, Tangent
 
@@ -29,7 +31,8 @@ class Problem:
     points: Points
     bounds: np.ndarray  # The lower bounds of `theta`, then the upper.
     loss: Likelihood = SQUARES
-    scale: Any = 0.0  # The loss's own number.
+    scale: Any = 0.0  # The likelihood's own number.
+    blocks: tuple[ResidualBlock, ...] = ()  # Beside the points' own residuals.
     in_memory: ClassVar[bool] = True  # Whether `points` are all the points.
 
     @classmethod
@@ -42,19 +45,26 @@ class Problem:
         centred: bool = True,
     ) -> "Problem":
         """`known` is resolved against the model."""
-        curve = Curve.of(model, known, points, centred)
-        if len(points) < len(curve.free):
+        curve, blocks = Curve.of(model, known, points, centred), blocks_for(known)
+        if len(points) + sum(map(len, blocks)) < len(curve.free):
             raise InputError(
                 f"There are fewer points ({len(points)}) than free parameters ({len(curve.free)}). "
                 "Give more points, fix some parameters or choose a simpler model."
             )
-        bounds = _unbounded(len(curve.free)).copy()
-        for k, name in enumerate(curve.free if known.bounds else ()):
-            bounds[0, k], bounds[1, k] = known.bounds.get(name, UNBOUNDED)
-        return cls(curve, points, bounds, loss, loss.fixed_scale(points.y))
+        problem = cls(curve, points, bounds_of(curve, known), loss, loss.fixed_scale(points.y), blocks)
+        if blocks and problem.estimates_scale and len(points) > 1:  # The search must weigh the blocks too.
+            ordered = points.in_order()
+            steps = ordered.weigh(np.diff(ordered.y, prepend=ordered.y[1]))
+            problem.scale = loss.cutoff * float(np.median(np.abs(steps))) / MAD_OF_NORMAL / 2**0.5
+        return problem
+
+    def restated(self, model: Model, known: Constraints) -> "Problem":
+        """The same points, likelihood and blocks, under a model with the same parameters."""
+        curve = Curve.of(model, known, self.points)
+        return replace(self, curve=curve, bounds=bounds_of(curve, known))
 
     def on(self, points: Points) -> "Problem":
-        return Problem(self.curve, points, self.bounds, self.loss, self.scale)
+        return Problem(self.curve, points, self.bounds, self.loss, self.scale, self.blocks)
 
     def row(self, k: int) -> "Problem":
         """The problem that the `k`th row of a table of `theta` belongs to."""
@@ -80,8 +90,42 @@ class Problem:
         return self.points.x[None], self.points.y[None], self.weights[None], ALL_POINTS
 
     @property
+    def noise_is_known(self) -> bool:
+        """Otherwise its size is taken from the residuals."""
+        return self.loss.noise_is_known(self.points.weights is not None)
+
+    @property
+    def estimates_scale(self) -> bool:
+        """Whether the minimum depends on the size of the noise, which must then be found along with it."""
+        return self.loss.is_robust or (bool(self.blocks) and not self.noise_is_known)
+
+    @property
+    def noise(self) -> Any:
+        """The standard deviation of the points' residuals, in whose units the cost is."""
+        return self.scale / self.loss.cutoff if self.estimates_scale else 1.0
+
+    @property
+    def cost_is_rss(self) -> bool:
+        return self.loss.is_quadratic and not self.blocks
+
+    def block_rows(self, theta: np.ndarray) -> np.ndarray:
+        """The rows that the blocks add to [J r]."""
+        none = np.empty((*theta.shape[:-1], 0, theta.shape[-1] + 1))
+        rows = np.concatenate([none, *(block.rows(self.curve, theta) for block in self.blocks)], axis=-2)
+        return (rows.T * self.noise).T
+
+    def block_cost(self, theta: np.ndarray) -> float:
+        return float(np.square(self.block_rows(theta)[:, -1]).sum()) if self.blocks else 0.0
+
+    @property
     def evaluator(self) -> Evaluator:
         return self.curve.layout.evaluator
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether the compiled loop can evaluate all of the residuals."""
+        linear = not self.blocks or all(block.is_linear(self.curve) for block in self.blocks)
+        return linear and self.in_memory and self.curve.layout.evaluator.is_compiled
 
     @property
     def program(self) -> Program:
@@ -130,18 +174,21 @@ class Problem:
         few = self.on(self.points.take(slice(None, None, len(self.points) // PROBED_POINTS + 1)))
         return np.array([few.predict(theta) for theta in thetas])
 
-    def gram(self, theta: np.ndarray) -> np.ndarray:
-        """[J r]ᵀ[J r] with the cost in its last entry. The cost's gradient is -2 times the last row."""
-        return gram_matrix(*self.job(theta), self.points.y, self.weights)
+    def gram(self, theta: np.ndarray, rough: bool = False) -> np.ndarray:
+        """[J r]ᵀ[J r] with the cost in its last entry. The cost's gradient is -2 times the last row.
 
-    def rough_gram(self, theta: np.ndarray) -> np.ndarray:
-        """`gram`, to fewer digits where that saves the evaluator some work."""
-        if not self.in_memory:
-            return self.gram(theta)
-        return gram_matrix(*self.job(theta, rough=True), self.points.y, self.weights)
+        A `rough` one has fewer digits, where that saves the evaluator some work.
+        """
+        gram = self.gram_of_points(theta, rough)
+        if self.blocks:
+            gram += (rows := self.block_rows(theta)).T @ rows
+        return gram
+
+    def gram_of_points(self, theta: np.ndarray, rough: bool = False) -> np.ndarray:
+        return gram_matrix(*self.job(theta, rough), self.points.y, self.weights)
 
     def table(self, theta: np.ndarray) -> np.ndarray:
-        """The rows of [J r]ᵀ, weighted by sigma and by the loss."""
+        """The points' part of [J r]ᵀ, weighted by sigma and by the loss."""
         return tabulate(*self.job(theta), self.points.y, self.weights)
 
     def residuals(self, theta: np.ndarray) -> np.ndarray:
@@ -162,6 +209,13 @@ class Problem:
             if weight is None
             else replace(points, weights=compute(weight, {k.value: v for k, v in leaves.items()}))
         )
+
+
+def bounds_of(curve: Curve, known: Constraints) -> np.ndarray:
+    bounds = _unbounded(len(curve.free)).copy()
+    for k, name in enumerate(curve.free if known.bounds else ()):
+        bounds[0, k], bounds[1, k] = known.bounds.get(name, UNBOUNDED)
+    return bounds
 
 
 @lru_cache(maxsize=64)

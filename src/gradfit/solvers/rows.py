@@ -23,10 +23,23 @@ def signal(y: Any, weights: Any, count: int, weighted: bool) -> float:
     return total * stride
 
 
+@inline
+def _add_rows(rows: Any, count: int, state: Any, p: int) -> None:
+    gram, trial = matrix(state, at.TRIAL_GRAM, p), vector(state, at.TRIAL, p)
+    for k in range(count):
+        row = pointer(rows, k * (p + 1))
+        residual = row[p]
+        for i in range(p):
+            residual -= row[i] * trial[i]
+        for i in range(p + 1):
+            for j in range(p + 1):
+                gram[i * (p + 1) + j] += (row[i] if i < p else residual) * (row[j] if j < p else residual)
+
+
 @kernel(
     types.void(
         PROGRAM,
-        *(reads(2), reads(1), reads(1), reads(1, INT), reads(1), reads(2), reads(1), reads(1)),
+        *(reads(2), reads(1), reads(1), reads(1, INT), reads(1), reads(2), reads(3), reads(1), reads(1)),
         *(writes(1), INT, writes(2), writes(1), writes(2, types.int32)),
     )
 )
@@ -38,6 +51,7 @@ def solve_rows(
     counts: np.ndarray,
     starts: np.ndarray,
     bounds: np.ndarray,
+    blocks: np.ndarray,
     linear: np.ndarray,
     settings: np.ndarray,
     outcomes: np.ndarray,
@@ -48,6 +62,7 @@ def solve_rows(
 ) -> None:
     """The tables' rows lie end to end, so that a single fit passes its arrays as they are.
 
+    `blocks` holds further rows of [J r] that are linear in the parameters, as they are at 0.
     A row of `starts` holds all of the program's values. A row of `outcomes` gets the reported numbers,
     the parameters, their variances and, if its `width` allows, the gram.
     """
@@ -76,6 +91,7 @@ def solve_rows(
             set_values(program, memory, values)
             loaded = count <= BLOCK and state[at.EVALUATIONS] > 0
             sum_blocks(program, memory, pointer(listed, 0), data, loaded, matrix(state, at.TRIAL_GRAM, p))
+            _add_rows(row_of(blocks, row, blocks.shape[1] * (p + 1)), blocks.shape[1], state, p)
             status = take_turn(state, p, pointer(trace, 0), len(trace))
         outcome, head = pointer(outcomes, row * width), at.REPORTED + 2 * p
         copy(outcome, state, at.REPORTED)

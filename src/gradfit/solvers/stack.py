@@ -11,16 +11,16 @@ from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.losses import Likelihood
 from gradfit.models.model import Model
 from gradfit.solvers import marquardt as lm
+from gradfit.solvers.blocks import blocks_for
 from gradfit.solvers.curve import Curve, layout_of
 from gradfit.solvers.local import FAILURES, WELL_CONDITIONED
 from gradfit.solvers.minimise import Outcomes
-from gradfit.solvers.problem import Problem
+from gradfit.solvers.problem import Problem, bounds_of
 from gradfit.solvers.solution import Solution
 
 NOISE_MARGIN = 6.0  # In units of χ². Empirical: check changes with benchmarks/many_accuracy.py.
 # Up to this variance inflation the normal equations keep five digits, which a table of fits can do with.
 TRUSTED_INFLATION = 1e11
-_NO_TRACE = np.empty((0, 0))
 
 
 @dataclass(eq=False, kw_only=True)
@@ -41,7 +41,14 @@ class StackedProblem(Problem):
         layout = layout_of(model, tuple(constraints.fixed), tuple(constraints.ties.items()), raw)
         nothing = np.empty(0)
         problem = cls(
-            Curve(layout, nothing), nothing, loss, points=NO_CURVES, constraints=constraints, shared=shared
+            Curve(layout, nothing),
+            nothing,
+            loss,
+            0.0,
+            blocks_for(constraints),
+            points=NO_CURVES,
+            constraints=constraints,
+            shared=shared,
         )
         return replace(problem, bounds=problem.limits)
 
@@ -66,7 +73,7 @@ class StackedProblem(Problem):
             else Curve(self.curve.layout, own(self.curve.constants, k))
         )
         points = self.points.points(k, with_source=not self.evaluator.is_pointwise)
-        return Problem(curve, points, self.bounds, self.loss, float(self.scale[k]))
+        return Problem(curve, points, self.bounds, self.loss, float(self.scale[k]), self.blocks)
 
     def holding(self, values: np.ndarray) -> "StackedProblem":
         """With the shared parameters standing still at these values."""
@@ -76,8 +83,7 @@ class StackedProblem(Problem):
 
     @property
     def limits(self) -> np.ndarray:
-        pairs = [self.constraints.bounds.get(name, UNBOUNDED) for name in self.curve.free]
-        return np.array(pairs).reshape(-1, 2).T.copy()
+        return bounds_of(self.curve, self.constraints)
 
     @property
     def shared_places(self) -> np.ndarray:
@@ -121,10 +127,24 @@ class StackedProblem(Problem):
     def tables(self) -> tuple[np.ndarray, ...]:
         return self.points.x, self.points.y, self.weights, self.points.counts
 
+    @property
+    def starts(self) -> dict[str, Any]:
+        """The user's, each a number or an array along the curves."""
+        return {**self.constraints.start, **self.points.start}
+
+    def given(self, k: int) -> dict[str, float]:
+        """One curve's starts, as a single fit takes them."""
+        starts = {name: float(value[k] if np.ndim(value) else value) for name, value in self.starts.items()}
+        bounds = self.constraints.bounds
+        return {
+            name: float(np.clip(value, *bounds.get(name, UNBOUNDED)))
+            for name, value in starts.items()
+            if np.isfinite(value)
+        }
+
     def given_starts(self) -> np.ndarray:
         """The user's. NaN stands for none, and 0 where the parameter can be solved for."""
-        given: dict[str, Any] = {**self.constraints.start, **self.points.start}
-        layout = self.curve.layout
+        given, layout = self.starts, self.curve.layout
         starts = np.empty((len(self), len(layout.free)))
         for k, name in enumerate(layout.free):
             default = 0.0 if layout.linear[k] else np.nan
@@ -173,7 +193,11 @@ class StackedSolution(Outcomes):
         """One curve's, as a single fit would have left it."""
         one = Outcomes(self.table[k], self.p)
         solution = Solution(
-            self.problem.row(k), one.theta, float(one.cost), _NO_TRACE, FAILURES.get(int(one.status))
+            self.problem.row(k),
+            one.theta,
+            float(one.cost),
+            np.append(one.cost, one.theta)[None],
+            FAILURES.get(int(one.status)),
         )
         if self.has_gram and one.inflation <= WELL_CONDITIONED:
             solution.gram, solution.variances = one.gram, one.variances

@@ -7,8 +7,10 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import types
 
-from gradfit.engine.jit import FLOAT, inline, inline_sum, kernel, pointer, reads, writes
+from gradfit.engine.blocks import fill
+from gradfit.engine.jit import inline, inline_sum, kernel, pointer, reads, writes
 
 LEAST_DAMPING = 4e-16  # Relative to the diagonal: just enough to factor a singular matrix.
 SMALL = 8  # Up to this many parameters, looking for zeros costs more than it saves.
@@ -113,10 +115,10 @@ def bounded_step(
     decrease = 0.0
     for i in range(p):
         if moved:
-            pull = 2 * descent[i]
+            jtr = 2 * descent[i]
             for j in range(p):
-                pull -= gram[i * size + j] * (target[j] - origin[j])
-            decrease += pull * (target[i] - origin[i])
+                jtr -= gram[i * size + j] * (target[j] - origin[j])
+            decrease += jtr * (target[i] - origin[i])
         elif not held[i]:
             decrease += step[i] * (descent[i] + added[i] * step[i])
     return decrease
@@ -141,20 +143,32 @@ def invert_factor(gram: Any, p: int, factor: Any, columns: Any, stride: int, var
     return inflation
 
 
-@kernel(FLOAT(reads(2), writes(2), writes(1)))
-def _invert(gram: np.ndarray, root: np.ndarray, scratch: np.ndarray) -> float:
-    p = len(root)
+@kernel(types.void(reads(3), writes(3), writes(1), writes(1)))
+def _invert_rows(grams: np.ndarray, roots: np.ndarray, inflations: np.ndarray, scratch: np.ndarray) -> None:
+    p = roots.shape[1]
     zeros, factor = pointer(scratch, 0), pointer(scratch, p)
-    factorise(pointer(gram, 0), p, zeros, zeros, factor)
-    inflation = invert_factor(pointer(gram, 0), p, factor, pointer(root, 0), p, zeros)
-    for i in range(p):
-        for j in range(i + 1):
-            root[j, i] *= math.sqrt(factor[i * (p + 2)])
-    return inflation
+    for row in range(len(grams)):
+        gram, root = pointer(grams, row * (p + 1) ** 2), pointer(roots, row * p * p)
+        fill(zeros, 0.0, p)
+        factorise(gram, p, zeros, zeros, factor)
+        inflations[row] = invert_factor(gram, p, factor, root, p, zeros)
+        for i in range(p):
+            size = np.sqrt(factor[i * (p + 2)])
+            for j in range(i + 1):
+                root[j * p + i] *= size
+
+
+def inverse_roots(grams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each (JᵀJ)⁻¹ as `root @ root.T`, and its largest variance inflation."""
+    count, p = len(grams), grams.shape[1] - 1
+    roots, inflations = np.zeros((count, p, p)), np.empty(count)
+    _invert_rows.run(np.ascontiguousarray(grams), roots, inflations, np.zeros(p + (p + 1) ** 2))
+    return roots, inflations
 
 
 def inverse_root(gram: np.ndarray) -> tuple[np.ndarray, float]:
-    """(JᵀJ)⁻¹ as `root @ root.T`, and the largest variance inflation."""
+    """`inverse_roots`, for one Gram matrix."""
     p = len(gram) - 1
-    root = np.zeros((p, p))
-    return root, _invert.run(gram, root, np.zeros(p + gram.size))
+    root, inflation = np.zeros((p, p)), np.empty(1)
+    _invert_rows.run(gram[None], root[None], inflation, np.zeros(p + gram.size))
+    return root, inflation.item()

@@ -1,5 +1,7 @@
 """The likelihoods that `loss=` can name."""
 
+from dataclasses import replace
+
 from gradfit.errors import unknown
 from gradfit.models.losses.gaussian import SQUARES
 from gradfit.models.losses.likelihood import MEASURED, MODELLED, SCALE, WEIGHT, Likelihood
@@ -10,7 +12,6 @@ __all__ = [
     "LOSSES",
     "MEASURED",
     "MODELLED",
-    "POISSON",
     "SCALE",
     "SQUARES",
     "WEIGHT",
@@ -23,7 +24,7 @@ LOSSES = {loss.name: loss for loss in (SQUARES, POISSON, HUBER, SOFT_L1, CAUCHY)
 Loss = Likelihood
 
 
-def loss_named(name: str) -> Likelihood:
+def loss_named(name: str, relative_sigma: bool = False) -> Likelihood:
     if name not in LOSSES:
         raise unknown("loss", name, LOSSES)
-    return LOSSES[name]
+    return replace(LOSSES[name], relative_sigma=True) if relative_sigma else LOSSES[name]

@@ -4,19 +4,21 @@ Arrays have the points along their last axis. With a leading axis they hold a cu
 `present` marks the entries that are points.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from gradfit.data.points import Points
+from gradfit.data.stack import Stack
 from gradfit.models.graph import Node, apply, parameter, substitute, variable
 from gradfit.models.parser import parse_formula
 
 # Leaves that the engine fills. No formula can name them.
 MEASURED, MODELLED, WEIGHT = variable("<y>"), variable("<f>"), variable("<weight>")
 SCALE = parameter("<scale>")
+ROUNDING = 1e-12  # Residuals below this share of the data are no measure of the noise.
 
 
 class Influence(NamedTuple):
@@ -38,16 +40,13 @@ class Likelihood:
     name: str
     cost: str  # Summed over the points.
     irls_weight: str  # The cost's derivative by `r` is 2*r*irls_weight.
+    cutoff: float = 1.0  # An estimated `scale`, in standard deviations of the noise.
+    relative_sigma: bool = field(default=False, compare=False)  # Sigma gives only the points' weights.
 
     is_quadratic: ClassVar[bool] = False  # The cost is the rss, so one step solves a linear model.
     is_robust: ClassVar[bool] = False  # Outliers are expected, and `scale` is estimated along with the fit.
     models_variance: ClassVar[bool] = False  # A point's variance follows from its fitted value.
     noise_name: ClassVar[str] = "sigma"  # What says how large the noise should be.
-
-    def __reduce__(self) -> tuple[object, ...]:
-        from gradfit.models.losses import loss_named
-
-        return loss_named, (self.name,)
 
     @cache  # noqa: B019  (There are only a few likelihoods.)
     def graphs(self, weighted: bool) -> tuple[Node, Node | None, Node | None]:
@@ -67,17 +66,21 @@ class Likelihood:
         """Which values `check` would refuse."""
         return False
 
-    def noise_is_known(self, weighted: bool, relative_sigma: bool) -> bool:
+    def noise_is_known(self, weighted: bool) -> bool:
         """Whether the size of the noise is known beforehand, and not taken from the residuals."""
-        return weighted and not relative_sigma
+        return weighted and not self.relative_sigma
 
     def fixed_scale(self, y: np.ndarray, present: Any = True) -> Any:
         """`scale`, where the data alone set it."""
         return 0.0
 
-    def estimate_scale(self, residuals: np.ndarray, y: np.ndarray, n_free: Any, present: Any = True) -> Any:
-        """`scale` as the residuals of a fit show it. They and y are in units of sigma."""
-        raise NotImplementedError
+    def estimate_scale(
+        self, residuals: np.ndarray, points: Points | Stack, n_free: Any, present: Any = True
+    ) -> Any:
+        """`scale` as the residuals of a fit show it. They are in units of sigma."""
+        dof = np.maximum(np.broadcast_to(present, residuals.shape).sum(axis=-1) - n_free, 1)
+        deviation = np.sqrt(np.vecdot(residuals, residuals) / dof)
+        return np.maximum(deviation, ROUNDING * points.power**0.5) + (points.power == 0)
 
     def influence(self, residuals: np.ndarray, scale: Any, n_free: int, present: Any = True) -> Influence:
         return Influence(residuals)
@@ -113,7 +116,3 @@ class Likelihood:
     def residual_label(self, points: Points) -> str:
         """For a plot of the residuals over their standard deviation."""
         return "residual" if points.weights is None else "residual / σ"
-
-    @property
-    def tuning(self) -> float | None:
-        return getattr(self, "cutoff", None)

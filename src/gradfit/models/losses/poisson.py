@@ -28,7 +28,7 @@ class Poisson(Likelihood):
     def is_impossible(self, y: np.ndarray) -> Any:
         return y < 0
 
-    def noise_is_known(self, weighted: bool, relative_sigma: bool) -> bool:
+    def noise_is_known(self, weighted: bool) -> bool:
         return True
 
     def fixed_scale(self, y: np.ndarray, present: Any = True) -> Any:

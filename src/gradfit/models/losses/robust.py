@@ -1,40 +1,39 @@
 """M-estimators: losses that grow more slowly than the square for residuals beyond `scale`."""
 
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from gradfit.data.points import Points
+from gradfit.data.stack import Stack
 from gradfit.models.functions import compute
-from gradfit.models.losses.likelihood import Influence, Likelihood
+from gradfit.models.losses.likelihood import ROUNDING, Influence, Likelihood
 from gradfit.models.parser import parse_formula
 
 MAD_OF_NORMAL = 0.6744897501960817
 OUTLYING = 3.5  # Standard deviations from the curve (Iglewicz and Hoaglin, 1993).
-ROUNDING = 1e-12  # Residuals below this share of the data are no measure of the noise.
 DIFFERENCE_STEP = 1e-4  # For the derivative of ψ, as a share of the scale.
 LEAST_PSI_PRIME = 0.05  # Where most points are outliers, its mean may vanish or turn negative.
 
 _parsed = cache(parse_formula)
 
 
-@dataclass(frozen=True)
 class Robust(Likelihood):
-    cutoff: float  # `scale`, in standard deviations of the noise.
-
     is_robust = True
 
-    def noise_is_known(self, weighted: bool, relative_sigma: bool) -> bool:
+    def noise_is_known(self, weighted: bool) -> bool:
         return False
 
-    def estimate_scale(self, residuals: np.ndarray, y: np.ndarray, n_free: Any, present: Any = True) -> Any:
+    def estimate_scale(
+        self, residuals: np.ndarray, points: Points | Stack, n_free: Any, present: Any = True
+    ) -> Any:
         """From the median residual, which the outliers hardly move."""
         # A fit can pass through as many points as it has parameters, and those say nothing of the noise.
         deviation = _median_size(residuals, max(0, n_free - 1), present) / MAD_OF_NORMAL
-        if not (deviation > ROUNDING * np.fmax.reduce(np.abs(y), axis=-1)).all():
+        if np.count_nonzero(deviation * deviation <= ROUNDING**2 * points.power):
             # Most points may lie right on the curve, or at zero.
-            deviation = np.maximum(deviation, ROUNDING * _median_size(y, 0, present))
+            deviation = np.maximum(deviation, ROUNDING * _median_size(points.weigh(points.y), 0, present))
             deviation = np.where(deviation == 0, ROUNDING * np.abs(residuals).max(axis=-1), deviation)
             deviation = np.where(deviation == 0, 1.0, deviation)
         return self.cutoff * deviation
@@ -45,11 +44,13 @@ class Robust(Likelihood):
         below, above = residuals - step, residuals + step
         low, own, high = (compute(formula, {"r": r, "scale": scale}) for r in (below, residuals, above))
         derivatives = (above * high - below * low) / (2 * step)
-        psi_prime = np.maximum(derivatives.mean(axis=-1, where=present), LEAST_PSI_PRIME)
-        count = np.broadcast_to(present, residuals.shape).sum(axis=-1)
-        few_points = 1 + n_free / count * derivatives.var(axis=-1, where=present) / psi_prime**2
-        pseudo_residuals = residuals * own * (few_points / psi_prime)[..., None]
-        return Influence(pseudo_residuals, own.mean(axis=-1, where=present), psi_prime)
+        count = residuals.shape[-1] if present is True else present.sum(axis=-1)
+        mean, square, weight = (
+            np.add.reduce(v, -1, where=present) / count for v in (derivatives, derivatives**2, own)
+        )
+        psi_prime = np.maximum(mean, LEAST_PSI_PRIME)
+        few_points = 1 + n_free / count * (square - mean**2) / psi_prime**2
+        return Influence((residuals.T * own.T * (few_points / psi_prime)).T, weight, psi_prime)
 
     def stabilised(self, residuals: np.ndarray, y: np.ndarray, scale: Any) -> np.ndarray:
         return residuals.clip(-scale, scale)

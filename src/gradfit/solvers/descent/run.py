@@ -8,6 +8,7 @@ import numpy as np
 
 from gradfit.engine.blocks import workspace
 from gradfit.engine.interpreter import BLOCK
+from gradfit.errors import InputError
 from gradfit.solvers.descent import loop
 from gradfit.solvers.descent.ahead import GROUP
 from gradfit.solvers.descent.batches import new_order
@@ -37,6 +38,10 @@ class Run:
         seed: int,
         progress: Progress | None = None,
     ) -> None:
+        if problem.blocks:
+            raise InputError(
+                "Descent follows the points alone, so it cannot heed priors. Use the solver 'lm'."
+            )
         self.problem, self.descent, self.progress = problem, descent, progress
         n, p, method = len(problem.points), start.size, METHODS[descent.method]
         automatic = descent.rate is None

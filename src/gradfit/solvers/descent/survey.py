@@ -66,11 +66,11 @@ class Survey:
             factor = root.T.dot(gram[:-1])
         elif not (np.isfinite(gram).all() and np.isfinite(factor := triangle(problem, theta)[:-1]).all()):
             return cls(problem, theta, math.inf, np.zeros_like(gram[:-1]), math.inf)
-        pull = factor[:, -1]
+        projected_residuals = factor[:, -1]
         if not separated or np.count_nonzero(theta == problem.bounds):
             found = Directions.of(factor, free_to_move(problem, theta, factor))
-            pull = found.pull[found.determined]
-        return cls(problem, theta, cost, factor, float(pull.dot(pull)))
+            projected_residuals = found.projected_residuals[found.determined]
+        return cls(problem, theta, cost, factor, float(projected_residuals.dot(projected_residuals)))
 
     @lazy
     def power(self) -> float:

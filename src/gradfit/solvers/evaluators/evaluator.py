@@ -22,6 +22,8 @@ class Evaluator(ABC):
     is_compiled: ClassVar[bool] = False
     # Whether a point's value depends on its own x alone. Otherwise the model gets all of x, as it was given.
     is_pointwise: ClassVar[bool] = False
+    # Whether the model's structure can be read: for starts, symmetries and saving.
+    has_graph: ClassVar[bool] = False
     has_exact_derivatives: ClassVar[bool] = True
     # A singular value of J below this share of the largest is lost in the derivatives' error.
     precision: ClassVar[float]

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Graph(Evaluator):
-    is_compiled = is_pointwise = True
+    is_compiled = is_pointwise = has_graph = True
     precision = 1e-13
 
     def values(self, curve: "Curve", theta: np.ndarray, x: np.ndarray) -> np.ndarray:
