@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 Range = tuple[float | None, float | None] | None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Result(Fit):
     _extras: Extras = NO_EXTRAS
     _traced: Callable[..., Any] | None = None  # The Python function that the graph was traced from.

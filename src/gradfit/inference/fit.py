@@ -38,7 +38,7 @@ class Remarks(NamedTuple):
     held_by_search: tuple[str, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # Freezing it would cost a small fit a twentieth of its time.
 class Fit:
     solution: Solution  # Its problem holds the training points.
     data: Dataset  # All the points, with their labels.
@@ -238,10 +238,9 @@ class Fit:
     def params(self) -> Mapping[str, Estimate]:
         uncertainty, curve = self.uncertainty, self.solution.problem.curve
         values, errors = uncertainty.free_values, uncertainty.errors.stderr
-        found = {
-            name: Estimate(values[k], errors[k], partial(interval_of_free, uncertainty, k))
-            for k, name in enumerate(curve.layout.free)
-        }
+        found = {}
+        for k, name in enumerate(curve.layout.free):
+            found[name] = Estimate(values[k], errors[k], partial(interval_of_free, uncertainty, k))
         if len(found) < len(names := curve.layout.model.parameters):
             fixed = zip(curve.layout.fixed, curve.constants.tolist(), strict=False)
             found |= {name: Estimate(value, 0.0, (value, value)) for name, value in fixed}

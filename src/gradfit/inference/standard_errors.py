@@ -70,7 +70,7 @@ class StandardErrors:
             lengths = np.hypot.reduce(curve.to_user(inverse_root(solution.gram)[0].T)).tolist()
         else:
             lengths = list(map(math.sqrt, solution.variances.tolist()))
-        noise = math.sqrt(noise_variance(solution, solution.problem.n_points - len(lengths)))
+        noise = math.sqrt(noise_variance(solution, solution.problem.points.y.size - len(lengths)))
         errors = [length * noise for length in lengths]
         plain = all(map(is_plain, self.free_values, errors, curve.layout.linear.tolist()))
         return ParameterErrors(errors, None) if plain else None

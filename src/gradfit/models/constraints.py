@@ -37,6 +37,8 @@ class Constraints:
         priors: Any = None,
     ) -> "Constraints":
         """From the options as users give them. Their names are checked later, against a model."""
+        if bounds is fixed is ties is share is priors is None:  # In a small fit, microseconds count.
+            return cls(_option("start", start, _number, "{'a': 1}"), {}, {}, {}, (), {})
         return cls(
             _option("start", start, _number, "{'a': 1}"),
             _option("bounds", bounds, _interval, "{'a': (0, None)}"),

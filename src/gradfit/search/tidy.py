@@ -144,10 +144,12 @@ def tidied(solution: Solution, given: Mapping[str, float], natural: bool = True)
     found, values, start = symmetries(layout), solution.theta.tolist(), _start_of(layout, given)
     wrong = [k for k in found.signed if (values[k] < 0) != (start[k] < 0) and k not in found.phases]
     wrong = wrong if natural else [k for k in wrong if start[k]]
-    if layout.evaluator.is_compiled and not found.waves and any(start[k] for k in wrong):
+    if wrong and layout.evaluator.is_compiled and not found.waves and any(start[k] for k in wrong):
         solution = _turned_back(solution, wrong)
         wrong = wrong[1:]  # One sign alone has no other combination to try.
-    if wrong or (natural and any(_is_odd(problem, solution.theta, start, wave) for wave in found.waves)):
+    if wrong or (
+        natural and found.waves and any(_is_odd(problem, solution.theta, start, wave) for wave in found.waves)
+    ):
         solution = _moved(solution, canonical_values(problem, solution.theta, given))
     if layout.model.peaks or not given.keys() >= layout.index.keys():
         return in_order(solution, given) if found.twins else solution

@@ -52,7 +52,7 @@ class Layout:
             ]
         self.spans = any(MIDDLE.value in piece.node.parameters for piece in self.pieces)
         self.values = (*self.free, *fixed, *((MIDDLE.value, HALF_SPAN.value) if self.spans else ()))
-        self._programs: dict[tuple[Likelihood | None, bool], Program] = {}
+        self._programs: dict[tuple[str | None, bool], Program] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
         """Programs are not pickled: they are quickly made again, and kernels refuse read-only ones."""
@@ -73,23 +73,17 @@ class Layout:
         return slice(first, last + step if last else None, step) if together else self.coefficients
 
     @lazy
-    def multipliers(self) -> np.ndarray:
-        """A column of the factors that the polynomial's coefficients are written with."""
-        assert self.polynomial
-        return np.array(self.polynomial.multipliers)[:, None]
-
-    @lazy
     def is_linear(self) -> bool:
         return bool(self.linear.all())
 
     def program(self, loss: Likelihood | None, weighted: bool = False) -> Program:
         """With derivatives. A loss that is not quadratic takes its scale as one more value."""
-        if (loss, weighted) not in self._programs:
+        if (found := self._programs.get(key := (None if loss is None else loss.cost, weighted))) is None:
             values = self.values if loss is None or loss.is_quadratic else (*self.values, SCALE.value)
-            self._programs[loss, weighted] = compile_program(
+            found = self._programs[key] = compile_program(
                 self.pieces, values, len(self.free), self.model.variables, loss, weighted
             )
-        return self._programs[loss, weighted]
+        return found
 
     @lazy
     def predictor(self) -> Program:
@@ -117,8 +111,9 @@ def columns_of(table: np.ndarray) -> list[Any]:
 
 def side_by_side(columns: list[Any]) -> np.ndarray:
     """The inverse of `columns_of`. A number among arrays stands for a whole column."""
-    if np.ndarray in map(type, columns):
-        return np.stack(np.broadcast_arrays(*columns), axis=-1, dtype=float)
+    for column in columns:
+        if type(column) is np.ndarray:
+            return np.stack(np.broadcast_arrays(*columns), axis=-1, dtype=float)
     return np.array(columns, float)
 
 
@@ -168,13 +163,17 @@ class Curve:
     @lazy
     def conversion(self) -> np.ndarray:
         """The matrix that turns the Chebyshev coefficients into the user's."""
-        middle, half = columns_of(self.constants[..., -2:])
-        zeros = [0 * half] * self.layout.coefficients.size
+        assert self.layout.polynomial
+        middle, half = columns_of(self.constants)[-2:]
+        multipliers = self.layout.polynomial.multipliers
+        zeros = [0 * half] * len(multipliers)  # Numbers, or arrays along the curves.
         columns = [[half / half, *zeros[1:]], [-middle / half, 1 / half, *zeros[2:]]]
         while len(columns) < len(zeros):
             terms = zip([0.0, *columns[-1]], columns[-1], columns[-2], strict=False)
             columns.append([2 * (lower - middle * same) / half - older for lower, same, older in terms])
-        return np.array(columns).T / self.layout.multipliers
+        return np.array(
+            [[entry / by for entry, by in zip(column, multipliers, strict=True)] for column in columns]
+        ).T
 
     def to_user(self, theta: np.ndarray) -> np.ndarray:
         """The user's own free parameters, along the last axis. The map is linear."""

@@ -178,17 +178,18 @@ def minimise(problem: Problem, start: np.ndarray, settings: Settings) -> tuple[O
     if not _stays_compiled(problem, settings):
         return _from_python(problem, start, problem.bounds, linear, settings)
     program, outcome, trace = problem.program, np.empty(_width(p, True)), _new_trace(p, settings)
+    data = points.x, points.y, problem.weights, ALL_POINTS, problem.values(start), problem.bounds
+    blocks = _linear_blocks(problem, start) if problem.blocks else NO_BLOCKS
     solve_rows.run(
-        *(program, points.x, points.y, problem.weights, ALL_POINTS, problem.values(start), problem.bounds),
-        *(
-            _linear_blocks(problem, start),
-            linear,
-            _as_array(settings),
-            outcome,
-            outcome.size,
-            trace,
-            *_workspace(program),
-        ),
+        program,
+        *data,
+        blocks,
+        linear,
+        _as_array(settings),
+        outcome,
+        outcome.size,
+        trace,
+        *_workspace(program),
     )
     return Outcomes(outcome, p), trace[: int(outcome.item(at.STEPS))].copy()
 

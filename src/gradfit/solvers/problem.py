@@ -46,7 +46,7 @@ class Problem:
     ) -> "Problem":
         """`known` is resolved against the model."""
         curve, blocks = Curve.of(model, known, points, centred), blocks_for(known)
-        if len(points) + sum(map(len, blocks)) < len(curve.free):
+        if (missing := len(curve.layout.free) - points.y.size) > 0 and missing > sum(map(len, blocks)):
             raise InputError(
                 f"There are fewer points ({len(points)}) than free parameters ({len(curve.free)}). "
                 "Give more points, fix some parameters or choose a simpler model."
@@ -212,7 +212,7 @@ class Problem:
 
 
 def bounds_of(curve: Curve, known: Constraints) -> np.ndarray:
-    bounds = _unbounded(len(curve.free)).copy()
+    bounds = _unbounded(len(curve.layout.free)).copy()
     for k, name in enumerate(curve.free if known.bounds else ()):
         bounds[0, k], bounds[1, k] = known.bounds.get(name, UNBOUNDED)
     return bounds
