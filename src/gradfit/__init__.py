@@ -7,11 +7,11 @@ from gradfit import forks  # noqa: F401  (It must be watching before any fork.)
 from gradfit.errors import InputError
 
 if TYPE_CHECKING:
+    from gradfit.batch.fits import Fits
+    from gradfit.batch.fitting import fit_many
     from gradfit.compat import curve_fit
     from gradfit.fitting import fit
     from gradfit.io import read
-    from gradfit.many.fits import Fits
-    from gradfit.many.fitting import fit_many
     from gradfit.result import Result, load
     from gradfit.solvers.descent import Descent
 
@@ -20,8 +20,8 @@ _HOMES = {
     "Descent": "solvers.descent",
     "curve_fit": "compat",
     "fit": "fitting",
-    "fit_many": "many.fitting",
-    "Fits": "many.fits",
+    "fit_many": "batch.fitting",
+    "Fits": "batch.fits",
     "load": "result",
     "read": "io",
     "Result": "result",

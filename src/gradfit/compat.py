@@ -16,7 +16,6 @@ from gradfit.data.labels import is_labelled, paired
 from gradfit.data.points import LARGEST, Dataset, Points, check_points, if_clean
 from gradfit.data.units import conversion, unit_of
 from gradfit.errors import InputError, unknown
-from gradfit.inference.covariance import Spread
 from gradfit.models.calling import call_with_numbers
 from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.graph import parameter
@@ -28,6 +27,7 @@ from gradfit.models.signature import by_position, parameter_names
 from gradfit.request import trace_holds, understand, untraced, value_and_slope
 from gradfit.search.given import Caution
 from gradfit.search.single import best_fit
+from gradfit.solvers.factor import CovarianceFactor
 from gradfit.solvers.local import THOROUGH, solve
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
@@ -73,7 +73,7 @@ def curve_fit(
     loss, scale = _loss(kwargs) if kwargs else (SQUARES, 0.0)
     start = None if p0 is None else np.asarray(p0, float).ravel().tolist()
     names = parameter_names(f, None if start is None else len(start))
-    known = Constraints(
+    constraints = Constraints(
         dict(zip(names, start, strict=True)) if start else {}, _bounds(bounds, names, start, method)
     )
     f, data = _dataset(f, xdata, ydata, sigma, nan_policy)
@@ -84,29 +84,29 @@ def curve_fit(
         )
 
     def fitted(model: Model) -> Solution:
-        problem = Problem.of(model, known, data.points)
+        problem = Problem.of(model, constraints, data.points)
         if not loss.is_quadratic:
             problem = replace(problem, loss=loss, scale=scale)
             if not start:  # The search copes with outliers where it may choose the scale.
-                return solve(problem, best_fit(replace(problem, loss=CAUCHY), {}, 0, tidy=False)[0].theta)
+                return solve(problem, best_fit(replace(problem, loss=CAUCHY), {}, 0, natural=False)[0].theta)
         if start and evaluations < ENOUGH_EVALUATIONS:
             return solve(
                 problem,
-                problem.curve.from_user(known.start),
+                problem.curve.from_user(constraints.start),
                 THOROUGH._replace(tolerance=1e-10, evaluations=evaluations),
             )
-        solution, notes = best_fit(problem, known.start, 0, tidy=False)
+        solution, notes = best_fit(problem, constraints.start, 0, natural=False)
         for caution in (note for note in notes if isinstance(note, Caution)):
             from scipy.optimize import OptimizeWarning
 
             warnings.warn(caution, OptimizeWarning, stacklevel=3)
         return solution
 
-    model = understand(f, data, known, names, checked_later=True)
+    model = understand(f, data, constraints, names, checked_later=True)
     assert isinstance(model, Model)
     solution = fitted(model)
     if not trace_holds(solution, f, data):
-        solution = fitted(untraced(f, data, names, known))
+        solution = fitted(untraced(f, data, names, constraints))
     if solution.failure:
         raise RuntimeError(f"Optimal parameters not found: {solution.failure}")
     popt, pcov = solution.problem.curve.to_user(solution.theta).copy(), _covariance(solution, absolute_sigma)
@@ -288,8 +288,8 @@ def _covariance(solution: Solution, absolute_sigma: bool) -> np.ndarray:
         solution = _as_scipy_weighs(solution)
     if solution.gram is not None:
         root = inverse_root(solution.gram)[0]
-    elif (spread := Spread.of(solution)).rank == p:
-        root = spread.root
+    elif (factor := CovarianceFactor.of(solution)).rank == p:
+        root = factor.root
     else:
         n, absolute_sigma = 0, False
     if n <= p and not absolute_sigma:

@@ -75,24 +75,26 @@ def fit(
 
 def fit_dataset(data: Dataset, spec: FitSpec) -> Result:
     """`fit`, for data that are already checked."""
-    model, known, loss, solver, test, seed = spec
+    model, constraints, loss, solver, test, seed = spec
     check_data(data, spec)
     find = _by_descent(solver) if spec.descends else search
-    understood = understand(model, data, known, checked_later=True)
+    understood = understand(model, data, constraints, checked_later=True)
     is_test = held_out(data.points, test, seed)
 
     def fitted(written: Model | Terms) -> Found:
         train = data.points if is_test is None else data.points.take(~is_test)
-        return find(written, data.variables, train, known, loss, seed)
+        return find(written, data.variables, train, constraints, loss, seed)
 
     solution, notes, rank = fitted(understood)
     if not callable(model):
-        return Result(solution, data, is_test, notes, rank, known)
+        return Result(solution, data, is_test, notes, rank, constraints)
     if not trace_holds(solution, model, data):
-        solution, notes, rank = fitted(untraced(model, data, solution.problem.curve.model.parameters, known))
+        solution, notes, rank = fitted(
+            untraced(model, data, solution.problem.curve.model.parameters, constraints)
+        )
     if solution.problem.evaluator.has_graph:
-        return Result(solution, data, is_test, notes, rank, known, _traced=model)
-    return Result(solution, data, is_test, notes, rank, known).anchored()
+        return Result(solution, data, is_test, notes, rank, constraints, _traced=model)
+    return Result(solution, data, is_test, notes, rank, constraints).anchored()
 
 
 def _by_descent(solver: Any) -> Callable[..., Found]:

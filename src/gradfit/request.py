@@ -81,7 +81,7 @@ def candidate_variables(model: ModelLike) -> Collection[str]:
 def understand(
     model: ModelLike,
     data: Dataset,
-    known: Constraints,
+    constraints: Constraints,
     parameters: tuple[str, ...] | None = None,
     checked_later: bool = False,
 ) -> Model | Terms:
@@ -97,34 +97,34 @@ def understand(
         data.variables = tuple(renamed.values())
         data.clocks = {renamed.get(name, name): clock for name, clock in data.clocks.items()}
     traced = traced_model(model, parameters, data.variables, len(data.points))
-    if traced and checked_later and known.start.keys() >= traced.parameter_set:
+    if traced and checked_later and constraints.start.keys() >= traced.parameter_set:
         return traced
-    if traced and _agree(traced, model, data, _trial(parameters, known)):
+    if traced and _agree(traced, model, data, _trial(parameters, constraints)):
         return traced
-    return untraced(model, data, parameters, known)
+    return untraced(model, data, parameters, constraints)
 
 
-def _trial(parameters: tuple[str, ...], known: Constraints) -> np.ndarray:
+def _trial(parameters: tuple[str, ...], constraints: Constraints) -> np.ndarray:
     """Values that differ from each other show up more mistakes than ones do."""
-    given = {**known.fixed, **known.start}
+    given = {**constraints.fixed, **constraints.start}
     return np.array([given.get(name, 1 + k / 7) for k, name in enumerate(parameters)])
 
 
 def untraced(
-    function: Callable[..., Any], data: Dataset, parameters: tuple[str, ...], known: Constraints
+    function: Callable[..., Any], data: Dataset, parameters: tuple[str, ...], constraints: Constraints
 ) -> Model:
     """The function as it is. It may need all of x at once, so the points remember where they came from."""
-    data.points = replace(data.points, source=grid_of(function, data, parameters, known))
+    data.points = replace(data.points, source=grid_of(function, data, parameters, constraints))
     return opaque_model(function, parameters, data.variables, data.arrange)
 
 
 def grid_of(
-    function: Callable[..., Any], data: Dataset, parameters: tuple[str, ...], known: Constraints
+    function: Callable[..., Any], data: Dataset, parameters: tuple[str, ...], constraints: Constraints
 ) -> tuple[np.ndarray, np.ndarray]:
     """The x to call it with, and the points' rows in that."""
     if not data.source:
         return data.points.x, np.arange(len(data.points))
-    probe = partial(_called, function, values=_trial(parameters, known), data=data)
+    probe = partial(_called, function, values=_trial(parameters, constraints), data=data)
     return whole_grid(probe, *data.source, name_of(function))
 
 

@@ -171,7 +171,7 @@ class Result(Fit):
 
     def save(self, path: FilePath) -> None:
         """Write JSON from which `gradfit.load` restores this fit."""
-        from gradfit.inference import storage
+        from gradfit.saving import storage
 
         storage.save(self, path)
 
@@ -218,6 +218,6 @@ class Result(Fit):
 
 def load(path: FilePath) -> Result:
     """A fit that `Result.save` or `gradfit fit --save` wrote."""
-    from gradfit.inference import storage
+    from gradfit.saving import storage
 
     return storage.load(path, Result)

@@ -90,14 +90,22 @@ class CurveRegressor(RegressorMixin, BaseEstimator):
         descent, first = self._descent(), not hasattr(self, "params_")
         columns, data, spec = self._request(X, y, sample_weight, reset=first)
         check_data(data, spec)
-        model, known, loss, seed, points = spec.model, spec.constraints, spec.loss, spec.seed, data.points
+        model, constraints, loss, seed, points = (
+            spec.model,
+            spec.constraints,
+            spec.loss,
+            spec.seed,
+            data.points,
+        )
         # A rate applies to the user's own parameters, so giving one or taking it away changes the basis.
         if first or self._centred != (descent.rate is None):
-            written = understand(model, data, known) if first else self._problem.curve.model
-            stated, _ = stated_model(written, data.variables, data.points, known, loss, seed)
-            known, enough = known.resolve(stated), _at_least(len(stated.parameters), data.points)
-            problem = Problem.of(stated, known, enough, loss, centred=descent.rate is None)
-            self._begin(problem, first_start(problem, known.start if first else self.params_, seed), columns)
+            written = understand(model, data, constraints) if first else self._problem.curve.model
+            stated, _ = stated_model(written, data.variables, data.points, constraints, loss, seed)
+            constraints, enough = constraints.resolve(stated), _at_least(len(stated.parameters), data.points)
+            problem = Problem.of(stated, constraints, enough, loss, centred=descent.rate is None)
+            self._begin(
+                problem, first_start(problem, constraints.start if first else self.params_, seed), columns
+            )
         if not self._problem.evaluator.is_pointwise:
             points = replace(points, source=data.source or (points.x, np.arange(len(points))))
         failure = self._stream.learn(self._problem.on(points), descent, seed)
@@ -154,8 +162,12 @@ class CurveRegressor(RegressorMixin, BaseEstimator):
         else:
             data = check_points(dict(zip(columns, x, strict=True)), y, sigma, reading._replace(names=columns))
         self._left_side = data.left_side
-        known = Constraints.checked(self.start, self.bounds, self.fixed, self.ties, self.share)
-        return columns, data, FitSpec.checked(model, known, self.loss, seed=self._seed(), solver=self.solver)
+        constraints = Constraints.checked(self.start, self.bounds, self.fixed, self.ties, self.share)
+        return (
+            columns,
+            data,
+            FitSpec.checked(model, constraints, self.loss, seed=self._seed(), solver=self.solver),
+        )
 
     def _columns_for(self, model: ModelLike, numbered: dict[str, int]) -> dict[str, int]:
         """The columns that the model names or, if it names none, all of them."""

@@ -14,8 +14,8 @@ from gradfit.inference.quality import Quality, Statistics
 from gradfit.inference.uncertainty import NoiseModel, Uncertainty
 from gradfit.progress import progress
 from gradfit.result import Result
-from gradfit.search.breaks import breaks_of
 from gradfit.search.given import Caution
+from gradfit.solvers.breaks import breaks_of
 from gradfit.solvers.chunked import ChunkedProblem
 from gradfit.solvers.local import solve
 from gradfit.solvers.problem import Problem

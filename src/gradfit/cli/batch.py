@@ -76,21 +76,21 @@ def batch(
         picture_format(plot)
     if plot_kind not in PLOT_KINDS:
         raise unknown("kind of plot", plot_kind, PLOT_KINDS)
-    known = options.constraints(start, bound, fix, tie, prior)
+    constraints = options.constraints(start, bound, fix, tie, prior)
 
-    from gradfit.many import sheet as many_sheet
-    from gradfit.many.columns import Wanted
-    from gradfit.many.files import gather
-    from gradfit.many.fitting import fit_curves
-    from gradfit.many.job import Job
+    from gradfit.batch.fitting import fit_curves
+    from gradfit.batch.job import Job
+    from gradfit.cli.batching import sheet as batch_sheet
+    from gradfit.cli.batching.columns import Wanted
+    from gradfit.cli.batching.files import gather
     from gradfit.models.left_side import sides_of
     from gradfit.request import reading_for
     from gradfit.spec import FitSpec
 
-    kind = many_sheet.table_format(out)
+    kind = batch_sheet.table_format(out)
     shared = tuple(options.names(share))
     right, reading = reading_for(model)
-    job = Job(FitSpec.checked(right, known, loss, relative_sigma, seed), {}, shared, workers)
+    job = Job(FitSpec.checked(right, constraints, loss, relative_sigma, seed), {}, shared, workers)
     wanted = Wanted(
         options.variables_in(model),
         group or [],
@@ -109,15 +109,15 @@ def batch(
     fits, curves, problem = fit_curves(job, reading, *found.arrays())
     if reading.left_side:
         found.axis_labels = found.axis_labels[0], reading.left_side.text
-    warnings = many_sheet.warnings_for(fits, found)
-    rows = many_sheet.results(fits, found, warnings, intervals)
+    warnings = batch_sheet.warnings_for(fits, found)
+    rows = batch_sheet.results(fits, found, warnings, intervals)
     if out:
-        many_sheet.write(rows, out, kind)
+        batch_sheet.write(rows, out, kind)
     else:
-        emit(many_sheet.as_text(rows))
-    tell(many_sheet.summary(fits, found, warnings))
+        emit(batch_sheet.as_text(rows))
+    tell(batch_sheet.summary(fits, found, warnings))
     if plot:
-        from gradfit.many.picture import overview
+        from gradfit.cli.batching.picture import overview
         from gradfit.report.figures import save_figure
 
         save_figure(overview(fits, found, warnings, curves, problem, plot_kind), plot)

@@ -73,7 +73,7 @@ class Exports:
         if self.animate:
             check_animation_path(self.animate)
         for path in self._tables.values():
-            from gradfit.many.sheet import table_format
+            from gradfit.cli.batching.sheet import table_format
 
             table_format(path)
         if not (self.plot or self.report) and any(self.view.values()):
@@ -86,7 +86,7 @@ class Exports:
         if self.save:
             result.save(self.save)
         for table, path in self._tables.items():
-            from gradfit.many.sheet import table_format, write
+            from gradfit.cli.batching.sheet import table_format, write
 
             write(result.to_frame(table, library="polars"), path, table_format(path))
         if self.history:

@@ -102,7 +102,7 @@ def fit(
     )
     files.check(file)
     _check_formulas(derive)
-    known = options.constraints(start, bound, fix, tie, prior, share)
+    constraints = options.constraints(start, bound, fix, tie, prior, share)
     steps = {"epochs": epochs, "batch_size": batch_size, "momentum": momentum, "schedule": schedule}
     method = descent.solver_of(solver, rate, no_shuffle, log_every, target=target, **steps)
     points = options.read_table(file, sheet, decimal, dayfirst, table)
@@ -118,7 +118,7 @@ def fit(
     from gradfit.request import reading_for
     from gradfit.spec import FitSpec
 
-    spec = FitSpec.checked(reading_for(model)[0], known, loss, relative_sigma, seed, method, test)
+    spec = FitSpec.checked(reading_for(model)[0], constraints, loss, relative_sigma, seed, method, test)
     result = fit_dataset(data, spec)
     if log_every:
         descent.finish_log(result, log_every)

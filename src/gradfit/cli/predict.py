@@ -138,7 +138,7 @@ def _plain(values: np.ndarray) -> np.ndarray:
 def _as_csv(columns: dict[str, np.ndarray]) -> str:
     import polars
 
-    from gradfit.many.sheet import as_text
+    from gradfit.cli.batching.sheet import as_text
 
     return as_text(polars.DataFrame({name: _plain(values) for name, values in columns.items()}))
 

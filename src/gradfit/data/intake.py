@@ -1,7 +1,7 @@
 """The one way in for the caller's data, whichever function or command was called.
 
 Here labels are compared, and masks, units, dates and windows are applied. Shapes are left as they are:
-`points` makes one curve of the columns, and `many.curves` a batch.
+`points` makes one curve of the columns, and `batch.curves` a batch.
 """
 
 from collections.abc import Callable, Collection, Mapping

@@ -18,13 +18,13 @@ def band(uncertainty: Uncertainty, x: np.ndarray, for_new_points: bool) -> tuple
         max(FEWEST_AT_A_TIME, NUMBERS_AT_A_TIME // (theta.size + 1)) if problem.evaluator.is_pointwise else n
     )
     for begin, end in spans(n, max(size, 1)):
-        slopes = problem.curve.jacobian(theta, np.ascontiguousarray(x[:, begin:end]))[:-1]
-        half[begin:end] = uncertainty.half_widths(slopes.T)
+        jacobian = problem.curve.jacobian(theta, np.ascontiguousarray(x[:, begin:end]))[:-1]
+        half[begin:end] = uncertainty.half_widths(jacobian.T)
     with np.errstate(all="ignore"):
         if not for_new_points:
             return middle - half, middle + half
         knots, variances = uncertainty.noise_model.scatter
         variance = np.interp(x[0], knots, variances) if np.isfinite(variances).all() else np.inf
-        student = student_95(uncertainty.noise.freedom) if uncertainty.noise else uncertainty.student
+        student = student_95(uncertainty.noise.dof) if uncertainty.noise else uncertainty.student
         half = np.hypot(half, student * np.sqrt(variance * problem.loss.variance(middle, 0.0)))
         return problem.loss.prediction_band(middle, half, NORMAL_95)

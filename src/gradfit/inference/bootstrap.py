@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradfit.inference.correlation import accumulated
 from gradfit.inference.estimate import Interval
 from gradfit.inference.refit import nearby, whole_number
 from gradfit.inference.student import NORMAL_95
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.functions import compute
+from gradfit.noise.correlation import accumulated
 from gradfit.progress import progress
-from gradfit.search.breaks import breaks_of, scan_breaks
+from gradfit.solvers.breaks import breaks_of, scan_breaks
 from gradfit.solvers.minimise import minimise_each, solve_table
 from gradfit.solvers.problem import Problem
 from gradfit.threads import in_order, spans
@@ -102,7 +102,7 @@ def _resampling(uncertainty: Uncertainty) -> tuple[Problem, Draw]:
         pool = pool / pool.std() if pool.size >= FEWEST_RESIDUALS and pool.std() > 0 else np.empty(0)
         pool *= size
     else:  # A robust loss meets the residuals as they are, outliers and all, on either side.
-        pool = np.append(pool, -pool) * math.sqrt(pool.size / max(uncertainty.freedom, 1))
+        pool = np.append(pool, -pool) * math.sqrt(pool.size / max(uncertainty.dof, 1))
     deviations = deviations / problem.points.weigh(np.ones(fitted.size))
 
     def white(rng: np.random.Generator, count: int) -> np.ndarray:

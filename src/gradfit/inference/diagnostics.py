@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gradfit.inference.noise import Findings
+from gradfit.noise.pattern import Findings
 
 MOST_NAMES = 8
 

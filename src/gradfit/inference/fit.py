@@ -28,7 +28,7 @@ from gradfit.models.graph import parameter
 from gradfit.search.given import Caution
 from gradfit.search.ranking import Rival
 from gradfit.solvers.curve import Curve
-from gradfit.solvers.robust import leverages
+from gradfit.solvers.scales import leverages
 from gradfit.solvers.solution import Solution
 
 
@@ -45,7 +45,9 @@ class Fit:
     is_test: np.ndarray | None = None  # Which of those were held out.
     search_notes: tuple[str, ...] = ()
     rank: Callable[[], list[Rival]] = list
-    known: Constraints | None = None  # What the user said, where a search may have added limits of its own.
+    constraints: Constraints | None = (
+        None  # What the user said, where a search may have added limits of its own.
+    )
     # These are computed from the solution, unless a saved fit or a fit in chunks gives them.
     given_uncertainty: Uncertainty | None = None
     given_statistics: Statistics | None = None
@@ -188,7 +190,7 @@ class Fit:
         """The notes and the warnings of the blocks of residuals."""
         problem, theta, notes, warnings = self.solution.problem, self.solution.theta, [], []
         for block in problem.blocks:
-            absorbed = leverages(block.rows(self.curve, theta) * problem.noise, self.uncertainty.spread.root)
+            absorbed = leverages(block.rows(self.curve, theta) * problem.noise, self.uncertainty.factor.root)
             more_notes, more_warnings = block.remarks(self.curve, theta, absorbed)
             notes += more_notes
             warnings += more_warnings
@@ -201,9 +203,9 @@ class Fit:
             return self.given_remarks.held_by_search
         theta, free = self.solution.theta, self.curve.free
         touching = np.flatnonzero((theta == self.solution.problem.bounds).any(axis=0))
-        if self.known is None or not touching.size or not self.curve.model.peaks:
+        if self.constraints is None or not touching.size or not self.curve.model.peaks:
             return ()
-        stated = self.known.resolve(self.curve.model).bounds
+        stated = self.constraints.resolve(self.curve.model).bounds
         return tuple(free[k] for k in touching if theta[k] not in stated.get(free[k], UNBOUNDED))
 
     @lazy

@@ -14,14 +14,14 @@ from numpy.polynomial import Polynomial
 from gradfit.data.points import Points, new_x
 from gradfit.data.sums import dot
 from gradfit.errors import InputError
-from gradfit.inference.correlation import Process, accumulated, neighbours_alike
 from gradfit.inference.estimate import Estimate, Interval
 from gradfit.inference.fit import Fit
-from gradfit.inference.noise import SUSPECTED, Noise
-from gradfit.inference.series import Series
 from gradfit.inference.student import student_95
 from gradfit.models.functions import compute
 from gradfit.models.graph import substitute
+from gradfit.noise.correlation import Process, accumulated, neighbours_alike
+from gradfit.noise.pattern import SUSPECTED, Noise
+from gradfit.noise.series import Series
 
 # A local baseline rests at each end on a tenth as many x as it spans, and on at least three. More would
 # lower its noise, but reach into the neighbouring peaks.
@@ -72,9 +72,9 @@ def _with_errors(
         # The structure is then a misfit of the peak's shape, on which the area does not rest. Second
         # differences show the noise without it. Neighbouring ones overlap, which halves their number.
         own = shares**2 * along(np.pad(np.diff(series.residuals, 2) ** 2 / 6, 1, "edge"))
-        freedom = np.array(max(1.0, dot(shares, shares) ** 2 / dot(shares**2, shares**2) / 2))
+        dof = np.array(max(1.0, dot(shares, shares) ** 2 / dot(shares**2, shares**2) / 2))
         stderr = max(math.sqrt(own.sum()), stderr * uncertainty.absolute)
-        low, high = _around(value, float(student_95(freedom)) * stderr)
+        low, high = _around(value, float(student_95(dof)) * stderr)
         # But it may have pulled a fitted background off the flanks. The interval reaches that much further.
         misses = series.points.y - series.fitted
         bias = (
@@ -85,9 +85,9 @@ def _with_errors(
         return Estimate(value, stderr, (low - max(bias, 0.0), high - min(bias, 0.0)))
     noises = [(pattern.shape, pattern.process), *pattern.variants]
     found = np.array([_variance(shares * np.sqrt(along(shape)), process) for shape, process in noises])
-    noise = Noise(pattern.findings, found[:1, None], found[1:, None, None], pattern.freedom)
-    variance, freedom = noise.variances(np.ones((1, 1)))
-    return Estimate(value, stderr, _around(value, float(student_95(freedom)[0] * np.sqrt(variance[0]))))
+    noise = Noise(pattern.findings, found[:1, None], found[1:, None, None], pattern.dof)
+    variance, dof = noise.variances(np.ones((1, 1)))
+    return Estimate(value, stderr, _around(value, float(student_95(dof)[0] * np.sqrt(variance[0]))))
 
 
 def _flanks(series: Series, low: float, high: float) -> list[np.ndarray]:
@@ -184,5 +184,5 @@ def _background(fit: Fit, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _influence(fit: Fit, gradient: np.ndarray) -> np.ndarray:
     """By how much a quantity with this gradient in `theta` follows each training point."""
-    problem, theta, root = fit.solution.problem, fit.solution.theta, fit.uncertainty.spread.root
+    problem, theta, root = fit.solution.problem, fit.solution.theta, fit.uncertainty.factor.root
     return problem.reweighted(theta).weigh(gradient @ root @ root.T @ problem.table(theta)[:-1])

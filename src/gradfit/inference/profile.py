@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from gradfit.inference.covariance import influence_of
 from gradfit.inference.estimate import Interval
 from gradfit.inference.propagation import estimate
 from gradfit.inference.refit import constraints_of, nearby
@@ -60,7 +59,7 @@ def _ends_of_free(uncertainty: Uncertainty) -> np.ndarray:
     ends = (values + np.outer([-1, 1], reach)).clip(*problem.bounds)
     rise = uncertainty.student**2 * uncertainty.variance
     if problem.loss.is_robust:
-        _, weight, slope = influence_of(solution)
+        _, weight, slope = solution.problem.influence(solution.theta)
         rise *= slope / weight
     is_quadratic = problem.cost_is_rss and curve.layout.is_linear and np.isinf(problem.bounds).all()
     if is_quadratic or not ROUNDING * problem.points.power < rise < math.inf:
@@ -69,9 +68,9 @@ def _ends_of_free(uncertainty: Uncertainty) -> np.ndarray:
     # A parameter can be held only where it is an entry of `theta`, which a polynomial's coefficients are not.
     coefficients = curve.layout.coefficients
     groups = [
-        (problem, solution.theta, uncertainty.spread.root, np.setdiff1d(range(values.size), coefficients))
+        (problem, solution.theta, uncertainty.factor.root, np.setdiff1d(range(values.size), coefficients))
     ]
-    root = uncertainty.directions @ uncertainty.spread.root
+    root = uncertainty.directions @ uncertainty.factor.root
     if (
         coefficients.size
         and np.linalg.cond(curve.conversion / np.abs(curve.conversion).max(axis=1)[:, None]) < WORST_CONDITION
@@ -79,11 +78,11 @@ def _ends_of_free(uncertainty: Uncertainty) -> np.ndarray:
         raw = Curve.of(curve.model, constraints_of(problem), problem.points, centred=False)
         groups.append((replace(problem, curve=raw), values, root, coefficients))
     # Along a direction of no effect, only overflow would end the search. A step's position does have ends.
-    endless = uncertainty.spread.is_blind(uncertainty.directions)
+    endless = uncertainty.factor.is_undetermined(uncertainty.directions)
     endless[uncertainty.jumps] = False
-    for own, theta, spread, wanted in groups:
+    for own, theta, own_root, wanted in groups:
         if (held := wanted[~endless[wanted]]).size:
-            sides = _Sides(own, theta, spread, held, reach[held])
+            sides = _Sides(own, theta, own_root, held, reach[held])
             ends[:, held] = sides.find(solution.cost, rise).reshape(2, -1)
     return ends
 

@@ -75,45 +75,45 @@ def _reach(uncertainty: Uncertainty, node: Node, value: float, k: int) -> Interv
     The other parameters follow as their correlations say, and add what error they have left.
     """
     free, values = uncertainty.solution.problem.curve.free, uncertainty.values
-    root = uncertainty.directions @ uncertainty.spread.root
+    root = uncertainty.directions @ uncertainty.factor.root
     follow = root @ root[k] / (root[k] @ root[k])
     below = above = 0.0
     for end in (values[free[k]], *interval_of_free(uncertainty, k)):
         shifts = zip(free, (follow * (end - values[free[k]])).tolist(), strict=True)
         moved = {name: values[name] + shift for name, shift in shifts} | {free[k]: end}
-        there, slopes = _linearised(uncertainty, node, moved)
-        if not np.isfinite([there, *slopes]).all():
+        there, gradient = _linearised(uncertainty, node, moved)
+        if not np.isfinite([there, *gradient]).all():
             return math.inf, math.inf
-        slopes[k] -= slopes @ follow
-        rest = float(uncertainty.half_widths((slopes @ uncertainty.directions)[None])[0])
+        gradient[k] -= gradient @ follow
+        rest = float(uncertainty.half_widths((gradient @ uncertainty.directions)[None])[0])
         below = max(below, math.hypot(there - value, rest) * (there <= value))
         above = max(above, math.hypot(there - value, rest) * (there >= value))
     return below, above
 
 
 def _interval(
-    uncertainty: Uncertainty, node: Node, value: float, stderr: float, slopes: np.ndarray
+    uncertainty: Uncertainty, node: Node, value: float, stderr: float, gradient: np.ndarray
 ) -> Interval:
     if stderr == math.inf:
         return -math.inf, math.inf
-    half = _half_width(uncertainty, stderr, slopes @ uncertainty.directions)
-    used = slopes.nonzero()[0].tolist()
+    half = _half_width(uncertainty, stderr, gradient @ uncertainty.directions)
+    used = gradient.nonzero()[0].tolist()
     if len(used) == 1:  # A tied or shared parameter ends where the bounds of its leader take it.
         [k] = used
-        room = [float((end - uncertainty.solution.theta[k]) * slopes[k]) for end in _limits(uncertainty, k)]
+        room = [float((end - uncertainty.solution.theta[k]) * gradient[k]) for end in _limits(uncertainty, k)]
         return value + max(-half, min(room)), value + min(half, max(room))
     below = above = half
-    shapes = _shapes(uncertainty, slopes)
+    shapes = _shapes(uncertainty, gradient)
     # The tangent runs on past the end of a shape's range.
     if len(shapes) == 1 and {*interval_of_free(uncertainty, shapes[0])} & {*_limits(uncertainty, shapes[0])}:
         below, above = (min(half, side) for side in _reach(uncertainty, node, value, shapes[0]))
     return value - below, value + above
 
 
-def _shapes(uncertainty: Uncertainty, slopes: np.ndarray) -> list[int]:
+def _shapes(uncertainty: Uncertainty, gradient: np.ndarray) -> list[int]:
     """The peaks' shape parameters that have a slope here and an error."""
     curve = uncertainty.solution.problem.curve
-    shapes = (k for k in slopes.nonzero()[0].tolist() if curve.free[k] in curve.model.limits)
+    shapes = (k for k in gradient.nonzero()[0].tolist() if curve.free[k] in curve.model.limits)
     return [k for k in shapes if 0 < uncertainty.stderr[k] < math.inf]
 
 
@@ -163,12 +163,12 @@ def covariance(uncertainty: Uncertainty, scaled: bool = True) -> np.ndarray:
     """Of all the model's parameters. Unless `scaled`, it is that for noise of variance 1."""
     curve = uncertainty.solution.problem.curve
     if len(curve.free) == len(every := curve.model.parameters):
-        slopes, errors = np.eye(len(every)), np.array(uncertainty.stderr)
+        gradient, errors = np.eye(len(every)), np.array(uncertainty.stderr)
     else:
-        slopes = np.array([_linearised(uncertainty, parameter(name))[1] for name in every])
-        errors = uncertainty.stderr_of(slopes)
+        gradient = np.array([_linearised(uncertainty, parameter(name))[1] for name in every])
+        errors = uncertainty.stderr_of(gradient)
     with np.errstate(all="ignore"):
-        root = slopes @ uncertainty.directions @ uncertainty.spread.root
+        root = gradient @ uncertainty.directions @ uncertainty.factor.root
         matrix = root @ root.T
         matrix[matrix != 0] *= uncertainty.variance if scaled else 1.0
     for k in (errors == np.inf).nonzero()[0]:

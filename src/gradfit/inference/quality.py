@@ -52,7 +52,7 @@ class Quality(NamedTuple):
     @classmethod
     def of_sums(cls, uncertainty: Uncertainty, n: int, rss: float, total: float, power: float) -> "Quality":
         """`total` and `power` are the weighted sums of squares of y, about its mean and about zero."""
-        cost, freedom = float(uncertainty.solution.cost), uncertainty.freedom
+        cost, dof = float(uncertainty.solution.cost), uncertainty.dof
         problem = uncertainty.solution.problem
         cost -= problem.block_cost(
             uncertainty.solution.theta
@@ -61,9 +61,9 @@ class Quality(NamedTuple):
         weighted = problem.points.weights is not None
         return cls(
             1 - rss / total if total > LEVEL * power else float(rss <= EXACT * power),
-            deviance(problem, cost, n) + 2 * (n - freedom),
-            bic(problem, cost, n, n - freedom),
-            rss / freedom if weighted and freedom > 0 else None,
+            deviance(problem, cost, n) + 2 * (n - dof),
+            bic(problem, cost, n, n - dof),
+            rss / dof if weighted and dof > 0 else None,
         )
 
 

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradfit.inference.covariance import Covariance, Solved, noise_variance
+from gradfit.inference.covariance import Covariance, noise_variance
 from gradfit.lazy import lazy
 from gradfit.models.constraints import UNBOUNDED
 from gradfit.solvers.curve import columns_of
+from gradfit.solvers.factor import Solved
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.steps import inverse_root
 
@@ -85,7 +86,7 @@ class StandardErrors:
         problem, theta = self.solution.problem, self.solution.theta
         factor, rounding = self.covariance.factor, 10 * EXACT / np.sqrt(problem.n_points)
         # The parameters' sizes bound the data's, so that only an exact fit has to look at the data.
-        sizes = np.einsum("...i,...i", factor.lengths, np.abs(theta))
+        sizes = np.einsum("...i,...i", factor.column_norms, np.abs(theta))
         if not problem.noise_is_known and (np.sqrt(self.covariance.variance) < rounding * sizes).any():
             least = self.covariance.stderr(self.directions, rounding**2 * problem.points.power)
             errors = np.maximum(errors, least)

@@ -27,10 +27,10 @@ _SERIES = (
 )
 
 
-def student_95(freedom: np.ndarray | float) -> np.ndarray:
-    return np.exp(np.polynomial.chebyshev.chebval(2 / np.maximum(freedom, 1) - 1, _SERIES))
+def student_95(dof: np.ndarray | float) -> np.ndarray:
+    return np.exp(np.polynomial.chebyshev.chebval(2 / np.maximum(dof, 1) - 1, _SERIES))
 
 
 @lru_cache(maxsize=256)
-def student_95_of(freedom: int) -> float:
-    return float(student_95(freedom))
+def student_95_of(dof: int) -> float:
+    return float(student_95(dof))

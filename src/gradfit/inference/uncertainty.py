@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.inference.covariance import Covariance, Spread
-from gradfit.inference.noise import Noise, Pattern, find_pattern
-from gradfit.inference.series import Series
+from gradfit.inference.covariance import Covariance
 from gradfit.inference.standard_errors import ParameterErrors, StandardErrors
 from gradfit.inference.student import NORMAL_95, student_95, student_95_of
 from gradfit.lazy import lazy
+from gradfit.noise.pattern import Noise, Pattern, find_pattern
+from gradfit.noise.series import Series
+from gradfit.solvers.factor import CovarianceFactor
 from gradfit.solvers.solution import Solution
 
 MOST_KNOTS = 1024
@@ -45,7 +46,7 @@ class Uncertainty(StandardErrors):
         )
 
     @property
-    def spread(self) -> Spread:
+    def factor(self) -> CovarianceFactor:
         return self.covariance.factor
 
     @property
@@ -53,7 +54,7 @@ class Uncertainty(StandardErrors):
         return np.flatnonzero(self.covariance.jumps).tolist()
 
     @property
-    def freedom(self) -> int:
+    def dof(self) -> int:
         return int(self.covariance.dof)
 
     @property
@@ -67,7 +68,7 @@ class Uncertainty(StandardErrors):
     def examine(self) -> tuple[Series, Pattern]:
         """The residuals along x and what they show. These are as long as the data, so they are not kept."""
         with np.errstate(all="ignore"):
-            factor = self.spread
+            factor = self.factor
             if self.solution.problem.blocks:
                 vectors, shares = self._informed
                 factor = factor._replace(root=factor.root @ (vectors / np.sqrt(shares)))
@@ -77,14 +78,14 @@ class Uncertainty(StandardErrors):
     @lazy
     def _informed(self) -> tuple[np.ndarray, np.ndarray]:
         """Beside other blocks: the directions that the points inform, and their share of the information."""
-        rows = self.solution.problem.block_rows(self.solution.theta)[:, :-1] @ self.spread.root
-        shares, vectors = np.linalg.eigh(np.eye(self.spread.rank) - rows.T @ rows)
+        rows = self.solution.problem.block_rows(self.solution.theta)[:, :-1] @ self.factor.root
+        shares, vectors = np.linalg.eigh(np.eye(self.factor.rank) - rows.T @ rows)
         return vectors[:, shares > LEAST_SHARE], shares[shares > LEAST_SHARE]
 
     def _with_blocks(self, noise: Noise) -> Noise:
         """The points' noise acts through their share of the information. The blocks' is as stated."""
         through = self._informed[0] * np.sqrt(self._informed[1])
-        stated = (np.eye(self.spread.rank) - through @ through.T) * self.variance
+        stated = (np.eye(self.factor.rank) - through @ through.T) * self.variance
         covariance, variants = (
             through @ own @ through.T + stated for own in (noise.covariance, noise.variants)
         )
@@ -102,7 +103,7 @@ class Uncertainty(StandardErrors):
             self.variance / series.gain if pattern.shape is None else pattern.shape * pattern.process.variance
         )
         if problem.blocks:
-            noise, series = noise and self._with_blocks(noise), replace(series, spread=self.spread)
+            noise, series = noise and self._with_blocks(noise), replace(series, factor=self.factor)
         if problem.loss.models_variance:  # Relative to the modelled variance.
             variances, derivative = (
                 np.broadcast_to(usual, len(series)),
@@ -124,7 +125,7 @@ class Uncertainty(StandardErrors):
     @property
     def student(self) -> float:
         """The half-width of the conventional interval, in standard errors."""
-        return NORMAL_95 if self.absolute else student_95_of(self.freedom)
+        return NORMAL_95 if self.absolute else student_95_of(self.dof)
 
     def half_widths(self, gradients: np.ndarray) -> np.ndarray:
         """Of the 95 % intervals of quantities with these gradients in `theta`, a row each."""
@@ -132,5 +133,5 @@ class Uncertainty(StandardErrors):
         if self.noise is None:
             return self.student * errors
         with np.errstate(all="ignore"):
-            variances, freedom = self.noise.variances(gradients @ self.spread.root)
-            return np.where(errors < np.inf, student_95(freedom) * np.sqrt(variances), np.inf)
+            variances, dof = self.noise.variances(gradients @ self.factor.root)
+            return np.where(errors < np.inf, student_95(dof) * np.sqrt(variances), np.inf)

@@ -9,7 +9,7 @@ from gradfit.errors import InputError
 from gradfit.inference.quality import rmse
 from gradfit.inference.refit import whole_number
 from gradfit.progress import progress
-from gradfit.search.breaks import finish_at_breaks
+from gradfit.solvers.breaks import finish_at_breaks
 from gradfit.solvers.local import solve
 from gradfit.solvers.solution import Solution
 

@@ -13,7 +13,7 @@ from gradfit.errors import printable
 from gradfit.report import style
 from gradfit.report.curves import Curves
 from gradfit.report.rounding import significant
-from gradfit.report.scene import Detail, Dots, Scene
+from gradfit.report.scene import Detail, Dots, PlotData
 from gradfit.report.view import Axis
 
 # Many points are kept whole, since the reader may zoom in.
@@ -22,7 +22,7 @@ DETAIL = Detail(whole=100_000, cells=(600, 250))
 Json = dict[str, Any]
 
 
-def figure_of(scene: Scene) -> Json:
+def figure_of(scene: PlotData) -> Json:
     below = {"yaxis": "y2", "showlegend": False}
     data = [
         *_bands(scene.curves),
@@ -133,7 +133,7 @@ def _bands(curves: Curves) -> Iterator[Json]:
         yield _area(f"95 % {kind} band", curves.x, low, high, style.CURVE, style.BAND_OPACITY[kind])
 
 
-def _peak_numbers(scene: Scene) -> Iterator[Json]:
+def _peak_numbers(scene: PlotData) -> Iterator[Json]:
     for part, colour in zip(scene.curves.parts, cycle(style.PARTS)):
         if part.apex:
             number, x, y, sign = part.apex

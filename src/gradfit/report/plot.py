@@ -14,7 +14,7 @@ from gradfit.report import style
 from gradfit.report.curves import Curves, Part
 from gradfit.report.figures import headed, literal, new_figure, save_figure, tidy
 from gradfit.report.rulers import set_ruler, widest_number
-from gradfit.report.scene import Detail, Dots, Scene, scene_of
+from gradfit.report.scene import Detail, Dots, PlotData, scene_of
 from gradfit.report.view import View
 
 WIDTH, HEIGHT = 7.5, 5.2  # Inches.
@@ -44,7 +44,7 @@ def plot(fit: Fit, view: View, path: FilePath | None, axes: Axes | None = None) 
     return figure
 
 
-def _both_panels(scene: Scene, for_file: bool) -> Figure:
+def _both_panels(scene: PlotData, for_file: bool) -> Figure:
     figure = new_figure(WIDTH, HEIGHT, for_file, layout="none")
     main, below = figure.subplots(2, sharex=True, height_ratios=(3.2, 1))
     for panel in (main, below):
@@ -83,7 +83,7 @@ def _make_room(figure: Figure, above: float) -> None:
     )
 
 
-def _main_panel(axes: Axes, scene: Scene, outside: bool = False) -> Legend:
+def _main_panel(axes: Axes, scene: PlotData, outside: bool = False) -> Legend:
     set_ruler(axes, "x", scene.across)
     set_ruler(axes, "y", scene.main.axis)
     legend = {dots.name: _dots(axes, dots, scene.in_range) for dots in scene.main.dots}

@@ -36,7 +36,7 @@ class Panel(NamedTuple):
     dots: list[Dots]
 
 
-class Scene(NamedTuple):
+class PlotData(NamedTuple):
     title: str
     across: Axis
     main: Panel
@@ -62,7 +62,7 @@ class _Group:
 
 
 @np.errstate(all="ignore")
-def scene_of(fit: Fit, view: View, detail: Detail) -> Scene:
+def scene_of(fit: Fit, view: View, detail: Detail) -> PlotData:
     everything, loss = _groups(fit), fit.solution.problem.loss
     across, groups = _across(fit, view, everything)
     count = sum(group.x.size for group in groups)
@@ -88,7 +88,7 @@ def scene_of(fit: Fit, view: View, detail: Detail) -> Scene:
         sigma = 1 / group.weights if barred and group.weights is not None else None
         return Dots(group.name, group.colour, across.place(group.x[rows]), axis.place(y[rows]), sigma)
 
-    return Scene(
+    return PlotData(
         _chosen(view.title, heading(fit)),
         across,
         Panel(

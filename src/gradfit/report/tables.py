@@ -136,7 +136,7 @@ def _quality(fit: Fit, extras: Extras) -> Iterator[tuple[str, str]]:
     }
     yield from ((name, significant(value)) for name, value in errors.items() if value is not None)
     if fit.reduced_chi2 is not None:
-        yield "degrees of freedom", f"{fit.uncertainty.freedom:,}"
+        yield "degrees of freedom", f"{fit.uncertainty.dof:,}"
     if math.isfinite(fit.r_squared):
         yield "R²", rounded(fit.r_squared, max(min(1 - fit.r_squared, 0.001), -fit.r_squared / 10, 1e-7))
     yield from (

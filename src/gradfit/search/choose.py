@@ -20,19 +20,24 @@ def search(
     model: Model | Terms,
     variables: tuple[str, ...],
     points: Points,
-    known: Constraints,
+    constraints: Constraints,
     loss: Loss,
     seed: int,
 ) -> Found:
     if not isinstance(model, Model):
         if model[0].kind == "auto":
-            return choose_family(variables, points, known, loss, seed)
+            return choose_family(variables, points, constraints, loss, seed)
         if any(map(is_peak, model)) and len(variables) == 1:
-            found = fit_peaks(model, variables, points, known, loss, seed)
-            if not (places := _expected_places(known)):
+            found = fit_peaks(model, variables, points, constraints, loss, seed)
+            if not (places := _expected_places(constraints)):
                 return found
             placed = fit_peaks(
-                model, variables, points, replace(known, start={**places, **known.start}), loss, seed
+                model,
+                variables,
+                points,
+                replace(constraints, start={**places, **constraints.start}),
+                loss,
+                seed,
             )
             return placed if is_better(placed.solution, found.solution) else found
         if any(term.is_open for term in model):
@@ -41,13 +46,17 @@ def search(
                     "Peaks can be counted only along one variable. "
                     "State the shape and the count, as in gaussians(2)."
                 )
-            return choose_numbers(model, variables, points, known, loss, seed)
+            return choose_numbers(model, variables, points, constraints, loss, seed)
         model = build_model(model, variables)
-    resolved = known.resolve(model)
+    resolved = constraints.resolve(model)
     return Found(*best_fit(Problem.of(model, resolved, points, loss), resolved.start, seed))
 
 
-def _expected_places(known: Constraints) -> dict[str, float]:
+def _expected_places(constraints: Constraints) -> dict[str, float]:
     """Peaks are found and numbered from the points alone, so a prior on a centre is also tried as a start."""
-    unbounded = (name for name in known.priors if name not in known.bounds and "center" not in known.bounds)
-    return {name: known.priors[name][0] for name in unbounded if name.startswith("center")}
+    unbounded = (
+        name
+        for name in constraints.priors
+        if name not in constraints.bounds and "center" not in constraints.bounds
+    )
+    return {name: constraints.priors[name][0] for name in unbounded if name.startswith("center")}

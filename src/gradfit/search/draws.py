@@ -31,7 +31,7 @@ class Draws(ABC):
         return starts
 
     def resolved(self, ends: np.ndarray) -> np.ndarray | slice:
-        """Which of these are no aliases, unless `tidied` can fold those back."""
+        """Which of these are no aliases, unless `canonicalise` can fold those back."""
         return slice(None)
 
 

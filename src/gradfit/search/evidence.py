@@ -31,7 +31,7 @@ SMOOTH_DEGREE = 8  # A polynomial of this degree follows most of any smooth misf
 
 class Evidence(NamedTuple):
     score: float
-    price: float  # What one more parameter would add to the score.
+    penalty: float  # What one more parameter would add to the score.
     outliers: tuple[int, ...] = ()  # The rows that it was cheaper to leave out.
 
 
@@ -65,8 +65,8 @@ def evidence(solution: Solution, residuals: np.ndarray, must_excel: bool = False
     def option(rss: float, total: float, p: int, rarity: float, outliers: tuple[int, ...] = ()) -> Evidence:
         if must_excel:
             rss += min(HANDICAP * rss, HANDICAP_OF_EXPLAINED * max(total - rss, 0.0))
-        score, price, _ = _g_prior(max(rss, floor), total, n, p)
-        return Evidence(score + units + rarity, price, outliers)
+        score, penalty, _ = _g_prior(max(rss, floor), total, n, p)
+        return Evidence(score + units + rarity, penalty, outliers)
 
     options = [option(rss, total, p, 0.0)]
     if rss <= floor:

@@ -46,7 +46,7 @@ NOT_SHOWN = (
 
 
 def choose_numbers(
-    terms: Terms, variables: tuple[str, ...], points: Points, known: Constraints, loss: Loss, seed: int
+    terms: Terms, variables: tuple[str, ...], points: Points, constraints: Constraints, loss: Loss, seed: int
 ) -> Found:
     """Raise each open number in turn until it has stopped paying for a while."""
     if (
@@ -56,12 +56,14 @@ def choose_numbers(
     ):
         # The counts do not depend on where x begins, but from 0 no amplitude might be in range.
         near = choose_numbers(
-            terms, variables, replace(points, x=points.x - points.extent[0]), known, loss, seed
+            terms, variables, replace(points, x=points.x - points.extent[0]), constraints, loss, seed
         )
         model = near.solution.problem.curve.model
-        known = known.resolve(model)
-        return Found(*best_fit(Problem.of(model, known, points, loss), known.start, seed), near.rank)
-    selection = ModelSelection(points, variables, known, loss, seed)
+        constraints = constraints.resolve(model)
+        return Found(
+            *best_fit(Problem.of(model, constraints, points, loss), constraints.start, seed), near.rank
+        )
+    selection = ModelSelection(points, variables, constraints, loss, seed)
     open_places = [k for k, term in enumerate(terms) if term.is_open]
     current = tuple(term.counted(LADDERS[term.kind][0]) if term.is_open else term for term in terms)
     for place in open_places * min(2, len(open_places)):
@@ -95,9 +97,9 @@ def plane(variables: Iterable[str]) -> Terms:
 
 
 def choose_family(
-    variables: tuple[str, ...], points: Points, known: Constraints, loss: Loss, seed: int
+    variables: tuple[str, ...], points: Points, constraints: Constraints, loss: Loss, seed: int
 ) -> Found:
-    selection = ModelSelection(points, variables, known, loss, seed)
+    selection = ModelSelection(points, variables, constraints, loss, seed)
     if len(variables) > 1:
         selection.enter(plane(variables), 0)
         return selection.conclude(points, loss)
@@ -106,7 +108,7 @@ def choose_family(
     if selection.levels.size >= FEWEST_FOR_PEAKS and not selection.leader.is_settled:
         with suppress(InputError):  # The constraints may name the parameters of another family.
             solution, _, ranking = fit_peaks(
-                (Term("peaks", None),), variables, selection.plain_points, known, SQUARES, seed
+                (Term("peaks", None),), variables, selection.plain_points, constraints, SQUARES, seed
             )
             if _has_a_visible_peak(solution):
                 candidate = selection.add(solution, Law("", PEAKS_RARITY))

@@ -14,13 +14,13 @@ from gradfit.models.losses import Likelihood
 from gradfit.models.model import Model, build_model
 from gradfit.progress import progress
 from gradfit.search import features
+from gradfit.search.canonical import canonical_values
 from gradfit.search.choose import search
 from gradfit.search.doubts import LITTLE, MOST
 from gradfit.search.given import comparable_costs
 from gradfit.search.ranking import Found
 from gradfit.search.rough import RoughStarts, flat_start
 from gradfit.search.symmetries import in_order, symmetries
-from gradfit.search.tidy import canonical_values
 from gradfit.solvers.descent import Descent
 from gradfit.solvers.descent.automatic import Automatic
 from gradfit.solvers.descent.run import Progress, Run
@@ -41,14 +41,14 @@ def search_by_descent(
     model: Model | Terms,
     variables: tuple[str, ...],
     points: Points,
-    known: Constraints,
+    constraints: Constraints,
     loss: Likelihood,
     seed: int,
     descent: Descent,
 ) -> Found:
     """Like `search`, with descent as the solver."""
-    model, chosen = stated_model(model, variables, points, known, loss, seed)
-    resolved = known.resolve(model)
+    model, chosen = stated_model(model, variables, points, constraints, loss, seed)
+    resolved = constraints.resolve(model)
     problem = Problem.of(model, resolved, points, loss, centred=descent.rate is None)
     with progress(descent.method, descent.epochs) as update:
         if descent.rate is None:
@@ -75,7 +75,7 @@ def stated_model(
     model: Model | Terms,
     variables: tuple[str, ...],
     points: Points,
-    known: Constraints,
+    constraints: Constraints,
     loss: Likelihood,
     seed: int,
 ) -> tuple[Model, Found | None]:
@@ -84,7 +84,7 @@ def stated_model(
         return model, None
     if not any(term.is_open for term in model):
         return build_model(model, variables), None
-    chosen = search(model, variables, points, known, loss, seed)
+    chosen = search(model, variables, points, constraints, loss, seed)
     return chosen.solution.problem.curve.model, chosen
 
 

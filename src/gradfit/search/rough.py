@@ -11,7 +11,7 @@ from gradfit.models.shapes import SHAPES
 from gradfit.search import features, maxima
 from gradfit.search.maxima import Bump
 from gradfit.search.trials import draws_for
-from gradfit.solvers.descent.survey import level_of, plain_slopes, sample
+from gradfit.solvers.descent.survey import level_of, plain_jacobian, sample
 from gradfit.solvers.problem import Problem
 
 # The numbers are empirical. Check a change with benchmarks/descent_accuracy.py.
@@ -28,12 +28,12 @@ def flat_start(problem: Problem, given: Mapping[str, float]) -> np.ndarray:
     """For a model that is linear in its parameters: a level line through the data, or zeros."""
     curve, few = problem.curve, problem.on(sample(problem))
     theta = np.zeros(len(curve.free))
-    slopes = plain_slopes(few, theta)
+    jacobian = plain_jacobian(few, theta)
     if problem.loss.models_variance:  # Counts need a curve above zero.
-        theta[(slopes >= 0).all(axis=1)] = 1.0
-        theta *= few.points.y.mean() / ((theta @ slopes).mean() or np.inf)
+        theta[(jacobian >= 0).all(axis=1)] = 1.0
+        theta *= few.points.y.mean() / ((theta @ jacobian).mean() or np.inf)
     elif (level := level_of(few, theta)) is not None:
-        theta[level] = np.median(few.points.y - few.predict(theta)) / slopes[level, 0]
+        theta[level] = np.median(few.points.y - few.predict(theta)) / jacobian[level, 0]
     return with_given(problem, theta, given)
 
 

@@ -118,12 +118,12 @@ def _for_choosing(points: Points, rng: np.random.Generator) -> Points:
 
 class ModelSelection:
     def __init__(
-        self, points: Points, variables: tuple[str, ...], known: Constraints, loss: Loss, seed: int
+        self, points: Points, variables: tuple[str, ...], constraints: Constraints, loss: Loss, seed: int
     ) -> None:
         self.plain_points = _for_choosing(for_search(points, loss), np.random.default_rng(seed))
         self.points = self.plain_points  # With the weights that the noise calls for, once they are known.
         self.levels = np.unique(self.points.x[0])
-        self.variables, self.known, self.seed = variables, known, seed
+        self.variables, self.constraints, self.seed = variables, constraints, seed
         self.candidates: list[Candidate] = []
         self.refusal: InputError | None = None
 
@@ -133,20 +133,24 @@ class ModelSelection:
 
     def enter(self, terms: Terms, rounds: int, law: Law = ANY_LAW) -> Candidate | None:
         """None where the model does not suit the constraints, has too many parameters or is undefined."""
-        if law.held.keys() & self.known.names:
+        if law.held.keys() & self.constraints.names:
             law = law._replace(held={})
         try:
             model = build_model(terms, self.variables)
-            known = replace(self.known, fixed={**self.known.fixed, **law.held}).resolve(model)
-            problem = Problem.of(model, known, self.points)
+            constraints = replace(self.constraints, fixed={**self.constraints.fixed, **law.held}).resolve(
+                model
+            )
+            problem = Problem.of(model, constraints, self.points)
         except InputError as error:
             self.refusal = self.refusal or error
             return None
         start = np.zeros(len(problem.curve.free))
-        if law.starts and not known.start:
+        if law.starts and not constraints.start:
             start = self._best_start(problem, law.starts(self.points))
         elif not problem.curve.layout.is_linear:
-            if (found := find_start(problem, known.start, self.seed, rounds, outline=self._outline)) is None:
+            if (
+                found := find_start(problem, constraints.start, self.seed, rounds, outline=self._outline)
+            ) is None:
                 return None
             start = found
         return self._fit(problem, start, law)
@@ -199,7 +203,7 @@ class ModelSelection:
             return False
         if leader.law.is_wave and not law.is_wave and self.oscillates:
             return True
-        dearer = (law.size - leader.solution.theta.size) * leader.evidence.price
+        dearer = (law.size - leader.solution.theta.size) * leader.evidence.penalty
         return dearer + law.rarity - leader.rarity > max(leader.leftovers)
 
     def weigh_noise(self) -> bool:
@@ -220,7 +224,7 @@ class ModelSelection:
             if leader.is_exact or not np.ptp(curve):
                 break
             weights, gain = likeliest_weights(self.points, curve, leader.evidence.outliers)
-            if gain < math.log(len(y)):  # A refit gains a little more, so this is less than the price.
+            if gain < math.log(len(y)):  # A refit gains a little more, so this is less than the penalty.
                 break
             if not self._refit(weights):
                 break
@@ -239,8 +243,8 @@ class ModelSelection:
     def conclude(self, points: Points, loss: Loss) -> Found:
         """Fit the leader to the real points, with the real loss."""
         leader = self.leader
-        known = self.known.resolve(leader.model)
-        problem = Problem.of(leader.model, known, points, loss)
+        constraints = self.constraints.resolve(leader.model)
+        problem = Problem.of(leader.model, constraints, points, loss)
         start = problem.curve.from_user(leader.values)
         if leader.model.peaks:
             problem = replace(problem, bounds=leader.solution.problem.bounds)
@@ -248,9 +252,9 @@ class ModelSelection:
         def finder(easier: Problem, incumbent: np.ndarray | None) -> np.ndarray | None:
             if leader.model.peaks or (incumbent is None and leader.is_settled):
                 return start
-            return find_start(easier, known.start, self.seed, incumbent=start)
+            return find_start(easier, constraints.start, self.seed, incumbent=start)
 
-        solution, notes = best_fit(problem, known.start, self.seed, finder)
+        solution, notes = best_fit(problem, constraints.start, self.seed, finder)
         margins = [
             (rival.model.text, 0.0 if rival is leader else rival.score - leader.score)
             for rival in self.ranked()

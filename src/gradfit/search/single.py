@@ -15,7 +15,7 @@ from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.losses import SQUARES
 from gradfit.models.model import Model
 from gradfit.search import features
-from gradfit.search.breaks import breaks_of, finish_at_breaks
+from gradfit.search.canonical import canonicalise, canonicalise_afresh
 from gradfit.search.doubts import has_wandered, is_doubtful, leaves_noise
 from gradfit.search.features import for_search
 from gradfit.search.given import (
@@ -27,8 +27,8 @@ from gradfit.search.given import (
     trust_region_end,
 )
 from gradfit.search.origin import counted_from, may_overflow, measured_from
-from gradfit.search.tidy import tidied, tidied_afresh
 from gradfit.search.trials import find_start
+from gradfit.solvers.breaks import breaks_of, finish_at_breaks
 from gradfit.solvers.local import solve
 from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
@@ -39,11 +39,15 @@ Finder = Callable[[Problem, np.ndarray | None], np.ndarray | None]
 
 
 def best_fit(
-    problem: Problem, given: Mapping[str, float], seed: int, finder: Finder | None = None, tidy: bool = True
+    problem: Problem,
+    given: Mapping[str, float],
+    seed: int,
+    finder: Finder | None = None,
+    natural: bool = True,
 ) -> tuple[Solution, tuple[str, ...]]:
     """The solution, and what the user should be told about how it was found.
 
-    Without `tidy`, a fit from a full start is changed only to bring it back to that start's signs and order.
+    Without `natural`, a fit from a full start is only brought back to that start's signs and order.
     """
     curve = problem.curve
     if curve.layout.is_linear and problem.loss.is_quadratic:
@@ -61,7 +65,7 @@ def best_fit(
         if breaks_of(curve.layout):
             local = finish_at_breaks(local)
         if not (is_doubtful(local) or has_wandered(local)):
-            return tidied(local, given, tidy), ()
+            return canonicalise(local, given, natural), ()
 
     with _hushed(not problem.evaluator.is_compiled):
         found = searched(
@@ -70,19 +74,19 @@ def best_fit(
         )
         if found and found.variances is None and finder is None:
             found = _centred(found, given, seed)
-        found = found and tidied_afresh(found, given)
-        solution, notes = reconsidered(local, found, given, tidy) if local else (found, ())
+        found = found and canonicalise_afresh(found, given)
+        solution, notes = reconsidered(local, found, given, natural) if local else (found, ())
         if solution is None or not math.isfinite(solution.cost):
             raise _never_finite(problem)
         if given and not local and not leaves_noise(solution):
             for stated in at_partial_start(solution, given, seed):
                 if preferred(stated, solution) is stated:
-                    return tidied(stated, given), remarks(stated, stated, solution)
+                    return canonicalise(stated, given), remarks(stated, stated, solution)
         return _from_first_x(solution, given, seed) or (solution, notes)
 
 
 def reconsidered(
-    local: Solution, found: Solution | None, given: Mapping[str, float], tidy: bool = True
+    local: Solution, found: Solution | None, given: Mapping[str, float], natural: bool = True
 ) -> tuple[Solution, tuple[str, ...]]:
     """The answer and its notes, given a doubtful fit from the user's start and the search's own fit."""
     problem = local.problem
@@ -92,7 +96,7 @@ def reconsidered(
         if is_better(other, local) or is_better(local, other):  # Otherwise the first keeps its history.
             local = preferred(other, local)
     kept = preferred(local, found)
-    return tidied(kept, given, tidy), remarks(local, kept, found)
+    return canonicalise(kept, given, natural), remarks(local, kept, found)
 
 
 def check_doses(model: Model, least_x: float) -> None:

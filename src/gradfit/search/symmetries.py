@@ -32,7 +32,7 @@ class Symmetries(NamedTuple):
     waves: list[Wave]
     phases: list[int]
     # Sets of terms that can change places. A term lists its parameters, first the one to sort by.
-    twins: list[list[list[int]]]
+    exchangeable_terms: list[list[list[int]]]
 
 
 @lru_cache(maxsize=512)
@@ -53,7 +53,7 @@ def symmetries(layout: Layout) -> Symmetries:
             rates = [index[name] for name in own if name not in shifts]
             waves.append(Wave(node.args[0], rates, index[shifts[0]] if shifts else None, amplitudes))
     phases = [wave.phase for wave in waves if wave.phase is not None]
-    return Symmetries(signed, waves, phases, _twins(layout, index))
+    return Symmetries(signed, waves, phases, _exchangeable_terms(layout, index))
 
 
 def _is_shift(angle: Node, name: str, x: str) -> bool:
@@ -64,7 +64,7 @@ def _is_shift(angle: Node, name: str, x: str) -> bool:
     return bool(linear_parameters([angle], [name])) and bool(np.isclose(change[0], change[1], rtol=1e-13))
 
 
-def _twins(layout: Layout, index: Mapping[str, int]) -> list[list[list[int]]]:
+def _exchangeable_terms(layout: Layout, index: Mapping[str, int]) -> list[list[list[int]]]:
     units: list[list] = []
     for component in layout.model.components:  # Terms with a parameter of their own in common move together.
         joined = next(
@@ -129,7 +129,7 @@ def in_order(solution: Solution, given: Mapping[str, float]) -> Solution:
     """Number like terms from left to right or, where the user started them all, as the starts were."""
     problem, theta = solution.problem, solution.theta
     source, free = np.arange(theta.size), problem.curve.free
-    for terms in symmetries(problem.curve.layout).twins:
+    for terms in symmetries(problem.curve.layout).exchangeable_terms:
         started = [given[free[term[0]]] for term in terms if free[term[0]] in given]
         if 0 < len(started) < len(terms):
             continue

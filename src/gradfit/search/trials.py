@@ -10,9 +10,9 @@ import numpy as np
 
 from gradfit.search import features, repairs
 from gradfit.search.black_box import BlackBoxDraws
-from gradfit.search.breaks import breaks_of, scan_breaks
 from gradfit.search.draws import Draws, GraphDraws
 from gradfit.search.features import Outline
+from gradfit.solvers.breaks import breaks_of, scan_breaks
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.minimise import Outcomes, minimise_each
 from gradfit.solvers.problem import Problem

@@ -126,11 +126,11 @@ class Curve:
     is_noisy: bool = False  # An untraced function that has proved too rough for fine differences.
 
     @classmethod
-    def of(cls, model: Model, known: Constraints, points: Points, centred: bool = True) -> "Curve":
-        """`known` is resolved. Unless `centred`, `theta` holds exactly the user's own parameters."""
-        raw = frozenset(known.bounds if centred else model.parameters)
-        layout = layout_of(model, tuple(known.fixed), tuple(known.ties.items()), raw)
-        return cls.across(layout, list(known.fixed.values()), points)
+    def of(cls, model: Model, constraints: Constraints, points: Points, centred: bool = True) -> "Curve":
+        """`constraints` is resolved. Unless `centred`, `theta` holds exactly the user's own parameters."""
+        raw = frozenset(constraints.bounds if centred else model.parameters)
+        layout = layout_of(model, tuple(constraints.fixed), tuple(constraints.ties.items()), raw)
+        return cls.across(layout, list(constraints.fixed.values()), points)
 
     @classmethod
     def across(cls, layout: Layout, fixed: list[Any], points: Points | Stack) -> "Curve":

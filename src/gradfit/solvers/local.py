@@ -12,7 +12,7 @@ from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.minimise import Outcomes, joined, minimise
 from gradfit.solvers.orthogonal import is_within_noise, polish
 from gradfit.solvers.problem import Problem
-from gradfit.solvers.robust import with_scale
+from gradfit.solvers.scales import with_scale
 from gradfit.solvers.solution import Solution
 
 THOROUGH = Settings(tolerance=1e-21, evaluations=1000, linear_damping=0.01)

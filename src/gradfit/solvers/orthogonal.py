@@ -35,7 +35,7 @@ def triangle(problem: Problem, theta: np.ndarray) -> np.ndarray:
 class Directions(NamedTuple):
     """The singular value decomposition of J, with its columns scaled to equal length."""
 
-    lengths: np.ndarray
+    column_norms: np.ndarray
     singular: np.ndarray
     vectors: np.ndarray  # A row for each singular value.
     projected_residuals: np.ndarray  # The residual's part along each.
@@ -43,10 +43,10 @@ class Directions(NamedTuple):
     @classmethod
     def of(cls, factor: np.ndarray, moving: np.ndarray | slice = slice(None)) -> "Directions":
         columns = factor[:, :-1][:, moving]
-        lengths = np.sqrt((columns**2).sum(axis=0))
-        lengths[lengths == 0] = 1.0
-        left, singular, vectors = np.linalg.svd(columns / lengths, full_matrices=False)
-        return cls(lengths, singular, vectors, factor[:, -1] @ left)
+        column_norms = np.sqrt((columns**2).sum(axis=0))
+        column_norms[column_norms == 0] = 1.0
+        left, singular, vectors = np.linalg.svd(columns / column_norms, full_matrices=False)
+        return cls(column_norms, singular, vectors, factor[:, -1] @ left)
 
     @property
     def determined(self) -> np.ndarray:
@@ -56,7 +56,7 @@ class Directions(NamedTuple):
         """Gauss and Newton's, and the decrease in cost that it promises."""
         keep, step = self.determined, np.zeros(moving.size)
         step[moving] = (
-            (self.projected_residuals[keep] / self.singular[keep]) @ self.vectors[keep] / self.lengths
+            (self.projected_residuals[keep] / self.singular[keep]) @ self.vectors[keep] / self.column_norms
         )
         return step, float(self.projected_residuals[keep] @ self.projected_residuals[keep])
 
@@ -79,7 +79,7 @@ def polish(problem: Problem, theta: np.ndarray, steps: int = 40) -> tuple[list[n
         if not (np.isfinite(factor).all() and moving.any()):
             break
         step, expected = (found := Directions.of(factor, moving)).step(moving)
-        rounding = np.finfo(float).eps ** 2 * float(((found.lengths * theta[moving]) ** 2).sum())
+        rounding = np.finfo(float).eps ** 2 * float(((found.column_norms * theta[moving]) ** 2).sum())
         rounding_error = SUM_ROUNDING * cost + np.sqrt(rounding) * np.sqrt(cost) + rounding
         if expected <= rounding_error and (expected > SHRINKING * previous or expected <= NO_GAIN * cost):
             return rows, True

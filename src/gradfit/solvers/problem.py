@@ -15,6 +15,7 @@ from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.functions import compute
 from gradfit.models.graph import parameter, total, variable
 from gradfit.models.losses import MEASURED, MODELLED, SCALE, SQUARES, WEIGHT, Likelihood
+from gradfit.models.losses.likelihood import Influence
 from gradfit.models.losses.robust import MAD_OF_NORMAL
 from gradfit.models.model import Model, Piece
 from gradfit.solvers.blocks import ResidualBlock, blocks_for
@@ -39,29 +40,29 @@ class Problem:
     def of(
         cls,
         model: Model,
-        known: Constraints,
+        constraints: Constraints,
         points: Points,
         loss: Likelihood = SQUARES,
         centred: bool = True,
     ) -> "Problem":
-        """`known` is resolved against the model."""
-        curve, blocks = Curve.of(model, known, points, centred), blocks_for(known)
+        """`constraints` is resolved against the model."""
+        curve, blocks = Curve.of(model, constraints, points, centred), blocks_for(constraints)
         if (missing := len(curve.layout.free) - points.y.size) > 0 and missing > sum(map(len, blocks)):
             raise InputError(
                 f"There are fewer points ({len(points)}) than free parameters ({len(curve.free)}). "
                 "Give more points, fix some parameters or choose a simpler model."
             )
-        problem = cls(curve, points, bounds_of(curve, known), loss, loss.fixed_scale(points.y), blocks)
+        problem = cls(curve, points, bounds_of(curve, constraints), loss, loss.fixed_scale(points.y), blocks)
         if blocks and problem.estimates_scale and len(points) > 1:  # The search must weigh the blocks too.
             ordered = points.in_order()
             steps = ordered.weigh(np.diff(ordered.y, prepend=ordered.y[1]))
             problem.scale = loss.cutoff * float(np.median(np.abs(steps))) / MAD_OF_NORMAL / 2**0.5
         return problem
 
-    def restated(self, model: Model, known: Constraints) -> "Problem":
+    def restated(self, model: Model, constraints: Constraints) -> "Problem":
         """The same points, likelihood and blocks, under a model with the same parameters."""
-        curve = Curve.of(model, known, self.points)
-        return replace(self, curve=curve, bounds=bounds_of(curve, known))
+        curve = Curve.of(model, constraints, self.points)
+        return replace(self, curve=curve, bounds=bounds_of(curve, constraints))
 
     def on(self, points: Points) -> "Problem":
         return Problem(self.curve, points, self.bounds, self.loss, self.scale, self.blocks)
@@ -195,6 +196,10 @@ class Problem:
         """Data minus curve, divided by sigma where there is one."""
         return self.points.weigh(self.points.y - self.predict(theta))
 
+    @np.errstate(all="ignore")
+    def influence(self, theta: np.ndarray) -> Influence:
+        return self.loss.influence(self.residuals(theta), self.scale, theta.shape[-1], self.present)
+
     def reweighted(self, theta: np.ndarray) -> Points:
         """The points, with the weights that the loss gives them at `theta`."""
         points, (_, weight, _) = self.points, self.loss.graphs(self.points.weights is not None)
@@ -211,10 +216,10 @@ class Problem:
         )
 
 
-def bounds_of(curve: Curve, known: Constraints) -> np.ndarray:
+def bounds_of(curve: Curve, constraints: Constraints) -> np.ndarray:
     bounds = _unbounded(len(curve.layout.free)).copy()
-    for k, name in enumerate(curve.free if known.bounds else ()):
-        bounds[0, k], bounds[1, k] = known.bounds.get(name, UNBOUNDED)
+    for k, name in enumerate(curve.free if constraints.bounds else ()):
+        bounds[0, k], bounds[1, k] = constraints.bounds.get(name, UNBOUNDED)
     return bounds
 
 

@@ -29,17 +29,17 @@ def _tabulate(
     """Add the Jacobian to a table whose parameters lie `across` apart, and whose points lie `down` apart."""
     for j in range(0, COLUMN * n_columns, COLUMN):
         column, scale = pointer(memory, active[j] + first), memory[active[j + 1]]
-        slopes = pointer(table, active[j + 2] * across)
+        jacobian = pointer(table, active[j + 2] * across)
         for i in range(count):
-            slopes[i * down] += scale * column[i]
+            jacobian[i * down] += scale * column[i]
 
 
 @inline
 def _centre(table: Any, p: int, count: int, mean: Any, level: int, across: int, down: int) -> None:
     for k in range(p if level >= 0 else 0):
-        slopes, levels, share = pointer(table, k * across), pointer(table, level * across), mean[k]
+        jacobian, levels, share = pointer(table, k * across), pointer(table, level * across), mean[k]
         for i in range(count if share else 0):
-            slopes[i * down] -= share * levels[i * down]
+            jacobian[i * down] -= share * levels[i * down]
 
 
 @inline
@@ -58,21 +58,21 @@ def _through_two(table: Any, residuals: Any, count: int, sizes: Any, moved: Any)
 
 
 @intrinsic
-def _overtake(context: Any, slopes: Any, width: Any, sizes: Any, residual: Any, moved: Any) -> Any:
+def _overtake(context: Any, jacobian: Any, width: Any, sizes: Any, residual: Any, moved: Any) -> Any:
     """Take the step of the point whose slopes lie just before these. Returns these slopes' products with
     the way moved until then, and with that step for a residual of 1."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        slopes, width, sizes, residual, moved = args
+        jacobian, width, sizes, residual, moved = args
         zero, earlier = (
             ir.Constant(ir.VectorType(DOUBLE, GROUP), None),
-            builder.gep(slopes, [builder.neg(width)]),
+            builder.gep(jacobian, [builder.neg(width)]),
         )
         sums = [cgutils.alloca_once_value(builder, zero) for _ in range(2)]
         with cgutils.for_range_slice(builder, WORD(0), width, WORD(GROUP)) as (k, _):
             own, last, size, way = (
                 Lanes.load(builder, builder.gep(start, [k]), GROUP)
-                for start in (slopes, earlier, sizes, moved)
+                for start in (jacobian, earlier, sizes, moved)
             )
             step = last * size
             (step * Lanes.repeat(builder, residual, GROUP) + way).store(builder.gep(moved, [k]))
@@ -100,12 +100,12 @@ def step_through(
         _through_two(table, residuals, count, sizes, moved)
         return
     width = p + -p % GROUP
-    slopes = pointer(table, width)  # A row of zeros lies before the points, and one after.
+    jacobian = pointer(table, width)  # A row of zeros lies before the points, and one after.
     for first in range(0, count, STRETCH):
         length, residual = min(STRETCH, count - first), 0.0
         fill(table, 0.0, (length + 2) * width)
-        _tabulate(memory, active, n_columns, first, length, slopes, 1, width)
-        _centre(slopes, p, length, mean, level, 1, width)
+        _tabulate(memory, active, n_columns, first, length, jacobian, 1, width)
+        _centre(jacobian, p, length, mean, level, 1, width)
         for i in range(length + 1):
-            earlier, latest = _overtake(pointer(slopes, i * width), width, sizes, residual, moved)
+            earlier, latest = _overtake(pointer(jacobian, i * width), width, sizes, residual, moved)
             residual = residuals[first + i] - earlier - residual * latest

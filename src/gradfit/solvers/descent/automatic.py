@@ -113,10 +113,10 @@ def _pin_to_bounds(run: Run) -> np.ndarray:
     Noisy steps would bounce off the bound, and so never end on it. Returns which are pinned.
     """
     columns, (lower, upper) = run.survey.factor[:, :-1], run.problem.bounds
-    pull, curvature = run.survey.factor[:, -1] @ columns, (columns**2).sum(axis=0)
-    ahead = np.where(pull > 0, upper, lower)
+    jtr, curvature = run.survey.factor[:, -1] @ columns, (columns**2).sum(axis=0)
+    ahead = np.where(jtr > 0, upper, lower)
     with np.errstate(invalid="ignore"):
-        pinned = np.abs(ahead - run.theta) * curvature < np.abs(pull)
+        pinned = np.abs(ahead - run.theta) * curvature < np.abs(jtr)
     run.vectors[[loop.LOWER, loop.UPPER]] = np.where(pinned, ahead, run.problem.bounds)
     return pinned
 

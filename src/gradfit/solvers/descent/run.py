@@ -18,7 +18,7 @@ from gradfit.solvers.descent.survey import ARRIVED, Survey
 from gradfit.solvers.local import FAILURES
 from gradfit.solvers.marquardt import UNDEFINED
 from gradfit.solvers.problem import Problem
-from gradfit.solvers.robust import robust_scale
+from gradfit.solvers.scales import estimated_scale
 from gradfit.solvers.solution import Solution
 
 # Work is counted in instructions on one point, which take a fraction of a nanosecond each.
@@ -102,7 +102,7 @@ class Run:
         """Survey the present point, after a robust loss has taken its scale from it."""
         theta = self.theta
         if self.problem.loss.is_robust and not self.on_target:
-            self.problem, self._job = replace(self.problem, scale=robust_scale(self.problem, theta)), None
+            self.problem, self._job = replace(self.problem, scale=estimated_scale(self.problem, theta)), None
             self.vectors[loop.GRADIENT], self.state[loop.POSITION] = 0.0, 0
         self.survey = Survey.at(self.problem, theta)
         if not self.epochs or self.problem.loss.is_robust:

@@ -27,7 +27,7 @@ def sample(problem: Problem) -> Points:
     return problem.points if stride == 1 else problem.points.take(slice(None, None, stride))
 
 
-def plain_slopes(problem: Problem, theta: np.ndarray) -> np.ndarray:
+def plain_jacobian(problem: Problem, theta: np.ndarray) -> np.ndarray:
     """The curve's derivatives at a sample of the points, with no weight from sigma or from the loss."""
     few = sample(problem)
     return Problem(problem.curve, Points(few.x, few.y, None, few.source), problem.bounds).table(theta)[:-1]
@@ -35,9 +35,9 @@ def plain_slopes(problem: Problem, theta: np.ndarray) -> np.ndarray:
 
 def level_of(problem: Problem, theta: np.ndarray) -> int | None:
     """An unbounded parameter that raises the whole curve, as an intercept does."""
-    slopes = plain_slopes(problem, theta)
+    jacobian = plain_jacobian(problem, theta)
     ends = zip(
-        slopes.min(axis=1).tolist(), slopes.max(axis=1).tolist(), *problem.bounds.tolist(), strict=True
+        jacobian.min(axis=1).tolist(), jacobian.max(axis=1).tolist(), *problem.bounds.tolist(), strict=True
     )
     even = {
         k: abs(least)
@@ -142,7 +142,7 @@ class Scaling:
 
     def sharpest(self, problem: Problem, theta: np.ndarray) -> float:
         """The greatest curvature that a single point brings."""
-        slopes = problem.on(sample(problem)).table(theta)[:-1]
+        jacobian = problem.on(sample(problem)).table(theta)[:-1]
         if self.level is not None:
-            slopes = slopes - self.means[:, None] * slopes[self.level]
-        return max(float((self.gains**2 @ slopes**2).max()), float(self.sizes.size))
+            jacobian = jacobian - self.means[:, None] * jacobian[self.level]
+        return max(float((self.gains**2 @ jacobian**2).max()), float(self.sizes.size))

@@ -84,8 +84,8 @@ def divergence(run: Run, start: np.ndarray) -> str:
 def _working_rate(run: Run, start: np.ndarray) -> float | dict[str, float] | None:
     """A round rate that the curvature at the start allows, lowered until a short trial bears it out."""
     problem, given = run.problem.on(sample(run.problem)), run.descent.rate
-    rates, slopes = run.vectors[loop.RATE], problem.table(start)[:-1]
-    scaled = slopes * np.sqrt(rates)[:, None]
+    rates, jacobian = run.vectors[loop.RATE], problem.table(start)[:-1]
+    scaled = jacobian * np.sqrt(rates)[:, None]
     share = 0.5
     if run.state[loop.RULE] != ADAM and np.isfinite(scaled).all():
         steepest = np.linalg.norm(scaled, 2) ** 2 / len(problem.points)

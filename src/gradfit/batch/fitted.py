@@ -1,0 +1,77 @@
+"""A finished batch's curves, for what is computed only on request: predictions and intervals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gradfit.batch import local
+from gradfit.batch.curves import Curves
+from gradfit.data.points import new_x
+from gradfit.data.stack import NO_CURVES
+from gradfit.errors import InputError
+from gradfit.inference.propagation import estimate
+from gradfit.inference.uncertainty import Uncertainty
+from gradfit.models.graph import parameter
+from gradfit.progress import progress
+from gradfit.solvers.curve import Curve
+from gradfit.solvers.stack import StackedProblem
+from gradfit.threads import spans
+
+POINTS_AT_A_TIME = 1 << 18
+SAME_RSS = 1e-3  # The rss of a fit that ran away to noise is only so exact.
+ROUNDING = 1e-20  # Of the data's sum of squares.
+
+
+@dataclass(eq=False)
+class FittedCurves:
+    problem: StackedProblem  # Without curves.
+    curves: Curves
+    values: Sequence[np.ndarray] | np.ndarray  # Each of the layout's values, along the curves.
+    scale: np.ndarray
+    rss: np.ndarray
+
+    def predict(self, x: Any) -> np.ndarray:
+        layout, leading, size = self.problem.curve.layout, self.curves.shape, self.curves.size
+        rows, shape = new_x(x, layout.model.variables, self.curves.clocks)
+        if shape[:-1] not in ((), leading):
+            raise InputError(
+                f"x has shape {shape}. Give one row for all curves, or one for each of {leading}."
+            )
+        modelled, known = np.full((size, n := shape[-1] if shape else 1), np.nan), np.isfinite(self.rss)
+        if modelled.size and known.any():
+            x = np.ascontiguousarray(rows.reshape(len(rows), -1, n).swapaxes(0, 1))
+            points = replace(NO_CURVES, rows=np.arange(size), x=x, y=modelled, counts=np.array([n]))
+            theta, constants = np.hsplit(np.stack(list(self.values), axis=1), [len(layout.free)])
+            problem = replace(self.problem, curve=Curve(layout, constants), points=points, scale=self.scale)
+            modelled[known] = problem.take(known).predict(theta[known])
+        return modelled.reshape(leading + shape[-1:])
+
+    @np.errstate(all="ignore")
+    def intervals(self) -> dict[str, np.ndarray]:
+        """The lower ends and the upper. Each curve's noise is examined, as that of a single fit is."""
+        model, fitted = self.problem.curve.model, np.flatnonzero(np.isfinite(self.rss))
+        nodes = {name: parameter(name) for name in model.parameters} | model.derived
+        ends = np.full((len(nodes), 2, self.curves.size), np.nan)
+        with progress("Intervals", fitted.size) as report:
+            for begin, end in spans(fitted.size, max(1, POINTS_AT_A_TIME // self.curves.n)):
+                solved = self._solutions(rows := fitted[begin:end])
+                for k, row in enumerate(rows.tolist()):
+                    uncertainty = Uncertainty(solved.row(k))
+                    ends[..., row] = [estimate(uncertainty, node).interval for node in nodes.values()]
+                    report(begin + k)
+        return dict(zip(nodes, ends.reshape(len(nodes), 2, *self.curves.shape), strict=True))
+
+    def _solutions(self, rows: np.ndarray) -> local.StackedSolution:
+        problem = replace(self.problem.on(self.curves.stack(rows)), scale=self.scale[rows])
+        theta = np.stack([column[rows] for column in self.values[: len(problem.curve.free)]], axis=1)
+        # A large batch is not copied, so the caller may have written over it since.
+        rss = (problem.residuals(theta) ** 2).sum(axis=1)
+        changed = ~(np.abs(rss - self.rss[rows]) <= SAME_RSS * rss + ROUNDING * problem.points.power)
+        if changed.any():
+            raise InputError(
+                f"The data or the model of the curve at index {rows[changed][0]} changed after the fit. "
+                "Read the intervals before you change them, or fit a copy."
+            )
+        return local.measure(problem, theta)

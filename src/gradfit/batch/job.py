@@ -1,0 +1,132 @@
+"""A request for a batch: checked, turned into curves and a problem, and run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gradfit.batch.choice import settle
+from gradfit.batch.curves import Curves
+from gradfit.batch.fits import Fits
+from gradfit.batch.joint import fit_jointly
+from gradfit.batch.output import BatchOutput
+from gradfit.batch.schedule import Batch
+from gradfit.errors import InputError
+from gradfit.models.constraints import Constraints, meant
+from gradfit.models.model import Model
+from gradfit.progress import progress
+from gradfit.request import candidate_variables
+from gradfit.solvers.local import THOROUGH
+from gradfit.solvers.stack import StackedProblem
+from gradfit.spec import FitSpec
+
+MOST_WORKERS = 1024
+# From so many curves on, fits from given starts stop within a thousandth of a standard error of the minimum.
+HASTY_FROM, HASTY_TOLERANCE = 2048, 1e-6
+
+
+Role = tuple[str, str]  # Such as ("x", "time") or ("start", "tau").
+
+
+@dataclass(frozen=True)
+class Job:
+    """All of a batch's request but the data. It can be sent to another process."""
+
+    spec: FitSpec
+    per_curve: Mapping[Role, Any]  # The starts and fixed values that are arrays.
+    share: tuple[str, ...] = ()  # Across the curves.
+    workers: int | None = None
+    total: int | None = None  # The curves of the whole, where this job is for a chunk of them.
+
+    def __post_init__(self) -> None:
+        if self.share and self.spec.constraints.priors:
+            raise InputError(
+                "Priors apply to each curve by itself, so they cannot go with share. Choose one."
+            )
+        if self.workers is not None and not (
+            isinstance(self.workers, Integral) and 0 < self.workers <= MOST_WORKERS
+        ):
+            raise InputError(
+                f"workers is {self.workers!r}, but must be from 1 to {MOST_WORKERS}, or None for all cores."
+            )
+
+    @np.errstate(all="ignore")
+    def prepare(self, x: Any, y: Any, sigma: Any) -> tuple[Curves, StackedProblem, tuple[str, ...]]:
+        """Everything checked, and the model settled."""
+        curves, constraints, loss = (
+            Curves(x, y, sigma, candidate_variables(self.spec.model)),
+            self.spec.constraints,
+            self.spec.loss,
+        )
+        loss.check(np.empty(0), sigma is not None)
+        curves.is_impossible = loss.is_impossible
+        starts, fixes = (
+            {
+                name: curves.per_curve(v, f"{kind} for {name}")
+                for (kind, name), v in self.per_curve.items()
+                if kind == option
+            }
+            for option in ("start", "fixed")
+        )
+        constraints = replace(
+            constraints, fixed={**constraints.fixed, **{name: _typical(v) for name, v in fixes.items()}}
+        )
+        with progress("Choosing the model") as report:
+            model, notes = settle(self.spec._replace(constraints=constraints), curves, lambda: report(0))
+        curves.start, curves.fixed = (
+            _by_own_names(starts, model, "start"),
+            _by_own_names(fixes, model, "fixed"),
+        )
+        resolved = constraints.resolve(model)
+        for name, values in curves.fixed.items():
+            low, high = resolved.bounds.get(name, (-np.inf, np.inf))
+            curves.fixed[name] = np.where((low <= values) & (values <= high), values, np.nan)
+        problem = StackedProblem.without_curves(model, resolved, loss, self._shared(model, resolved))
+        curves.sorting &= problem.evaluator.is_pointwise
+        if not problem.curve.free:
+            raise InputError("Every parameter is fixed or tied, so there is nothing to fit.")
+        return curves, problem, notes
+
+    def _shared(self, model: Model, constraints: Constraints) -> tuple[str, ...]:
+        names = dict.fromkeys(own for name in self.share for own in meant(str(name), model, "share"))
+        for name in self.share:
+            if all(
+                own in constraints.fixed or own in constraints.ties for own in meant(name, model, "share")
+            ):
+                raise InputError(f"{name} is fixed or tied, so it cannot be shared. Choose one.")
+        return tuple(name for name in names if name not in constraints.fixed and name not in constraints.ties)
+
+    def run(self, x: Any, y: Any, sigma: Any) -> Fits:
+        return self.fit(*self.prepare(x, y, sigma))
+
+    @np.errstate(all="ignore")
+    def fit(self, curves: Curves, problem: StackedProblem, notes: tuple[str, ...]) -> Fits:
+        output = BatchOutput(problem, curves.size)
+        with progress("Fitting", None if problem.shared else curves.size) as report:
+            batch = Batch(curves, problem, output, self.spec.seed, self.workers and int(self.workers), report)
+            if (self.total or curves.size) < HASTY_FROM:
+                batch.problem = replace(problem, tolerance=THOROUGH.tolerance)
+            elif batch.started and not problem.shared:
+                batch.hasty, batch.problem = True, replace(problem, tolerance=HASTY_TOLERANCE / curves.n)
+            if curves.size and problem.shared:
+                fit_jointly(batch)
+            elif curves.size:
+                batch.run(output.enter)
+        if batch.passed_over:
+            notes += (
+                f"{batch.passed_over:,} or more curves keep the minimum at the given start, though another "
+                "fits much better. Leave the start out to get that one.",
+            )
+        return output.fits(curves, notes)
+
+
+def _typical(values: np.ndarray) -> float:
+    finite = values[np.isfinite(values)]
+    return float(np.median(finite)) if finite.size else 0.0
+
+
+def _by_own_names(arrays: Mapping[str, np.ndarray], model: Model, option: str) -> dict[str, np.ndarray]:
+    general_first = sorted(arrays, key=lambda name: name in model.parameters)
+    return {own: arrays[name] for name in general_first for own in meant(name, model, option)}

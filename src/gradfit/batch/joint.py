@@ -1,0 +1,157 @@
+"""One fit of all the curves, in which some parameters have a single value."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradfit.batch import local
+from gradfit.batch.joint_start import first_shared_values
+from gradfit.batch.judge import ROUNDING
+from gradfit.batch.schedule import Batch
+from gradfit.errors import InputError
+from gradfit.inference.covariance import Covariance, noise_squares
+from gradfit.solvers import marquardt as lm
+from gradfit.solvers.factor import CovarianceFactor
+from gradfit.solvers.minimise import iterate
+from gradfit.solvers.scales import SCALE_TOLERANCE, estimated_scale
+from gradfit.solvers.shared import Swept
+from gradfit.solvers.stack import StackedProblem, StackedSolution
+from gradfit.threads import in_order
+
+MOST_ROUNDS = 30  # Of estimating the scales anew.
+MOST_TURNS = 3  # Of looking for each curve's best minimum, which may change with the shared values.
+BETTER, ROBUSTLY_BETTER = 1e-6, 0.05  # As shares of the cost. A robust cost moves with its scale.
+_OUTER = lm.Settings(tolerance=1e-16, evaluations=200, damping=1e-6)
+
+
+@dataclass(eq=False)
+class Joint:
+    """For given shared values, each curve is fitted by itself. The shared values then move by
+    Levenberg-Marquardt on the sum of the Schur complements: variable projection, once more."""
+
+    batch: Batch
+    theta: np.ndarray  # Of each curve, at the best shared values so far.
+    scale: np.ndarray
+    costs: np.ndarray  # Infinite for a curve that takes no part.
+
+    def offer(self, solved: StackedSolution) -> None:
+        """Keep the fits that are clearly better than those so far."""
+        points, margin = solved.problem.points, ROBUSTLY_BETTER if solved.problem.loss.is_robust else BETTER
+        before = self.costs[points.rows]
+        better = solved.cost < np.fmin(before * (1 - margin), before - ROUNDING * points.total_ss)
+        rows = points.rows[better]
+        self.theta[rows], self.scale[rows] = solved.theta[better], solved.problem.scale[better]
+        self.costs[rows] = solved.cost[better]
+
+    def part(self, held: StackedProblem, rows: slice) -> StackedProblem:
+        points = self.batch.curves.stack(rows).take(np.isfinite(self.costs[rows]))
+        return replace(held.on(points), scale=self.scale[points.rows])
+
+    def refit(self, held: StackedProblem, rows: slice) -> StackedSolution:
+        problem = self.part(held, rows)
+        solved = local.descend(problem, self.theta[problem.points.rows].clip(*held.bounds), project=True)
+        # A fit to noise may have run off to the brink of overflow. It must not hold back the others.
+        kept = np.isfinite(solved.cost) | (self.costs[problem.points.rows] < problem.significant_rss)
+        return solved if kept.all() else solved[kept]
+
+    @property
+    def pieces(self) -> list[slice]:
+        pieces = self.batch.pieces(0, self.batch.curves.size)
+        return [rows for rows in pieces if np.isfinite(self.costs[rows]).any()]
+
+    def descend(self, start: np.ndarray) -> tuple[np.ndarray, int]:
+        """The shared values at the minimum, and the status."""
+        free, lowest = self.batch.problem, np.inf
+        places = free.shared_places
+
+        def gram_at(values: np.ndarray) -> np.ndarray:
+            nonlocal lowest
+            held, theta, costs = free.holding(values), self.theta.copy(), self.costs.copy()
+
+            @np.errstate(all="ignore")
+            def part(rows: slice) -> np.ndarray:
+                solved = self.refit(held, rows)
+                own = solved.problem.points.rows
+                theta[own], costs[own] = solved.theta, solved.cost
+                inside = (held.bounds[0] < solved.theta) & (solved.theta < held.bounds[1])
+                gram = Swept.of(solved.gram, inside).reduced(places)
+                gram[-1, -1] = costs[rows].sum(where=np.isfinite(self.costs[rows]))
+                return gram
+
+            gram = np.sum(list(in_order(part, self.pieces, self.batch.threads)), axis=0)
+            if gram[-1, -1] < lowest:
+                lowest, self.theta, self.costs = gram[-1, -1], theta, costs
+            self.batch.tick()
+            return gram
+
+        signal = sum(float(np.nansum(self.batch.curves.stack(rows).total_ss)) for rows in self.pieces[:4])
+        outcome, _ = iterate(gram_at, start, free.bounds[:, places], np.zeros(places.size), _OUTER, signal)
+        return outcome.theta, int(outcome.status)
+
+    def rescale(self) -> bool:
+        """Estimate each curve's scale of a robust loss again. Returns whether any has moved."""
+        before, free = self.scale.copy(), self.batch.problem
+        for rows in self.pieces if free.loss.is_robust else ():
+            problem = self.part(free, rows)
+            self.scale[problem.points.rows] = estimated_scale(problem, self.theta[problem.points.rows])
+        return bool(np.abs(self.scale - before).sum() > SCALE_TOLERANCE * before.sum())
+
+
+def fit_jointly(batch: Batch) -> None:
+    """Enters every curve in the output."""
+    free, size, values = batch.problem, batch.curves.size, first_shared_values(batch)
+    joint = Joint(batch, np.zeros((size, len(free.curve.free))), np.zeros(size), np.full(size, np.inf))
+    for turn in range(MOST_TURNS):
+        held, before = free.holding(values), joint.costs.copy()
+        if turn and not held.needs_starts:
+            break
+        replace(batch, problem=held, searching=turn > 0).run(joint.offer)
+        if not joint.pieces:
+            raise InputError(
+                f"{free.curve.model.text} is not finite on any curve. Give starts where it is defined."
+            )
+        if (joint.costs == before).all():
+            break
+        for _ in range(MOST_ROUNDS):
+            values, status = joint.descend(values)
+            if not joint.rescale():
+                break
+    _enter(joint, free.holding(values), status)
+
+
+def _enter(joint: Joint, held: StackedProblem, status: int) -> None:
+    batch, places, output = joint.batch, held.shared_places, joint.batch.output
+
+    @np.errstate(all="ignore")
+    def sums(rows: slice) -> tuple[np.ndarray, float, int]:
+        solved = joint.refit(held, rows)
+        swept = Swept.of(solved.gram, held.moving)
+        dof = (solved.problem.n_points - swept.eliminated.sum(axis=0)).sum()
+        return swept.reduced(places), noise_squares(solved).sum(), dof
+
+    @np.errstate(all="ignore")
+    def enter(rows: slice) -> None:
+        points = output.admit(batch.curves.stack(rows), held.fewest_points)
+        output.counts[points.rows] = points.counts
+        if np.isfinite(joint.costs[rows]).any():
+            solved = joint.refit(held, rows)
+            solved.status[solved.converged] = status
+            output.enter(solved)
+
+    def covariance(solved: StackedSolution) -> Covariance:
+        own = Swept.of(solved.gram, held.moving)
+        factor = CovarianceFactor.of_swept(solved.gram, own).with_shared(
+            own.directions()[..., places], shared
+        )
+        return Covariance(factor, np.zeros(solved.theta.shape, bool), output.joint_dof, variance)
+
+    gram, squares, dof = (
+        np.sum(part, axis=0) for part in zip(*in_order(sums, joint.pieces, batch.threads), strict=True)
+    )
+    swept = Swept.of(gram[None], np.ones(places.size, bool))
+    shared, dof = CovarianceFactor.of_swept(gram[None], swept), dof - swept.eliminated.sum()
+    absolute = held.loss.noise_is_known(batch.curves.sigma is not None)
+    variance = 1.0 if absolute else squares / dof if dof > 0 else np.inf
+    output.joint_covariance, output.joint_dof = covariance, np.inf if absolute else float(dof)
+    output.blank(np.arange(batch.curves.size), lm.UNDEFINED)
+    list(in_order(enter, list(batch.pieces(0, batch.curves.size)), batch.threads))

@@ -1,0 +1,60 @@
+"""Where the shared parameters start."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gradfit.batch import local
+from gradfit.batch.canonical import canonicalise_stack
+from gradfit.batch.learning import learn
+from gradfit.batch.schedule import Batch
+from gradfit.batch.stacking import evenly
+from gradfit.batch.starts import pooled_start
+from gradfit.batch.templates import Templates
+from gradfit.errors import InputError
+
+CANDIDATES = 6  # The surest curves, each of which proposes its own values.
+JUDGES = 48  # The curves on which each proposal is tried.
+JUDGING_TOLERANCE = 1e-6
+
+
+def first_shared_values(batch: Batch) -> np.ndarray:
+    """Of the user's start and what the curves say one by one, the shared values that suit a sample best."""
+    places, layout = batch.problem.shared_places, batch.problem.curve.layout
+    sample = batch.curves.sample(max(1, len(layout.free) - places.size))
+    if not len(sample):
+        raise InputError("No curve has enough points for its own parameters. Fix or share more of them.")
+    alone = sample.has(batch.problem.fewest_points + 1)  # The curves that can be fitted with nothing shared.
+    one_by_one = 2 * alone.sum() >= len(sample)
+    sample = sample.take(alone) if one_by_one else sample
+    free = batch.problem.on(sample.take(evenly(len(sample), JUDGES)))
+    starts = [free.given_starts()]
+    candidates = [np.median(starts[0][:, places], axis=0)]
+    if one_by_one:
+        solved = canonicalise_stack(learn(free, batch.seed, batch.started, batch.tick).solved)
+        surest = np.argsort(solved.cost / free.points.total_ss * solved.inflation**0.5, kind="stable")
+        theta = solved.theta[surest[: len(free) // 2 + 1]]
+        candidates += [np.median(theta[:, places], axis=0), *theta[:CANDIDATES, places]]
+        starts += [solved.theta, np.tile(theta[0], (len(free), 1))]
+    if not (one_by_one and batch.started):
+        starts.append(pooled_start(free, batch.seed))
+        candidates.append(starts[-1][0, places])
+    held = [
+        replace(free, tolerance=JUDGING_TOLERANCE).holding(values.clip(*free.bounds[:, places]))
+        for values in candidates
+        if np.isfinite(values).all()
+    ]
+    if not held:
+        raise InputError(
+            f"{layout.model.text} is not finite on these curves. Give starts where it is defined."
+        )
+    tried = [[local.solve_stack(problem, own) for own in starts] for problem in held]
+    costs = np.array([[solved.cost for solved in each] for each in tried])
+    # Logarithms, so that one loud curve does not decide.
+    best, *others = tried[np.log(costs.min(axis=1).clip(1e-300, 1e300)).sum(axis=1).argmin()]
+    for other in others:
+        better = other.cost < best.cost
+        best[better] = other[better]
+    if (finite := np.isfinite(best.cost)).any():
+        batch.templates = Templates.of(best[finite])
+    return best.problem.bounds[0, places]

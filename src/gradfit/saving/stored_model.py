@@ -1,0 +1,142 @@
+"""A model and what is known of its parameters, in the terms of a saved file."""
+
+from typing import Any
+
+import numpy as np
+
+from gradfit.errors import InputError
+from gradfit.inference.refit import constraints_of
+from gradfit.models.constraints import UNBOUNDED, tie_graphs
+from gradfit.models.functions import PUBLIC
+from gradfit.models.graph import (
+    Node,
+    apply,
+    constant,
+    is_tangled,
+    parameter,
+    substitute,
+    total,
+    variable,
+    walk,
+)
+from gradfit.models.language import parse_model
+from gradfit.models.model import MOST_PARAMETERS, Model, build_model
+from gradfit.models.tracing import graph_model
+from gradfit.saving.document import Field
+from gradfit.solvers.curve import Curve, layout_of
+from gradfit.solvers.solution import Solution
+
+MOST_NODES = 20_000
+ARITIES = {name: function.arity for name, function in PUBLIC.items()} | {"neg": 1}
+ARITIES |= dict.fromkeys(["add", "sub", "mul", "div", "pow", "less", "less_equal", "not_equal"], 2)
+
+
+def describe_model(solution: Solution) -> dict[str, Any]:
+    curve, constraints = solution.problem.curve, constraints_of(solution.problem)
+    model, layout = curve.model, curve.layout
+    if not layout.evaluator.has_graph:
+        raise InputError(
+            f"The function {model.text} cannot be saved: it could not be traced, so only its Python code can "
+            "compute it. Write it with NumPy's elementwise functions (np.where for `if`), or as a formula."
+        )
+    return {
+        "text": model.text,
+        "variables": model.variables,
+        "parameters": model.parameters,
+        "function": None if model.terms else _listed(total(c.node for c in model.components)),
+        "values": dict(zip(curve.free, curve.to_user(solution.theta), strict=True)),
+        "fixed": constraints.fixed,
+        "ties": constraints.ties,
+        "bounds": constraints.bounds,
+        "span": curve.constants[-2:] if layout.spans else None,
+        "chebyshev": {curve.free[k]: solution.theta[k] for k in layout.coefficients},
+    }
+
+
+def _listed(root: Node) -> list[list[Any]]:
+    places = {node: k for k, node in enumerate(walk(root))}
+    if len(places) > MOST_NODES:
+        raise InputError(f"The function has {len(places):,} operations; up to {MOST_NODES:,} can be saved.")
+    return [[node.op, *([places[arg] for arg in node.args] or [node.value])] for node in places]
+
+
+def read_model(field: Field) -> tuple[Curve, np.ndarray, np.ndarray]:
+    """The curve, `theta` and its bounds."""
+    model = _model(field)
+    names = model.parameters
+    fixed = {name: value.number(finite=True) for name, value in field["fixed"].named(names).items()}
+    settable = {*names, *(area for area, height in model.areas.items() if height not in fixed)} - set(fixed)
+    ties = tuple((name, text.text()) for name, text in field["ties"].named(settable).items())
+    if tied := tie_graphs(ties, model):
+        for piece in (piece for component in model.components for piece in component.pieces):
+            _check_size(substitute(piece.node, tied), field)
+    chebyshev = field["chebyshev"].named(names)
+    layout = layout_of(model, tuple(fixed), ties, model.parameter_set.difference(chebyshev))
+    if chebyshev.keys() != {layout.free[k] for k in layout.coefficients}:
+        raise field["chebyshev"].wrong("the coefficients of the model's polynomial")
+    span = field["span"].array(2, finite=True).tolist() if layout.spans else []
+    if span and not span[1] > 0:
+        raise field["span"].wrong("a middle and a positive half-width")
+    theta = np.array(
+        [(chebyshev.get(name) or field["values"][name]).number(finite=True) for name in layout.free]
+    )
+    limits = {
+        name: pair.array(2) for name, pair in field["bounds"].named(set(layout.free) - set(chebyshev)).items()
+    }
+    bounds = np.array([limits.get(name, UNBOUNDED) for name in layout.free]).reshape(-1, 2).T.copy()
+    if not (bounds[0] <= bounds[1]).all() or (theta < bounds[0]).any() or (theta > bounds[1]).any():
+        raise field["bounds"].wrong("around the values")
+    curve = Curve(layout, np.array([*fixed.values(), *span]))
+    with np.errstate(all="ignore"):
+        if not np.isfinite(curve.to_user(theta)).all():
+            raise field["chebyshev"].wrong("the coefficients of a finite polynomial")
+    return curve, theta, bounds
+
+
+def _model(field: Field) -> Model:
+    text, variables, parameters = (
+        field["text"].text(),
+        field["variables"].texts(),
+        field["parameters"].texts(),
+    )
+    for key, names in (("variables", variables), ("parameters", parameters)):
+        if not 0 < len(set(names)) == len(names) <= MOST_PARAMETERS:
+            raise field[key].wrong(f"from 1 to {MOST_PARAMETERS} different names")
+    if field["function"]:
+        if not all(name.isidentifier() for name in parameters):
+            raise field["parameters"].wrong("names of a function's arguments")
+        return graph_model(_graph(field["function"], parameters, variables), text, parameters, variables)
+    terms = parse_model(text, variables, parameters)  # A parameter's name may since have become a term's.
+    if any(term.is_open for term in terms) or sum(term.number or 0 for term in terms) > 2 * MOST_PARAMETERS:
+        raise field["text"].wrong("a model with every choice made")
+    model = build_model(terms, variables)
+    if model.parameters != parameters:
+        raise field["parameters"].wrong("those of the model")
+    return model
+
+
+def _graph(field: Field, parameters: tuple[str, ...], variables: tuple[str, ...]) -> Node:
+    entries, nodes = field.items(), list[Node]()
+    if not 0 < len(entries) <= MOST_NODES:
+        raise field.wrong(f"from 1 to {MOST_NODES:,} operations")
+    for entry in entries:
+        if len(parts := entry.items()) < 2:
+            raise entry.wrong("an operation and its arguments")
+        op, args = parts[0].text(), parts[1:]
+        if op == "constant" and len(args) == 1:
+            nodes.append(constant(args[0].number()))
+        elif op == "parameter" and len(args) == 1 and args[0].text() in parameters:
+            nodes.append(parameter(args[0].text()))
+        elif op == "variable" and len(args) == 1 and args[0].text() in variables:
+            nodes.append(variable(args[0].text()))
+        elif ARITIES.get(op) == len(args):
+            nodes.append(apply(op, *(nodes[arg.whole(0, len(nodes) - 1)] for arg in args)))
+        else:
+            raise entry.wrong("a known operation, parameter or variable")
+    _check_size(nodes[-1], field)
+    return nodes[-1]
+
+
+def _check_size(root: Node, field: Field) -> None:
+    if is_tangled(root):
+        raise field.wrong("of fewer terms, or less deeply nested")

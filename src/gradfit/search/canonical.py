@@ -1,0 +1,280 @@
+"""Of the solutions that draw the same curve, the one nearest the start, or that people would write."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from gradfit.models.functions import compute
+from gradfit.models.graph import walk
+from gradfit.search.black_box_form import natural_form
+from gradfit.search.features import SPARSEST_GRID, even_spacing
+from gradfit.search.starts import PERIODIC
+from gradfit.search.symmetries import Symmetries, Wave, exchanges, in_order, symmetries
+from gradfit.solvers.curve import Layout
+from gradfit.solvers.local import solve, solve_holding
+from gradfit.solvers.marquardt import Settings
+from gradfit.solvers.minimise import minimise, minimise_each
+from gradfit.solvers.problem import Problem
+from gradfit.solvers.scales import SCALE_TOLERANCE
+from gradfit.solvers.solution import Solution
+
+_MATCH = Settings(tolerance=0, evaluations=6, damping=0, project=1)  # Solves the linear parameters.
+_MIRROR = Settings(tolerance=1e-3, evaluations=20, project=1)
+SAME_COST = 1e-7
+# Shares of the data's sum of squares: what a converged fit of exact data leaves, and what `_MATCH` does.
+ROUNDING, SAME_CURVE = 1e-24, 1e-16
+MOST_FLIPS, FEW_SIGNS = 3, 8  # Signs are changed three at a time, unless the combinations are too many.
+PHASE_ROUNDING, MOST_ROUNDING = 1e-20, 1e-6  # Such shares again: from where phases are held, and the limit.
+MOST_COMPARED = 2048  # Points, at which two curves are compared.
+
+
+def _turn(problem: Problem, theta: np.ndarray, wave: Wave) -> float:
+    """The change in the phase parameter that makes one whole turn."""
+    assert wave.phase is not None
+    moved, x = theta.copy(), np.array(problem.points.extent[1])
+    # A large shift, so that the rest of the angle does not take its digits.
+    moved[wave.phase] += (shift := 1e3 * max(abs(theta[wave.phase]), abs(x), 1.0))
+    return float(2 * np.pi * shift / abs(_sweep(problem, moved, wave, x) - _sweep(problem, theta, wave, x)))
+
+
+def _wrong_signs(theta: np.ndarray, start: np.ndarray, found: Symmetries) -> np.ndarray:
+    wrong = (theta < 0) != (start < 0)
+    wrong[found.phases] = False
+    return wrong
+
+
+def _alternatives(
+    problem: Problem, theta: np.ndarray, start: np.ndarray, found: Symmetries
+) -> Iterator[np.ndarray]:
+    """Parameters that may draw the same curve once the linear ones are solved again."""
+    phases = {wave.phase: wave for wave in found.waves if wave.phase is not None}
+    wrong = [k for k in np.flatnonzero(_wrong_signs(theta, start, found)).tolist() if k in found.signed]
+    for size in range(1, 1 + (MOST_FLIPS if len(wrong) < FEW_SIGNS else 1)):
+        for flipped in combinations(wrong, size):
+            own = [phase for phase, wave in phases.items() if set(wave.rates) & set(flipped)]
+            for chosen in {flipped, (*flipped, *own)}:
+                changed = theta.copy()
+                changed[list(chosen)] *= -1
+                yield changed
+    for wave in found.waves:
+        yield from _lowest_alias(problem, theta, wave)
+        if wave.phase is not None and np.isfinite(turn := _turn(problem, theta, wave)):
+            for shift in (0, turn / 2):
+                changed, top = theta.copy(), start[wave.phase] + turn / 2
+                changed[wave.phase] = top - (top - theta[wave.phase] - shift) % turn
+                yield changed
+
+
+def _sweep(problem: Problem, theta: np.ndarray, wave: Wave, x: np.ndarray) -> np.ndarray:
+    return compute(wave.angle, problem.curve.named(theta) | {problem.curve.model.variables[0]: x})
+
+
+def _swept(problem: Problem, theta: np.ndarray, wave: Wave) -> float:
+    first, last = _sweep(problem, theta, wave, np.array(problem.points.extent)).tolist()
+    return abs(last - first)
+
+
+def _lowest_alias(problem: Problem, theta: np.ndarray, wave: Wave) -> Iterator[np.ndarray]:
+    """On a grid, a wave that turns by more than π from point to point equals a slower one."""
+    if _swept(problem, theta, wave) < np.pi * len(problem.points) / SPARSEST_GRID:
+        return
+    low, step = problem.points.extent[0], even_spacing(problem.points.x[0])
+    if step is None:
+        return
+    first, second = _sweep(problem, theta, wave, np.array([low, low + step]))
+    folded = (second - first + np.pi) % (2 * np.pi) - np.pi
+    for rate in wave.rates if abs(second - first) > np.pi and folded else ():
+        for power in (1, -1):  # A frequency or a period.
+            changed = theta.copy()
+            changed[rate] *= (folded / (second - first)) ** power
+            if wave.phase is None:
+                yield changed
+                continue
+            drift = (
+                (first - _sweep(problem, changed, wave, np.array(low)))
+                / (2 * np.pi)
+                * _turn(problem, changed, wave)
+            )
+            for sign in (1, -1):
+                yield changed + sign * drift * (np.arange(theta.size) == wave.phase)
+
+
+def _distance(problem: Problem, theta: np.ndarray, start: np.ndarray, found: Symmetries) -> tuple[float, ...]:
+    """From the start: in the waves' speeds, then the signs of widths and rates, of amplitudes, and phases.
+
+    Numbers are rounded, so that a later one decides where an earlier one differs only by rounding.
+    """
+    wrong, speeds = _wrong_signs(theta, start, found), 0.0
+    for wave in found.waves:
+        stated = _swept(problem, np.where(start, start, theta), wave) if start[wave.rates].all() else 0.0
+        speeds += abs(float(f"{_swept(problem, theta, wave):.3g}") - stated)
+    return (
+        float(f"{speeds:.3g}"),
+        wrong[found.signed].sum(),
+        wrong.sum() if found.phases else 0,
+        sum(float(f"{abs(theta[k] - start[k]):.6g}") for k in found.phases),
+    )
+
+
+def _is_odd(problem: Problem, theta: np.ndarray, start: list[float], wave: Wave) -> bool:
+    """Whether the wave may be upside down, half a turn from its start in its phase, or an alias."""
+    low, high = problem.points.extent
+    leaves: dict[str, Any] = problem.curve.named(theta)
+    leaves[problem.curve.model.variables[0]] = np.array([low, high, high])
+    if (k := wave.phase) is not None:
+        leaves[problem.curve.free[k]] = np.array([theta.item(k), theta.item(k), start[k]])
+    first, last, as_started = compute(wave.angle, leaves).tolist()
+    too_fast = abs(last - first) > np.pi * len(problem.points) / SPARSEST_GRID
+    upside_down = any((theta[k] < 0) != (start[k] < 0) for k in wave.amplitudes)
+    return too_fast or upside_down or abs(last - as_started) > np.pi
+
+
+def canonicalise(solution: Solution, given: Mapping[str, float], natural: bool = True) -> Solution:
+    """With the signs, phases and order of the user's starts and, for the rest, the `natural` ones.
+
+    Without `natural`, only a nonlinear parameter that has left its start's sign or place is brought back.
+    """
+    problem, layout = solution.problem, solution.problem.curve.layout
+    if not math.isfinite(solution.cost):
+        return solution
+    found, values, start = symmetries(layout), solution.theta.tolist(), _start_of(layout, given)
+    wrong = [k for k in found.signed if (values[k] < 0) != (start[k] < 0) and k not in found.phases]
+    wrong = wrong if natural else [k for k in wrong if start[k]]
+    if wrong and layout.evaluator.is_compiled and not found.waves and any(start[k] for k in wrong):
+        solution = _turned_back(solution, wrong)
+        wrong = wrong[1:]  # One sign alone has no other combination to try.
+    if wrong or (
+        natural and found.waves and any(_is_odd(problem, solution.theta, start, wave) for wave in found.waves)
+    ):
+        solution = _moved(solution, canonical_values(problem, solution.theta, given))
+    if layout.model.peaks or not given.keys() >= layout.index.keys():
+        return in_order(solution, given) if found.exchangeable_terms else solution
+    return _in_order_of(solution, start) if exchanges(layout) else solution
+
+
+def _turned_back(solution: Solution, wrong: list[int]) -> Solution:
+    """Fit again with these signs changed. A mirror image that is not exact, like a sigmoid's on a sloping
+    baseline, is a minimum of its own, and often the poorer one."""
+    theta = solution.theta.copy()
+    theta[wrong] *= -1
+    end = minimise(solution.problem, theta, _MIRROR)[0]
+    if (end.theta[wrong] * theta[wrong] < 0).all():  # They have crossed again, so the data need them there.
+        return solution
+    other = _moved(solution, end.theta)
+    has_stayed = (other.theta[wrong] * theta[wrong] > 0).any()
+    return other if has_stayed or other.cost < (1 - SAME_COST) * solution.cost else solution
+
+
+def canonicalise_afresh(solution: Solution, given: Mapping[str, float]) -> Solution:
+    """`canonicalise`, after a search, which may have left a phase anywhere that no graph shows."""
+    if _hides_waves(solution.problem.curve.layout) and math.isfinite(solution.cost):
+        solution = _moved(solution, canonical_values(solution.problem, solution.theta, given))
+    return canonicalise(solution, given)
+
+
+def _start_of(layout: Layout, given: Mapping[str, float]) -> list[float]:
+    """0 where there is none, which asks for a positive value. A peak's area needs a positive width."""
+    if layout.model.peaks and given:
+        given = {**given, **{peak.names["fwhm"]: 0.0 for peak in layout.model.peaks}}
+    return [given.get(name, 0.0) for name in layout.free]
+
+
+def _hides_waves(layout: Layout) -> bool:
+    """`symmetries` reads waves only from a graph in one variable."""
+    nodes = walk(*(piece.node for piece in layout.pieces)) if len(layout.model.variables) > 1 else ()
+    return not layout.evaluator.has_graph or any(node.op in PERIODIC for node in nodes)
+
+
+def _moved(solution: Solution, theta: np.ndarray, held: list[int] | None = None) -> Solution:
+    """The fit from `theta`, if it is just as good. Parameters that are `held` stay while the rest adapt."""
+    problem, found = solution.problem, symmetries(solution.problem.curve.layout)
+    if theta is solution.theta or (theta != theta.clip(*problem.bounds)).any():
+        return solution
+    error = _rounding_error(problem, solution.theta, found)
+    # A robust cost moves with its scale, which is found anew.
+    margin = (10 * SCALE_TOLERANCE if problem.estimates_scale else SAME_COST) * solution.cost
+    margin += (error + ROUNDING) * problem.points.power
+    most = solution.cost + margin + math.sqrt(error * problem.points.power) * math.sqrt(solution.cost)
+    if held:
+        if not (other := solve_holding(problem, theta, held)).cost <= most:
+            return solution
+        theta = other.theta
+    # Far from x = 0, rounding alone would move a phase by many turns.
+    other = solve_holding(problem, theta, found.phases) if error > PHASE_ROUNDING else solve(problem, theta)
+    if other.converged >= solution.converged and other.cost <= most:
+        return replace(other, trace=np.vstack([solution.trace[:-1], other.trace[-1:]]))
+    return solution
+
+
+def _in_order_of(solution: Solution, start: list[float]) -> Solution:
+    """Exchange like parts of the model until no exchange brings the values nearer to the start."""
+    layout = solution.problem.curve.layout
+    for _ in layout.free:
+        before = solution
+        for pairs in exchanges(layout):
+            if _have_crossed(solution, start, pairs):
+                theta, (ones, others) = solution.theta.copy(), map(list, zip(*pairs, strict=True))
+                theta[ones + others] = theta[others + ones]
+                solution = _moved(solution, theta, [k for k in ones + others if not layout.linear[k]])
+        if solution is before:
+            break
+    return solution
+
+
+def _have_crossed(solution: Solution, start: list[float], pairs: list[tuple[int, int]]) -> bool:
+    value, layout = solution.theta.item, solution.problem.curve.layout
+    if (
+        not layout.evaluator.has_graph
+    ):  # Any pair is suspect and trials are dear, so each must be nearer the other's start.
+        ((i, j),) = pairs
+        return all(abs(value(a) - start[b]) < abs(value(a) - start[a]) for a, b in ((i, j), (j, i)))
+    agreement = {
+        (i, j): (value(i) - value(j)) * (start[i] - start[j]) for i, j in pairs if not layout.linear[i]
+    }
+    if min(agreement.values(), default=0.0) >= 0:
+        return False
+    # Positions and widths may disagree. Each counts by its effect on the curve.
+    effect = solution.problem.gram(solution.theta).diagonal()
+    return sum((effect[i] + effect[j]) * product for (i, j), product in agreement.items()) < 0
+
+
+def _rounding_error(problem: Problem, theta: np.ndarray, found: Symmetries) -> float:
+    """The share of the curve's sum of squares by which rounding in the waves' angles can change it."""
+    unshifted = theta.copy()
+    unshifted[found.phases] = 0
+    ends = np.array(problem.points.extent)
+    angles = [_sweep(problem, values, wave, ends) for wave in found.waves for values in (theta, unshifted)]
+    return float(min(MOST_ROUNDING, (8 * np.finfo(float).eps * np.abs(angles).max(initial=0.0)) ** 2))
+
+
+@np.errstate(all="ignore")
+def canonical_values(problem: Problem, theta: np.ndarray, given: Mapping[str, float]) -> np.ndarray:
+    """Values that draw the same curve, with the canonical signs and phases. Nothing is refitted."""
+    layout = problem.curve.layout
+    found, start = symmetries(layout), np.array(_start_of(layout, given))
+    if _hides_waves(layout):
+        theta = natural_form(problem, theta, start)
+    if not layout.evaluator.has_graph:
+        return theta
+    sample = problem.points.take(slice(None, None, len(problem.points) // MOST_COMPARED + 1))
+    drawn = Problem(
+        problem.curve, replace(sample, y=problem.on(sample).predict(theta), weights=None), problem.bounds
+    )
+    negligible = (SAME_CURVE + _rounding_error(problem, theta, found)) * drawn.points.power
+    for _ in range(2 * theta.size):
+        others = np.array([t for t in _alternatives(problem, theta, start, found) if np.isfinite(t).all()])
+        if not others.size:
+            break
+        # Only the linear parameters may move, or a poor candidate would just slide back.
+        held = np.where(layout.linear == 0, others.clip(*problem.bounds)[:, None], problem.bounds)
+        ends = minimise_each(drawn, others, _MATCH, held)
+        same = ends.theta[ends.cost <= negligible]
+        best = min([theta, *same], key=lambda candidate: _distance(problem, candidate, start, found))
+        if best is theta:
+            break
+        theta = best
+    return theta
