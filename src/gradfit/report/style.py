@@ -1,9 +1,14 @@
 """What every kind of view has in common, and needs no plotting library to know."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gradfit.errors import InputError
-from gradfit.io.output import FilePath
+
+if TYPE_CHECKING:  # The reader's package loads NumPy, which `gradfit --help` must not wait for.
+    from gradfit.io.output import FilePath
 
 PICTURE_FORMATS = ("png", "svg", "pdf")
 MOST_NUMBERED_PEAKS = 30
