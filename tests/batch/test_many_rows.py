@@ -213,6 +213,13 @@ def test_a_decay_on_timestamps():
         fit_many(EPOCH + X + 1e5 * np.arange(20)[:, None], y, "exponential + constant")
 
 
+def test_chunks_of_decays_on_timestamps_share_one_model():
+    y = xr.DataArray(curves("decay", 20, "white", seed=10), {"t": EPOCH + X}, ("well", "t"))
+    whole, chunked = (fit_many("t", array, "exponential + constant") for array in (y, y.chunk(well=7)))
+    assert "1700000000" in chunked.attrs["model"]
+    xr.testing.assert_allclose(chunked.compute(), whole, rtol=1e-6)
+
+
 def test_negative_doses_are_refused():
     with pytest.raises(InputError, match="cannot be negative"):
         fit_many(np.log10(DOSES), curves("dose", 3, "white", seed=11), "dose_response")

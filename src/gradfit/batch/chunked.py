@@ -12,9 +12,10 @@ from gradfit.batch.curves import check_loadable
 from gradfit.batch.fits import Fits
 from gradfit.batch.job import Job, Role
 from gradfit.batch.stacking import evenly
-from gradfit.data.points import variables_of
+from gradfit.data.points import Points, variables_of
 from gradfit.models.language import parse_model
 from gradfit.request import candidate_variables
+from gradfit.search.origin import is_far
 
 SAMPLED_CURVES = 16
 _SHARING_REMEDY = "Find the shared values from a part of Y and give them as fixed"
@@ -38,12 +39,12 @@ def fit_aligned(
 
 def _for_later(job: Job, like: Fits) -> Job:
     """With the model chosen. Dask has threads of its own."""
-    spec = job.spec._replace(model=like.model) if isinstance(job.spec.model, str) else job.spec
-    return replace(job, spec=spec, workers=job.workers or 1)
+    model = like._fitted.problem.curve.model
+    return replace(job, settled=model if model.terms else None, workers=job.workers or 1)
 
 
 class _Chunk:
-    """Fits the arrays of one chunk. It holds plain data only, and each process compiles the model anew."""
+    """Fits the arrays of one chunk. Each process compiles the model anew."""
 
     def __init__(self, job: Job, roles: list[Role], sigma: Any) -> None:
         self.job, self.roles, self.sigma = job, roles, sigma
@@ -86,9 +87,11 @@ def _stand_ins(
     arrays: Mapping[Role, xr.DataArray], job: Job, dim: Hashable, leading: list[Hashable]
 ) -> list[np.ndarray]:
     """Data whose fit shows the columns and any fault in the request: no curves at all, so that nothing is
-    computed, or a few where the model has yet to be chosen."""
+    computed, or a few where the model has yet to be chosen or to be suited to timestamps."""
     y, names = arrays["y", ""], tuple(name for kind, name in arrays if kind == "x")
-    if not _is_open(job.spec.model, names):
+    first = arrays["x", names[0]]
+    ends = np.array([[] if first.chunks or not first.size else [first.min(), first.max()]], float)
+    if not (_is_open(job.spec.model, names) or (ends.size and is_far(Points(ends, ends[0])))):
         return [np.ones((0, y.sizes[dim]) if dim in array.dims else 0) for array in arrays.values()]
     shape = [y.sizes[name] for name in leading]
 

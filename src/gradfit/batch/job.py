@@ -39,6 +39,7 @@ class Job:
     share: tuple[str, ...] = ()  # Across the curves.
     workers: int | None = None
     total: int | None = None  # The curves of the whole, where this job is for a chunk of them.
+    settled: Model | None = None  # And the model that was chosen for the whole.
 
     def __post_init__(self) -> None:
         if self.share and self.spec.constraints.priors:
@@ -74,7 +75,11 @@ class Job:
             constraints, fixed={**constraints.fixed, **{name: _typical(v) for name, v in fixes.items()}}
         )
         with progress("Choosing the model") as report:
-            model, notes = settle(self.spec._replace(constraints=constraints), curves, lambda: report(0))
+            model, notes = (
+                (self.settled, ())
+                if self.settled
+                else settle(self.spec._replace(constraints=constraints), curves, lambda: report(0))
+            )
         curves.start, curves.fixed = (
             _by_own_names(starts, model, "start"),
             _by_own_names(fixes, model, "fixed"),
