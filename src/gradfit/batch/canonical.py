@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from gradfit.batch import local
-from gradfit.batch.waves import angle, turn
 from gradfit.models.losses import SQUARES
 from gradfit.search.canonical import SAME_COST, canonicalise
 from gradfit.search.symmetries import exchanges, symmetries
@@ -61,11 +60,11 @@ def _traits(solved: StackedSolution) -> Iterator[tuple[Any, bool]]:
         wanted = layout.free[k] not in widths and start[k] < 0
         yield from (((theta[:, k] < 0) != wanted, True), (wanted, False))
     for wave in found.waves:
-        first, *second = (angle(problem.curve, theta, wave, x) for x in problem.points.x[:, 0, :2].T)
+        first, *second = (wave.angle_at(problem.curve, theta, x) for x in problem.points.x[:, 0, :2].T)
         yield abs(first - (second or [first])[0]) > np.pi, True  # An alias, if the points are evenly spaced.
         if wave.phase is not None:
             k = wave.phase
-            half_turn = turn(problem.curve, theta, wave, problem.points.extent[1]) / 2
+            half_turn = wave.turn(problem.curve, theta, problem.points.extent[1]) / 2
             yield abs(theta[:, k] - np.nan_to_num(start[k])) > half_turn, True
             for sign in (1, -1):
                 yield np.floor((sign * theta[:, k] - np.nan_to_num(start[k])) / half_turn), False
@@ -96,7 +95,7 @@ def _by_example(alike: StackedSolution) -> np.ndarray | None:
     for i in sorted(nonlinear.tolist(), key=phases.__contains__):  # A turn depends on the new rates.
         apart, unit, shifts = new[i] - candidates[k], abs(new[i]), np.zeros(candidates.shape[1])
         if i in phases:
-            half_turns = turn(problem.curve, theta, phases[i], problem.points.extent[1]) / 2
+            half_turns = phases[i].turn(problem.curve, theta, problem.points.extent[1]) / 2
             shifts = np.round(apart / (unit := half_turns[k]))
         misses = np.abs(apart - shifts * unit)
         source = int(np.searchsorted(nonlinear, i)) if new[i] == old[i] else int(np.argmin(misses))

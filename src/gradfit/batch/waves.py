@@ -4,27 +4,11 @@ import numpy as np
 
 from gradfit.batch.judge import has_failed
 from gradfit.data.stack import own
-from gradfit.models.functions import compute
 from gradfit.search.features import strongest_cycles
 from gradfit.search.symmetries import Wave, symmetries
-from gradfit.solvers.curve import Curve
 from gradfit.solvers.stack import StackedSolution
 
 CYCLES = 3  # The periodogram's highest peaks that are tried. A damped wave's own is not always the first.
-FAR = 1e3  # A phase is moved by this multiple of its size to measure its effect, which rounding would hide.
-
-
-def angle(curve: Curve, theta: np.ndarray, wave: Wave, x: np.ndarray) -> np.ndarray:
-    return compute(wave.angle, curve.named(theta) | {curve.model.variables[0]: x})
-
-
-def turn(curve: Curve, theta: np.ndarray, wave: Wave, x: np.ndarray) -> np.ndarray:
-    """The change in the phase parameter that makes one whole turn."""
-    moved = theta.copy()
-    moved[..., wave.phase] += (
-        shift := FAR * np.maximum(np.maximum(abs(theta[..., wave.phase]), abs(x)), 1.0)
-    )
-    return 2 * np.pi * shift / abs(angle(curve, moved, wave, x) - angle(curve, theta, wave, x))
 
 
 def tuned_starts(solved: StackedSolution, others: np.ndarray) -> list[np.ndarray]:
@@ -41,7 +25,7 @@ def tuned_starts(solved: StackedSolution, others: np.ndarray) -> list[np.ndarray
     cycles, (low, high) = _strongest_cycles(solved), problem.points.extent
 
     def turns(theta: np.ndarray, wave: Wave) -> np.ndarray:
-        return abs(angle(curve, theta, wave, high) - angle(curve, theta, wave, low)) / (2 * np.pi)
+        return abs(wave.angle_at(curve, theta, high) - wave.angle_at(curve, theta, low)) / (2 * np.pi)
 
     if len(waves) == 1:  # The fit may have found the right cycle, and gone astray in the rest.
         cycles = np.column_stack([cycles, turns(solved.theta, waves[0])])
@@ -54,7 +38,7 @@ def tuned_starts(solved: StackedSolution, others: np.ndarray) -> list[np.ndarray
             tuned[:, rate] *= (wanted / turns(starts, wave)) ** (1 / power)
             if wave.phase is not None:  # With the amplitude's sign free, one of two is within 45°.
                 tables.append(tuned.copy())
-                tables[-1][:, wave.phase] += turn(curve, tuned, wave, high) / 4
+                tables[-1][:, wave.phase] += wave.turn(curve, tuned, high) / 4
     return tables
 
 

@@ -32,15 +32,6 @@ PHASE_ROUNDING, MOST_ROUNDING = 1e-20, 1e-6  # Such shares again: from where pha
 MOST_COMPARED = 2048  # Points, at which two curves are compared.
 
 
-def _turn(problem: Problem, theta: np.ndarray, wave: Wave) -> float:
-    """The change in the phase parameter that makes one whole turn."""
-    assert wave.phase is not None
-    moved, x = theta.copy(), np.array(problem.points.extent[1])
-    # A large shift, so that the rest of the angle does not take its digits.
-    moved[wave.phase] += (shift := 1e3 * max(abs(theta[wave.phase]), abs(x), 1.0))
-    return float(2 * np.pi * shift / abs(_sweep(problem, moved, wave, x) - _sweep(problem, theta, wave, x)))
-
-
 def _wrong_signs(theta: np.ndarray, start: np.ndarray, found: Symmetries) -> np.ndarray:
     wrong = (theta < 0) != (start < 0)
     wrong[found.phases] = False
@@ -62,19 +53,17 @@ def _alternatives(
                 yield changed
     for wave in found.waves:
         yield from _lowest_alias(problem, theta, wave)
-        if wave.phase is not None and np.isfinite(turn := _turn(problem, theta, wave)):
+        if wave.phase is not None and np.isfinite(
+            turn := wave.turn(problem.curve, theta, problem.points.extent[1])
+        ):
             for shift in (0, turn / 2):
                 changed, top = theta.copy(), start[wave.phase] + turn / 2
                 changed[wave.phase] = top - (top - theta[wave.phase] - shift) % turn
                 yield changed
 
 
-def _sweep(problem: Problem, theta: np.ndarray, wave: Wave, x: np.ndarray) -> np.ndarray:
-    return compute(wave.angle, problem.curve.named(theta) | {problem.curve.model.variables[0]: x})
-
-
 def _swept(problem: Problem, theta: np.ndarray, wave: Wave) -> float:
-    first, last = _sweep(problem, theta, wave, np.array(problem.points.extent)).tolist()
+    first, last = wave.angle_at(problem.curve, theta, np.array(problem.points.extent)).tolist()
     return abs(last - first)
 
 
@@ -85,7 +74,7 @@ def _lowest_alias(problem: Problem, theta: np.ndarray, wave: Wave) -> Iterator[n
     low, step = problem.points.extent[0], even_spacing(problem.points.x[0])
     if step is None:
         return
-    first, second = _sweep(problem, theta, wave, np.array([low, low + step]))
+    first, second = wave.angle_at(problem.curve, theta, np.array([low, low + step]))
     folded = (second - first + np.pi) % (2 * np.pi) - np.pi
     for rate in wave.rates if abs(second - first) > np.pi and folded else ():
         for power in (1, -1):  # A frequency or a period.
@@ -95,9 +84,9 @@ def _lowest_alias(problem: Problem, theta: np.ndarray, wave: Wave) -> Iterator[n
                 yield changed
                 continue
             drift = (
-                (first - _sweep(problem, changed, wave, np.array(low)))
+                (first - wave.angle_at(problem.curve, changed, np.array(low)))
                 / (2 * np.pi)
-                * _turn(problem, changed, wave)
+                * wave.turn(problem.curve, changed, problem.points.extent[1])
             )
             for sign in (1, -1):
                 yield changed + sign * drift * (np.arange(theta.size) == wave.phase)
@@ -247,7 +236,9 @@ def _rounding_error(problem: Problem, theta: np.ndarray, found: Symmetries) -> f
     unshifted = theta.copy()
     unshifted[found.phases] = 0
     ends = np.array(problem.points.extent)
-    angles = [_sweep(problem, values, wave, ends) for wave in found.waves for values in (theta, unshifted)]
+    angles = [
+        wave.angle_at(problem.curve, values, ends) for wave in found.waves for values in (theta, unshifted)
+    ]
     return float(min(MOST_ROUNDING, (8 * np.finfo(float).eps * np.abs(angles).max(initial=0.0)) ** 2))
 
 

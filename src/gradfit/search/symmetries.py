@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,10 @@ from gradfit.models.named import NAMED
 from gradfit.models.shapes import SHAPES
 from gradfit.models.structure import linear_parameters
 from gradfit.search.starts import PERIODIC
-from gradfit.solvers.curve import Layout
+from gradfit.solvers.curve import Curve, Layout
 from gradfit.solvers.solution import Solution
+
+FAR = 1e3  # A phase is moved by this multiple of its size, lest the rest of the angle take its digits.
 
 
 class Wave(NamedTuple):
@@ -25,6 +27,15 @@ class Wave(NamedTuple):
     rates: list[int]  # The parameters that set its frequency.
     phase: int | None
     amplitudes: list[int]
+
+    def angle_at(self, curve: Curve, theta: np.ndarray, x: Any) -> np.ndarray:
+        return compute(self.angle, curve.named(theta) | {curve.model.variables[0]: np.asarray(x)})
+
+    def turn(self, curve: Curve, theta: np.ndarray, x: Any) -> Any:
+        """The change in the phase parameter that makes one whole turn."""
+        moved, shift = theta.copy(), FAR * np.maximum(np.maximum(abs(theta[..., self.phase]), abs(x)), 1.0)
+        moved[..., self.phase] += shift
+        return 2 * np.pi * shift / abs(self.angle_at(curve, moved, x) - self.angle_at(curve, theta, x))
 
 
 class Symmetries(NamedTuple):
