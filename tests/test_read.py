@@ -114,7 +114,7 @@ def test_a_quoted_column_is_split_only_if_its_header_is():
         (numbered(0, 5, "{0},{0}.5 ± 0.1\n"), r"column 2 holds text or mixed units, such as '0.5 ± 0.1'"),
         ("1,5 mV\n2,1 V\n3,2 V\n", "column 2 holds text or mixed units"),
         (numbered(0, 5, "({0}, {0}.5)\n"), r"Line 3 is '\(2, 2.5\)'"),
-        ("t,1,2,3,4,5\nv,2.5,3.5,4.5,6.5,9.5\n", "run along the lines"),
+        ("1,2,3,4,5\n2.5,3.5,4.5,6.5,9.5\n", "run along the lines.*--layout rows or --layout columns"),
     ],
 )
 def test_numbers_that_cannot_be_read_are_not_passed_over(text, message):
@@ -138,7 +138,7 @@ def test_a_stray_word_in_one_column_keeps_the_row_numbers():
 
 
 def test_a_short_row_between_spaces_is_not_shifted():
-    table = table_of("1 2 3\n2 3 4\n3   5\n4 5 6\n")
+    table = table_of("1 2 3\n2 3 4\n3 5\n4 5 6\n")
     assert (table[2].tolist(), table.broken) == ([2, 3, 5], 1)
 
 

@@ -47,13 +47,13 @@ def outcome(data, **options):
 def both_ways(monkeypatch):
     """Gives what is read line by line, what in bulk, and the most lines that were then searched."""
     searched = []
-    find_layout = text.find_layout
+    find_grid = text.find_grid
 
     def counting(lines, *arguments, **keywords):
         searched.append(len(lines))
-        return find_layout(lines, *arguments, **keywords)
+        return find_grid(lines, *arguments, **keywords)
 
-    monkeypatch.setattr(text, "find_layout", counting)
+    monkeypatch.setattr(text, "find_grid", counting)
     monkeypatch.setattr(bulk, "END_BYTES", 400)
     monkeypatch.setattr(bulk, "CHUNK_BYTES", 5000)
 

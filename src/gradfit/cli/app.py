@@ -11,6 +11,7 @@ from gradfit.cli.fit import fit
 from gradfit.cli.models import models
 from gradfit.cli.outputs import emit, tell
 from gradfit.cli.predict import predict
+from gradfit.cli.show import show
 from gradfit.errors import InputError
 
 BAD_INPUT = 2
@@ -22,7 +23,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(context_settings={"allow_extra_args": True})(fit)  # It explains them itself.
-for command in (batch, predict, models):
+for command in (batch, predict, show, models):
     app.command()(command)
 
 

@@ -69,6 +69,8 @@ def batch(
     decimal: options.Decimal = None,
     dayfirst: options.DayFirst = None,
     table: options.TableNumber = None,
+    layout: options.Layout = None,
+    missing: options.Missing = None,
 ) -> None:
     """Fit one model to many curves, and write a row for each."""
     check_outputs({"--out": out, "--plot": plot}, files)
@@ -103,7 +105,7 @@ def batch(
         replicates,
         sides_of(model).response,
     )
-    found = gather(files, lambda file: options.read_table(file, sheet, decimal, dayfirst, table), wanted)
+    found = gather(files, options.reading(sheet, decimal, dayfirst, table, layout, missing), wanted)
     for note in found.notes:
         tell(note)
     fits, curves, problem = fit_curves(job, reading, *found.arrays())

@@ -87,6 +87,8 @@ def fit(
     decimal: options.Decimal = None,
     dayfirst: options.DayFirst = None,
     table: options.TableNumber = None,
+    layout: options.Layout = None,
+    missing: options.Missing = None,
 ) -> None:
     """Fit a model to the points in a file."""
     if context.args:
@@ -105,7 +107,7 @@ def fit(
     constraints = options.constraints(start, bound, fix, tie, prior, share)
     steps = {"epochs": epochs, "batch_size": batch_size, "momentum": momentum, "schedule": schedule}
     method = descent.solver_of(solver, rate, no_shuffle, log_every, target=target, **steps)
-    points = options.read_table(file, sheet, decimal, dayfirst, table)
+    points = options.read_table(file, options.reading(sheet, decimal, dayfirst, table, layout, missing))
     data = options.dataset(points, model, x, y, sigma, ranges, excluded, where)
     areas = options.stretches("--net-area", net_area, data)
     del points  # Its columns may be large, and `data` has its own.

@@ -16,6 +16,7 @@ from gradfit.errors import InputError
 if TYPE_CHECKING:
     from gradfit.data.points import Dataset
     from gradfit.io import Table
+    from gradfit.io.options import Options
     from gradfit.models.constraints import Constraints
 
 MODEL, DATA, READING, OUTPUT = "Model", "Columns and rows", "Ambiguous files", "Output"
@@ -48,6 +49,10 @@ Sheet = Annotated[str | None, option("--sheet", "NAME", READING, "A workbook's s
 Decimal = Annotated[str | None, option("--decimal", "MARK", READING, "The decimal mark: . or ,")]
 DayFirst = Annotated[bool | None, option("--dayfirst/--monthfirst", None, READING, "How to read 01/02/2024.")]
 TableNumber = Annotated[int | None, option("--table", "N", READING, "One of several tables, from 1.")]
+Layout = Annotated[str | None, option("--layout", "KIND", READING, "columns, pairs, rows or wrapped.")]
+Missing = Annotated[
+    Texts, option("--missing", "CODE", READING, "A number that stands for no value, or none.")
+]
 
 Json = Annotated[bool, option("--json", None, OUTPUT, "Print one JSON object instead of text.")]
 
@@ -125,16 +130,24 @@ def _prior(text: str) -> tuple[float, ...]:
     return tuple(number("--prior", part.strip()) for part in parts)
 
 
-def read_table(
-    file: str,
-    sheet: str | None = None,
-    decimal: str | None = None,
-    dayfirst: bool | None = None,
-    table: int | None = None,
-) -> Table:
-    from gradfit.io import read
+def reading(
+    sheet: str | None,
+    decimal: str | None,
+    dayfirst: bool | None,
+    table: int | None,
+    layout: str | None,
+    missing: Texts,
+) -> Options:
+    from gradfit.io.codes import codes_of
+    from gradfit.io.options import Options
 
-    return read(file, sheet=sheet, decimal=decimal, dayfirst=dayfirst, table=table)
+    return Options(sheet, decimal, dayfirst, table, layout, codes_of(missing or None))
+
+
+def read_table(file: str, options: Options) -> Table:
+    from gradfit.io.reader import table_of
+
+    return table_of(file, options)
 
 
 def variables_in(model: str) -> list[str]:

@@ -45,6 +45,8 @@ def predict(
     decimal: options.Decimal = None,
     dayfirst: options.DayFirst = None,
     table: options.TableNumber = None,
+    layout: options.Layout = None,
+    missing: options.Missing = None,
 ) -> None:
     """Apply a saved fit to new x, and print the predictions as CSV."""
     if (file is None) == (not options.names(at)):
@@ -61,9 +63,8 @@ def predict(
     if file is None:
         places = _typed(result, at)
     else:
-        places = _from_table(
-            result, options.read_table(file, sheet, decimal, dayfirst, table), x, ranges, excluded, where
-        )
+        rows = options.read_table(file, options.reading(sheet, decimal, dayfirst, table, layout, missing))
+        places = _from_table(result, rows, x, ranges, excluded, where)
     found = {result.data.left_side or "y": result.predict(places)}
     for kind in sorted(kinds):
         found[f"{kind}_low"], found[f"{kind}_high"] = result.band(places, kind)

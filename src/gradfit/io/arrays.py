@@ -6,10 +6,11 @@ import numpy as np
 
 from gradfit.errors import InputError
 from gradfit.forks import polars_is_safe
+from gradfit.io.codes import drop_codes
 from gradfit.io.columns import Converter
 from gradfit.io.frame import EXACT_INTEGERS, TEXT, Column
 from gradfit.io.header import Heading
-from gradfit.io.options import Options
+from gradfit.io.options import ROWS, Options
 from gradfit.io.source import MOST_COLUMNS, check_expansion, reading_as
 from gradfit.io.table import Table
 
@@ -41,7 +42,8 @@ def read_npy(stream: IO[bytes], options: Options) -> Table:
     if array.dtype.names:
         return _from_arrays([(name, array[name]) for name in array.dtype.names], options)
     array = array.reshape(len(array), -1)
-    lying_down = len(array) <= 3 < array.shape[1]  # as np.save(path, [x, y]) writes it
+    # Up to three long rows are what np.save(path, [x, y]) writes.
+    lying_down = options.layout == ROWS if options.layout else len(array) <= 3 < array.shape[1]
     columns = array if lying_down else array.T
     _check_width(len(columns))
     table = _from_arrays([("", values) for values in columns], options)
@@ -68,11 +70,14 @@ def _from_arrays(arrays: list[tuple[str, np.ndarray]], options: Options) -> Tabl
             if values.dtype.kind in "iu" and np.abs(columns[-1].values).max() >= EXACT_INTEGERS:
                 columns[-1].written = values.astype(TEXT)
         elif values.dtype.kind in "mM":
-            columns.append(Column(values, name.strip()))
+            # Months and years have no fixed length, so no time can be measured in them.
+            is_calendar = values.dtype.kind == "M" and np.datetime_data(values.dtype)[0] in "YM"
+            columns.append(Column(values.astype("datetime64[D]") if is_calendar else values, name.strip()))
         else:
             with reading_as("text"):
                 cells = [_plain(value) for value in values.tolist()]
             columns.append(Converter([cells], "\t", options).convert(cells, Heading(name.strip())))
+    drop_codes(columns, options)
     return Table(columns)
 
 

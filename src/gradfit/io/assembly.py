@@ -6,16 +6,37 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.io.blocks import Block
 from gradfit.io.bulk import Rows
+from gradfit.io.codes import drop_codes
 from gradfit.io.columns import Converter, join_dates_and_times
 from gradfit.io.frame import Column, LineNumbers, counted, list_some
 from gradfit.io.layout import Layout
 from gradfit.io.options import Options
+from gradfit.io.sideways import is_sideways, turned
 from gradfit.io.table import Table
+from gradfit.io.wrapped import unwrapped
+
+LINES_OF_REMARKS = 300
 
 
-def assemble(layout: Layout, options: Options, parsed: dict[int, Rows]) -> Table:
+def assemble(layout: Layout, options: Options, others: list[Block], parsed: dict[int, Rows]) -> Table:
     """The table of the layout's rows, and of the `parsed` rows that follow some of them."""
+    grid, block = layout.grid, layout.block
+    if not parsed and is_sideways(layout, options):
+        table = turned(layout, options)
+    else:
+        table = _upright(layout, options, parsed)
+        if curve := unwrapped(table, layout, options):
+            table = curve
+            block.stop += table.line(-1) >= grid.numbers[block.stop]  # Its last line may be short.
+    table.broken = len(layout.broken)
+    table.notes += _notes(layout, others)
+    drop_codes(table.columns, options, grid.lines[max(0, block.start - LINES_OF_REMARKS) : block.start])
+    return table
+
+
+def _upright(layout: Layout, options: Options, parsed: dict[int, Rows]) -> Table:
     cuts = (np.searchsorted(layout.rows, list(parsed)) + 1).tolist()
     counts = np.ones(len(layout.rows), dtype=int)
     counts[[cut - 1 for cut in cuts]] += np.array([len(rows[0]) for rows in parsed.values()], dtype=int)
@@ -34,8 +55,7 @@ def assemble(layout: Layout, options: Options, parsed: dict[int, Rows]) -> Table
         else:
             column = converter.convert(list(chain.from_iterable(_spliced(cells, cuts, between))), heading)
         columns.append(column)
-    columns = join_dates_and_times(_without_margins(columns, layout))
-    return Table(columns, lines, notes=_notes(layout), broken=len(layout.broken))
+    return Table(join_dates_and_times(_without_margins(columns, layout)), lines)
 
 
 def _spliced(own: Any, cuts: list[int], between: list[Any]) -> Iterator[Any]:
@@ -51,20 +71,21 @@ def _without_margins(columns: list[Column], layout: Layout) -> list[Column]:
         for index, column in enumerate(columns)
         if column.name or any(layout.cells[index]) or not column.is_empty
     ]
-    return columns[used[0] : used[-1] + 1]
+    return columns[used[0] : used[-1] + 1] if used else columns
 
 
-def _notes(layout: Layout) -> list[str]:
+def _notes(layout: Layout, others: list[Block]) -> list[str]:
     grid, notes = layout.grid, []
     if layout.broken:
         lines = list_some("line", layout.broken, grid.numbers.item)
         example = grid.lines[layout.broken[0]].strip()[:40]
         count = counted(len(layout.broken), "row")
         notes.append(f"Dropped {count} that did not fit the table's columns ({lines}), such as {example!r}.")
-    if after := [row for row in range(layout.block.stop, len(grid.lines)) if grid.patterns[row]]:
-        count = counted(sum(grid.count(row, row + 1) for row in after), "line")
+    stop = layout.block.stop
+    if stop < len(grid.lines) and (after := grid.filled[grid.filled.searchsorted(stop) :]).size:
+        count = counted(int((grid.numbers[after + 1] - grid.numbers[after]).sum()), "line")
         notes.append(f"Ignored {count} below the table, from line {grid.numbers[after[0]]}.")
-    if layout.others:
-        spans = ", ".join(grid.span(block.start, block.stop) for block in layout.others[:5])
+    if others:
+        spans = ", ".join(grid.span(block.start, block.stop) for block in others)
         notes.append(f"Other rows of numbers were not used (lines {spans}); see --table N.")
     return notes

@@ -10,6 +10,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby, pairwise
 
+import numpy as np
+
+from gradfit.io.axes import is_sorted
 from gradfit.io.cells import HOLE, TIME, VALUES, WORD, count_values, kind_of, lead, reach
 from gradfit.io.grid import Grid
 from gradfit.io.numbers import to_float
@@ -17,7 +20,14 @@ from gradfit.io.times import CLOCK, ISO
 
 FEW_ROWS = 3  # Fewer rows than this may well be metadata.
 LONGEST_INTERRUPTION = 30  # runs
+LONGEST_GAP = 100  # lines
 ROWS_SAMPLED = 8
+LINES_SEARCHED = 60  # above a table, for the heading of a scan
+DIGITS = re.compile(r"\d+")
+NUMBER_LIKE = re.compile(r"\W{0,3}\d")
+SCAN_HEADING = re.compile(
+    r"\W*(scan|run|sweep|spectrum|sample|curve|cycle|region|range|segment)\D{0,9}(\d+)", re.I
+)
 SUMMARY = re.compile(
     r"\W*(totals?|sum|summe|mean|average|avg|median|std|stdev|sd|min|max)[\s\"':]*[,;\t| ]", re.I
 )
@@ -56,7 +66,8 @@ def find_blocks(grid: Grid) -> list[Block]:
         for direction in (1, -1):
             edge = index = seed
             while 0 <= (index := index + direction) < len(runs) and not taken[index]:
-                if abs(index - edge) > LONGEST_INTERRUPTION:
+                ends = sorted([(block.start, block.stop), (runs[index].start, runs[index].stop)])
+                if abs(index - edge) > LONGEST_INTERRUPTION or ends[1][0] - ends[0][1] > LONGEST_GAP:
                     break
                 if _belongs(grid, block, runs[index]):
                     for passed in range(edge + direction, index + direction, direction):
@@ -74,6 +85,11 @@ def find_blocks(grid: Grid) -> list[Block]:
             block.rows -= 1
         blocks.append(block)
     return sorted(blocks, key=lambda block: block.start)
+
+
+def title_of(grid: Grid, block: Block) -> str:
+    """The line above a block, less its numbers."""
+    return DIGITS.sub("", grid.lines[block.start - 1]).strip() if block.start else ""
 
 
 def _runs(grid: Grid) -> list[Block]:
@@ -121,10 +137,12 @@ def _belongs(grid: Grid, block: Block, run: Block) -> bool:
             return False
         if len(run.pattern) == len(block.pattern):  # A column of labels, some of which are numbers.
             fits = run.rows > FEW_ROWS or _carries_on(grid, block, run) is True
-            return fits and count_values(run.pattern) > 1
+            return (fits and count_values(run.pattern) > 1) or _is_not_understood(grid, block, run)
         # Columns of unequal length, or a broken row at either end.
         return (below or count_values(run.pattern) > 1) and _carries_on(grid, block, run) is True
 
+    if sizable and _starts_a_scan(grid, min(block.start, run.start), between):
+        return False
     carries_on = _carries_on(grid, block, run) if several_columns else None
     words = [
         pattern for row in between if WORD in (pattern := grid.patterns[row]) and _is_prose(pattern, block)
@@ -152,6 +170,25 @@ def _belongs(grid: Grid, block: Block, run: Block) -> bool:
     # One column has no order to go by, and bare numbers are common in metadata.
     ends_file = below and not any(grid.patterns[run.stop : run.stop + LONGEST_INTERRUPTION])
     return ends_file or run.rows >= min(10, max(FEW_ROWS, block.rows / 5))
+
+
+def _is_not_understood(grid: Grid, block: Block, run: Block) -> bool:
+    """Whether rows differ from the table's only in cells that begin as numbers do."""
+    cells = zip(grid.cells(run.start), run.pattern, block.pattern, strict=False)
+    begin_alike = all(NUMBER_LIKE.match(cell) for cell, own, usual in cells if own not in (usual, HOLE))
+    return begin_alike and (run.start >= block.stop or run.rows > 1)
+
+
+def _starts_a_scan(grid: Grid, top: int, between: range) -> bool:
+    """Whether a line between two runs is a heading like one above the first, with another number."""
+
+    def headings(rows: range) -> set[tuple[str, str]]:
+        matches = (SCAN_HEADING.match(grid.lines[row]) for row in rows)
+        return {(match[1], match[2]) for match in matches if match}
+
+    later = headings(between)
+    earlier = headings(range(max(0, top - LINES_SEARCHED), top)) if later else set()
+    return any(word == own for word, _ in later - earlier for own, _ in earlier)
 
 
 def _is_prose(pattern: str, block: Block) -> bool:
@@ -196,6 +233,7 @@ def _carries_on(grid: Grid, block: Block, run: Block) -> bool | None:
 
 
 def _restarts(grid: Grid, block: Block, run: Block) -> bool:
-    """Whether the run begins where the table began, as a second scan does."""
-    first, second = (_keys(grid, block, range(part.start, part.start + 1)) for part in (block, run))
-    return first == second
+    """Whether the run is a second scan: it begins as the table began, or each has an order of its own."""
+    first, second = (_keys(grid, block, range(part.start, part.stop)[:ROWS_SAMPLED]) for part in (block, run))
+    in_order = [len(keys) > FEW_ROWS + 1 and is_sorted(np.array(keys)) for keys in (first, second)]
+    return first[:1] == second[:1] or (all(in_order) and block.pattern[lead(block.pattern)] != TIME)

@@ -44,6 +44,7 @@ class Converter:
                 column.values = np.array(cells, TEXT)
             elif kind == TIME:
                 column.values, column.remark = to_times(cells, column.label, self.options.dayfirst)
+                column.written = np.array(cells, TEXT) if words else None
             elif kind == QUANTITY:
                 self._convert_quantities(cells, column)
             else:
@@ -72,9 +73,10 @@ class Converter:
             return ","
         if "," in example and self.marks == {"."} and self.separator == ",":
             return "."
+        decimal, whole = example.replace(",", "."), re.sub("[.,]", "", example)
+        marks = ",." if "," in example else ".,"
         raise InputError(
-            f"{example} may be {example.replace(',', '.')} or {re.sub('[.,]', '', example)}. "
-            "Name the decimal mark with --decimal , or --decimal ."
+            f"{example} may be {decimal} or {whole}. Give --decimal {marks[0]} or --decimal {marks[1]}"
         )
 
     def _convert_quantities(self, cells: list[str], column: Column) -> None:

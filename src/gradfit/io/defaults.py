@@ -5,13 +5,25 @@ from collections.abc import Collection
 
 import numpy as np
 
+from gradfit.io.axes import AXIS_NAME, SAMPLED, SHORTEST_SWEEP, counts_on, counts_rows, is_regular, is_sorted
+from gradfit.io.blocks import NUMBER_LIKE
 from gradfit.io.frame import Column, Frame
+from gradfit.io.options import either
+from gradfit.io.pairs import x_for
 
-NUMBER_LIKE = re.compile(r"\W{0,3}\d")
 INDEX_NAME = re.compile(
-    r"|#|index|idx|id|no\.?|nr\.?|row|row ?(no\.?|number)|obs|point|record|rep|replicate|unnamed: 0",
+    r"|#|index|idx|id|no\.?|nr\.?|row ?(no\.?|number|names?|id)?|obs|point|record|rep|replicate"
+    r"|unnamed: 0(\.\d)?|\.\.\.1",
     re.IGNORECASE,
 )
+# These count something, and are x unless a measured variable stands beside them.
+COUNTER_NAME = re.compile(
+    r"(cycle|scan|sweep|step|frame|sample|reading|measurement|data ?point|point|pt|chan(nel)?|pixel|bin"
+    r"|n|i)s?[ _.]?(n[or]?\.?|num(ber)?|#|index)?|num(ber)?|.*[ _]index",
+    re.IGNORECASE,
+)
+CALENDAR_PART = re.compile(r"mo(n|nth)?|day|doy|hour|hr|minute|mm|dd|hh", re.IGNORECASE)
+DATE_LIKE = re.compile(r"\d+[-/.: ]\w+[-/.: ]\d|\d+ ?(h|min)\b")
 
 
 def default_axes(table: Frame, taken: Collection[int] = ()) -> tuple[int | None, int]:
@@ -21,11 +33,20 @@ def default_axes(table: Frame, taken: Collection[int] = ()) -> tuple[int | None,
         x = default_x(table, [*taken, y] if y else taken, need_y=y is None)
     if x is None and y is None:
         _refuse_lone_column(table, taken)
-    if len(table) <= 3 and not any(table.names) and len(free_columns(table, taken)) > len(table) + 2:
-        raise table.error(
-            "the numbers seem to run along the lines. Save a row for each point, or choose with --x and --y."
+    is_flat = len(table) <= 3 and len(free_columns(table, taken)) > len(table) + 2
+    if is_flat and not any(table.names) and not table.layout:
+        readings = (
+            ("run along the lines, a curve in each row", "--layout rows"),
+            ("stand in columns", "--layout columns"),
         )
+        raise table.error(either("the numbers", *readings))
     return x, y or default_y(table, [*taken, x] if x else taken, after=x or 0)
+
+
+def x_of(table: Frame, taken: Collection[int], y: int | None) -> int | None:
+    """The default x for this y, which is its own if the table has several."""
+    x = default_x(table, taken)
+    return x_for(table, x, y) if x and y else x
 
 
 def _refuse_lone_column(table: Frame, taken: Collection[int]) -> None:
@@ -56,10 +77,10 @@ def default_x(table: Frame, taken: Collection[int], need_y: bool = False) -> int
     if x := headed(table, "x", taken):
         return x
     free = free_columns(table, taken)
-    while len(free) > 1 + need_y and _holds_settings(table.columns[free[0] - 1]):
+    while len(free) > 1 + need_y and _is_passed_over(table, free[0], free[1]):
         free = free[1:]
-    if len(free) > 1 + need_y and _is_row_index(table, free[0], free[1]):
-        free = free[1:]
+    if len(free) > need_y:
+        _refuse_unread_times(table, free[0], taken)
     times = [number for number in free if table.columns[number - 1].values.dtype.kind != "f"]
     if need_y and times and len(free) == len(times) + 1:  # The only plain numbers must be y.
         return times[0]
@@ -70,6 +91,8 @@ def default_y(table: Frame, taken: Collection[int], after: int) -> int:
     """The first column of plain numbers after x, or else the first of all."""
     if y := headed(table, "y", taken):
         return y
+    if table.response and table.response not in taken:
+        return table.response
     free = [
         number for number in free_columns(table, taken) if table.columns[number - 1].values.dtype.kind == "f"
     ]
@@ -79,10 +102,10 @@ def default_y(table: Frame, taken: Collection[int], after: int) -> int:
         hint = f" There is text, or a mix of units, in {', '.join(text[:5])}." if text else ""
         hint += "".join(f" There are no values in {table.describe(n)}." for n in empty[:1])
         raise table.error(f"no column of numbers is left for y.{hint}")
-    if len(free) > 1 and free[0] < after and _counts_rows(table.columns[free[0] - 1].values):
+    if len(free) > 1 and free[0] < after and counts_rows(table.columns[free[0] - 1].values):
         free = free[1:]
     later = [number for number in free if number > after]
-    if len(later) > 1 and _numbers_records(table.columns[later[0] - 1]):
+    while len(later) > 1 and _numbers_records(table.columns[later[0] - 1]):
         later = later[1:]
     return (later or free)[0]
 
@@ -93,40 +116,62 @@ def free_columns(table: Frame, taken: Collection[int]) -> list[int]:
     return [n for n, column in numbered if n not in reserved and not column.is_text and not column.is_empty]
 
 
-def _holds_settings(column: Column) -> bool:
-    """Whether a column is unnamed and all but empty, as where an oscilloscope lists its settings."""
-    return not column.name and not column.doubt and np.isnan(column.values[:1000]).mean() > 0.9
-
-
 def _numbers_records(column: Column) -> bool:
-    return bool(column.name and INDEX_NAME.fullmatch(column.name)) and _is_even(column.values, 1)
+    if CALENDAR_PART.fullmatch(column.name):
+        return _is_whole(column.values)
+    return bool(column.name and INDEX_NAME.fullmatch(column.name)) and counts_on(column.values)
 
 
-def _counts_rows(values: np.ndarray) -> bool:
-    return values.dtype.kind == "f" and values[0] in (0, 1) and _is_even(values, 1)
+def _is_whole(values: np.ndarray) -> bool:
+    return values.dtype.kind == "f" and bool((values[:SAMPLED] == values[:SAMPLED].round()).all())
 
 
-def _is_even(values: np.ndarray, step: float) -> bool:
-    return bool(np.allclose(values[1:], values[:-1] + step, rtol=0, atol=abs(step) / 100))
-
-
-def _is_row_index(table: Frame, first: int, second: int) -> bool:
-    values, following = table.columns[first - 1].values, table.columns[second - 1].values
-    with np.errstate(all="ignore"):
-        if any(table.names):
-            # Filtering and sorting a data frame leave gaps in its index.
-            whole = values.dtype.kind == "f" and bool((values[:1000] % 1 == 0).all())
-            return whole and bool(INDEX_NAME.fullmatch(table.names[first - 1]))
-        if len(values) < 3 or not _counts_rows(values):
-            return False
-        if following.dtype.kind != "f":
+def _is_passed_over(table: Frame, first: int, second: int) -> bool:
+    """Whether a column only keeps the books, so that the next may be x."""
+    column, following = table.columns[first - 1], table.columns[second - 1]
+    values = column.values
+    if column.doubt or values.dtype.kind != "f":
+        return False
+    # An oscilloscope lists its settings in unnamed columns that are otherwise empty.
+    if not column.name and np.isnan(values[:SAMPLED]).mean() > 0.9:
+        return True
+    if any(table.names) and INDEX_NAME.fullmatch(column.name):
+        return _is_whole(values)  # Filtering and sorting a data frame leave gaps in its index.
+    if len(values) > 2 and (values[:SHORTEST_SWEEP] == values[0]).all():
+        if (values == values[0]).all():
             return True
-        steps = np.diff(following)
-        if steps[0] and np.isfinite(steps[0]) and _is_even(following, steps[0]):
-            return True
-        if (steps > 0).all() or (steps < 0).all():
+        if is_sorted(following.values[:SHORTEST_SWEEP]) and not AXIS_NAME.search(column.name):
+            scans = "tell several scans apart", f"--where {first}=VALUE (or --group {first} to gradfit batch)"
+            raise table.error(either(table.describe(first), scans, ("be x", f"--x {first}")))
+    is_counter = COUNTER_NAME.fullmatch(column.stem)
+    if len(values) < 3 or not (counts_on(values) if is_counter else counts_rows(values)):
+        return False
+    if not is_counter and AXIS_NAME.search(column.name):
+        return False
+    if following.values.dtype.kind != "f" or following.doubt:
+        return following.values.dtype.kind != "f" or not any(table.names)
+    is_axis = bool(AXIS_NAME.search(following.label))
+    if not is_sorted(following.values):
+        return bool(is_counter) and is_axis
+    if is_axis or (column.name and not is_counter):
+        return is_axis
+    steps = np.diff(following.values[:SAMPLED] / 2)  # Halved, so that no step overflows.
+    if is_regular(following.values) and np.allclose(steps, steps[0], rtol=0.01, atol=0):
+        return True
+    readings = ("be x", f"--x {first}"), ("only count the rows", f"--x {second}")
+    raise table.error(either(table.describe(first), *readings))
+
+
+def _refuse_unread_times(table: Frame, x: int, taken: Collection[int]) -> None:
+    """Dates or times that were not understood must not leave their role to the next column."""
+    if table.columns[x - 1].values.dtype.kind != "f" or AXIS_NAME.search(table.names[x - 1]):
+        return
+    for number, column in enumerate(table.columns[: x - 1], start=1):
+        cells = column.values[:20].tolist() if column.is_text and number not in taken else []
+        if 2 * sum(bool(DATE_LIKE.search(cell[:40])) for cell in cells) > len(cells) > 0 and len(
+            set(cells)
+        ) == len(cells):
             raise table.error(
-                f"column {first} may be x, or may only count the rows. "
-                f"Give --x {first} or --x {second}, and --y if it is not the column after."
+                f"{table.describe(number)} may be x, but {cells[0][:40]!r} is no known form of date. "
+                f"Save it as in 2024-03-14 10:30:00, or give --x {x} to use {table.describe(x)}."
             )
-    return False

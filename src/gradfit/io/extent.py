@@ -1,4 +1,4 @@
-"""How far a sheet of an .xlsx file reaches, found before Calamine loads it.
+"""How far a sheet of an .xlsx or .ods file reaches, found before Calamine loads it.
 
 Calamine allocates the whole rectangle around a sheet's cells, and ends the process if it cannot. The extent
 that a sheet declares is no guide, as it takes in cells that are only formatted.
@@ -34,6 +34,28 @@ def check_sheets(archive: ZipFile, names: list[str]) -> None:
                 height = max([height, *(int(row) for _, row in cells)])
                 width = max([width, *map(_column_number, {letters for letters, _ in cells})])
                 check_extent(name, height, width)
+
+
+def check_repeats(archive: ZipFile) -> None:
+    """In an .ods file, a row or a cell may stand for any number of like ones."""
+    if "xl/workbook.bin" in archive.namelist():
+        raise InputError("the size of an .xlsb workbook cannot be checked. Save it as .xlsx.")
+    if "content.xml" not in archive.namelist():
+        return
+    name, row, column, height, width = "", 0, 0, 0, 0
+    with archive.open("content.xml") as stream:
+        for _, element in ElementTree.iterparse(stream, ["start"]):
+            settings = {key.rpartition("}")[2]: value for key, value in element.items()}
+            if element.tag.endswith("}table"):
+                name, row, height, width = settings.get("name", ""), 0, 0, 0
+            elif element.tag.endswith("}table-row"):
+                row, column = row + int(settings.get("number-rows-repeated", 1)), 0
+            elif element.tag.endswith("table-cell"):
+                column += int(settings.get("number-columns-repeated", 1))
+                if settings.keys() & {"value-type", "value", "formula"}:
+                    height, width = row, max(width, column)
+                    check_extent(name, height, width)
+            element.clear()
 
 
 def _members(archive: ZipFile) -> Iterator[tuple[str, str]]:

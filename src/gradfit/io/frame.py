@@ -92,7 +92,7 @@ class LineNumbers:
 
 
 class Frame:
-    """Columns of equal length. Ask for one by its header, in any case, or by its number from 1."""
+    """Named columns of equal length, and the lines of the file that they came from."""
 
     def __init__(
         self,
@@ -106,6 +106,9 @@ class Frame:
         self.sheet = ""
         self.notes = list(notes)
         self.broken = broken  # lines inside the table that are not among its rows
+        self.row_noun = "row" if lines is None else "line"  # what `line` counts
+        self.layout: str | None = None  # as the user gave it
+        self.response: int | None = None  # the column that the file's format means as y
         self._lines = lines
 
     @property
@@ -121,15 +124,16 @@ class Frame:
         """Name and unit of each column, as an axis shows them."""
         return [printable(column.label) for column in self.columns]
 
-    @property
-    def row_noun(self) -> str:
-        """What `line` counts."""
-        return "row" if self.sheet or self._lines is None else "line"
-
     def keys(self) -> list[str]:
-        """A key for each column: its header, or its number where that is empty or repeated."""
+        """A key for each column: its header, else the name above that, else its number."""
         counts = Counter(self.names)
-        return [name if name and counts[name] == 1 else str(n) for n, name in enumerate(self.names, start=1)]
+
+        def key(number: int, column: Column) -> str:
+            if column.name and counts[column.name] == 1:
+                return column.name
+            return column.alias if self.named(column.alias) == [number] else str(number)
+
+        return [key(number, column) for number, column in enumerate(self.columns, start=1)]
 
     def line(self, row: int) -> int:
         """The file's line, from 1, that holds the row at this index."""
@@ -161,15 +165,21 @@ class Frame:
     def _indexes(self) -> list[dict[str, list[int]]]:
         """Column numbers by header, in five spellings from the closest."""
         indexes: list[dict[str, list[int]]] = [{} for _ in range(5)]
+        before = ""
         for number, column in enumerate(self.columns, start=1):
             stem, alias = column.stem, folded(column.alias)
             loose = {folded(stem), folded(column.label)}
+            aliases = {alias, folded(f"{alias} {column.name}"), folded(f"{alias} {stem}")} if alias else set()
+            # A sample's name over a pair of columns means the second, which is measured.
+            if [alias] == [folded(c.alias) for c in self.columns[number : number + 1]] and alias != before:
+                aliases.discard(alias)
+            before = alias
             spellings = (
                 [column.name],
                 [folded(column.name)],
                 [stem],
                 loose,
-                [] if alias.isdigit() else [alias],
+                [] if alias.isdigit() else aliases,
             )
             for index, keys in zip(indexes, spellings, strict=True):
                 for key in keys:

@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from gradfit.io.cells import SHAPE, kind_of
+from gradfit.lazy import lazy
 
 SPACES = " "
 SEPARATORS = ["\t", ";", ",", "|", SPACES]  # Ties go to the earlier, which is rarer inside a cell.
@@ -45,9 +46,15 @@ class Grid:
         self.separator = separator
         self.patterns = list(map(cache(self._pattern), "\n".join(lines).translate(SHAPE).split("\n")))
         self.skipped = skipped or {}
+        self.is_unwrapped = False  # whether records of several lines have been joined
         steps = np.ones(len(lines) + 1, dtype=int)
         steps[1:][list(self.skipped)] += np.array(list(self.skipped.values()), dtype=int)
         self.numbers = steps.cumsum()  # in the file, from 1
+
+    @lazy
+    def filled(self) -> np.ndarray:
+        """The rows that are neither blank nor comments."""
+        return np.flatnonzero(list(map(bool, self.patterns)))
 
     def count(self, start: int, stop: int) -> int:
         return self.numbers.item(stop) - self.numbers.item(start)

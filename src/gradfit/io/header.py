@@ -4,15 +4,22 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gradfit.io.aligned import LINES_SAMPLED, column_spans, names_over
+from gradfit.io.axes import AXIS_NAME, is_sorted
 from gradfit.io.blocks import Block
-from gradfit.io.cells import HOLE, NUMBER, TIME, WORD, kind_of, kinds_of, lead, reach
+from gradfit.io.cells import HOLE, LONGEST_VALUE, NUMBER, TIME, WORD, kind_of, kinds_of, lead, reach
 from gradfit.io.grid import COMMENT, RULE, SEPARATORS, SPACES, Grid, split_cells
+from gradfit.io.numbers import to_floats
 
 LINES_SEARCHED = 8
+NAME_OF_LABELS = re.compile(
+    r"(index|id|no|nr|n|row|point|cycle|chan(nel)?|name|sample|label)\b", re.IGNORECASE
+)
 BRACKETED = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 BETWEEN_UNITS = re.compile(r"[/*·()⁻¹²³]|\^?[-−]?\d+$")
 UNIT = re.compile(
-    r"[fpnuµμmcdkMG]?(?:m|s|g|A|V|W|J|K|N|M|L|l|Pa|Hz|eV|mol|bar|rad|Ohm|Ω|Da|cps|Torr)|°[CF]?|%|-|1|h|d|Å|dB|OD|pp[mb]"
+    r"[fpnuµμmcdkMG]?(?:m|s|g|A|V|W|J|K|N|M|L|l|Pa|Hz|eV|mol|bar|rad|Ohm|Ω|Da|cps|Torr)|°[CF]?|%|-|1|h|d|Å|OD|pp[mbt]"
+    r"|[fpnuµμmk]?(?:F|H|S|T|C|Oe|emu|AU|ohms?|Ah|Wh)|dB\w?|in|ft|lbf?s?|mph|yr|wt\.?%|%?RH|%T|TS|RN|°K|º[CF]"
     r"|(?i:a\.?u\.?|arb.*|counts?|cps|deg.*|sec\w*|min(?:utes?)?|hours?|days?|years?|volts?|units?|rfu|rpm|psi|atm)"
 )
 
@@ -24,29 +31,41 @@ class Heading:
     above: str = ""  # The cell over the name, which may be the real name or only metadata.
 
 
-def find_headings(grid: Grid, block: Block, width: int, counts_rows: bool) -> list[Heading]:
-    """A heading for each column, or more than one if a header of several names stands over a lone column.
-
-    `counts_rows` says that the first column may be unnamed row labels.
-    """
+def find_headings(grid: Grid, block: Block, width: int) -> list[Heading]:
+    """A heading for each column, or more than one if a header of several names stands over a lone column."""
     nearest_line = next(_lines_above(grid, block), "")
     if width == 1 and (names := several_names(nearest_line)):
         return [Heading(name) for name in names]
-    rows = []
+    rows: list[list[str]] = []  # from the nearest
+    passed_remarks = False
     for line in _lines_above(grid, block):
-        cells = _as_header(line, grid.separator, block.pattern, width, counts_rows)
-        if cells is not None:
+        if cells := _as_header(line, grid, block, width):
             rows.append(cells)
+        elif not rows and grid.separator != SPACES and len(split_cells(line, grid.separator)) == width > 1:
+            passed_remarks = True
         elif rows or not COMMENT.match(line):
             break
-    if not rows:
+    blank = [""] * width
+    for index, units in enumerate(rows):
+        names, above = [*rows[index + 1 :], blank, blank][:2]
+        # Remarks may stand below the units, as Origin and many loggers write them.
+        if (not index or any(names)) and _are_units(units, has_names=any(names)):
+            return list(map(Heading, names, map(_unbracketed, units), _spread(above, names)))
+    if not rows or passed_remarks:
         return [Heading()] * width
-    if len(rows) > 2 and not rows[0][lead(block.pattern)] and _are_units(rows[1], has_names=any(rows[2])):
-        del rows[0]  # Remarks below the units, as Origin writes them.
-    nearest, above = rows[0], rows[1] if len(rows) > 1 else [""] * width
-    if _are_units(nearest, has_names=any(above)):
-        return [Heading(name, _unbracketed(unit)) for name, unit in zip(above, nearest, strict=True)]
-    return [Heading(name or upper, "", upper) for name, upper in zip(nearest, above, strict=True)]
+    names, above = [*rows, blank][:2]
+    return [
+        Heading(name or upper, "", own)
+        for name, upper, own in zip(names, above, _spread(above, names), strict=True)
+    ]
+
+
+def _spread(above: list[str], names: list[str]) -> list[str]:
+    """Over names that repeat, a cell stands for the empty ones to its right, as a merged cell does."""
+    if len(set(names)) == len(names):
+        return above
+    last = ""
+    return [last := cell or last for cell in above]
 
 
 def several_names(line: str) -> list[str]:
@@ -70,10 +89,11 @@ def _lines_above(grid: Grid, block: Block) -> Iterator[str]:
             yield line
 
 
-def _as_header(line: str, separator: str, pattern: str, width: int, counts_rows: bool) -> list[str] | None:
+def _as_header(line: str, grid: Grid, block: Block, width: int) -> list[str] | None:
+    separator, pattern = grid.separator, block.pattern
     first = lead(pattern)
-    for cells in _splits(line, separator, width):
-        if counts_rows and len(cells) == width - 1 > 1 and cells[-1] and '"' in line:  # R's row names
+    for cells in _splits(line, grid, block, width):
+        if len(cells) == width - 1 > 1 and cells[-1] and _has_row_names(line, cells, grid, block):
             cells = ["", *cells]
         # Spaces and comments are also found in prose, which matches the table's width only by chance.
         may_be_prose = separator == SPACES or COMMENT.match(line)
@@ -92,9 +112,32 @@ def _as_header(line: str, separator: str, pattern: str, width: int, counts_rows:
     return None
 
 
-def _splits(line: str, separator: str, width: int) -> Iterator[list[str]]:
+def _has_row_names(line: str, names: list[str], grid: Grid, block: Block) -> bool:
+    """Whether a header is one name short because the first column has none, as R and pandas write it."""
+    rows = [row for row in range(block.start, block.stop)[:5] if grid.patterns[row]]
+    if COMMENT.match(line) or block.pattern[0] == TIME:
+        return False
+    if grid.lines[rows[0]].startswith('"') and line.startswith('"'):
+        return (
+            block.pattern[0] == WORD or not grid.lines[rows[0]].rstrip().endswith('"') or _counts(grid, rows)
+        )
+    if block.pattern[0] == WORD:
+        return block.pattern[-1] != WORD and not NAME_OF_LABELS.match(names[0])
+    if not _counts(grid, rows) or block.pattern[-1] != NUMBER or grid.separator == ",":
+        return False
+    # Otherwise it is the last column that lacks its name.
+    second = to_floats([[*grid.cells(row), ""][1] for row in rows], False, ".")
+    return not NAME_OF_LABELS.match(names[0]) and (is_sorted(second) or not AXIS_NAME.search(names[0]))
+
+
+def _counts(grid: Grid, rows: list[int]) -> bool:
+    firsts = [grid.cells(row)[0] for row in rows]
+    return any(firsts == [str(start + number) for number in range(len(rows))] for start in (0, 1))
+
+
+def _splits(line: str, grid: Grid, block: Block, width: int) -> Iterator[list[str]]:
     """Ways to cut a header, which is often typed with another separator than the numbers have."""
-    comment = COMMENT.match(line)
+    separator, comment = grid.separator, COMMENT.match(line)
     bare = line[comment.end() :] if comment else line
     if comment and separator != SPACES and line.startswith(f"#{separator}"):  # "#" names the row numbers
         yield from (cells for cells in [split_cells(line, separator)] if all(cells[:width]))
@@ -110,6 +153,10 @@ def _splits(line: str, separator: str, width: int) -> Iterator[list[str]]:
         ways.append(split_cells(text, SPACES))
         ways.append(re.findall(r"\S+(?: [(\[][^()\[\]]*[)\]]| / \S+)?", text))
         yield from (cells for cells in ways if len(cells) == width)
+    if separator == SPACES:
+        spans = column_spans(grid.lines[block.start : block.stop][:LINES_SAMPLED])
+        if len(spans) == width and (aligned := names_over(bare.rjust(len(line)), spans)):
+            yield aligned
     yield split_cells(bare, separator)
 
 
@@ -117,8 +164,15 @@ def _are_units(cells: list[str], has_names: bool) -> bool:
     filled = [cell for cell in cells if cell]
     if 2 * sum(bool(BRACKETED.fullmatch(cell)) for cell in filled) >= len(filled):
         return True
-    symbols = (part.strip() for cell in filled for part in BETWEEN_UNITS.split(cell) if part)
-    return has_names and all(UNIT.fullmatch(own) or all(map(UNIT.fullmatch, own.split())) for own in symbols)
+    # No list of units is complete, so one in four may be unknown.
+    return has_names and 4 * sum(map(_is_unit, filled)) >= 3 * len(filled)
+
+
+def _is_unit(cell: str) -> bool:
+    if len(cell) > LONGEST_VALUE or re.fullmatch(r"[A-Z]\d+", cell):  # a well, or a numbered channel
+        return False
+    symbols = (part.strip() for part in BETWEEN_UNITS.split(_unbracketed(cell)) if part)
+    return all(UNIT.fullmatch(own) or all(map(UNIT.fullmatch, own.split())) for own in symbols)
 
 
 def _unbracketed(unit: str) -> str:

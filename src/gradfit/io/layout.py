@@ -2,19 +2,24 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from gradfit.errors import InputError
-from gradfit.io.blocks import FEW_ROWS, Block, find_blocks, weight
+from gradfit.io.axes import is_regular, is_sorted
+from gradfit.io.blocks import FEW_ROWS, Block, find_blocks, title_of, weight
+from gradfit.io.candidates import LIKE_SIZE
 from gradfit.io.cells import HOLE, NUMBER, WORD, count_values, kinds_of, lead, reach
 from gradfit.io.grid import SEPARATORS, SPACES, Grid
 from gradfit.io.header import Heading, find_headings
-from gradfit.io.options import Options
+from gradfit.io.numbers import to_floats
+from gradfit.io.options import Options, either
 from gradfit.io.repairs import repaired
 from gradfit.io.source import MOST_COLUMNS, PastLimit
 
-LIKE_SIZE = 1 / 3
+LONG_SCAN = 10  # rows
+MOST_MENTIONED = 5
+MANY_NAMES = 8
 SAMPLE_LINES = 300
 SAMPLE_CHARACTERS = 30_000
 
@@ -44,36 +49,70 @@ class Layout:
     broken: list[int]
     headings: list[Heading]
     cells: list[list[str]]  # column by column
-    others: list[Block]
 
 
-def find_layout(
-    lines: list[str],
-    options: Options,
-    separator: str | None = None,
-    skipped: dict[int, int] | None = None,
-    any_table: bool = False,
-) -> Layout:
-    """`skipped` is as in a Grid. With `any_table`, the largest of several is taken without asking."""
+@dataclass
+class Found:
+    block: Block
+    is_main: bool
+    others: list[Block]  # those to mention if this one is read
+
+
+def find_grid(
+    lines: list[str], options: Options, separator: str | None = None, skipped: dict[int, int] | None = None
+) -> Grid:
+    """`skipped` is as in a Grid."""
     lines = lines or [""]
     if not skipped and (mended := repaired(lines)):
         lines, separator = mended, None
     grid = Grid(lines, separator or _choose_separator(lines, options), skipped)
     if max(map(len, grid.patterns)) > MOST_COLUMNS:
         raise PastLimit(f"a line has more than {MOST_COLUMNS:,} columns. Save one point per line.")
-    block, others = _choose_block(grid, options.table, any_table)
+    return grid
+
+
+def find_tables(grid: Grid) -> list[Found]:
+    """The blocks that may be meant as tables, in the order of the file."""
+    weighed = [(weight(grid, block), block) for block in find_blocks(grid)]
+    if not weighed:
+        raise NoTable.among(grid)
+    most, best = max(weighed, key=lambda pair: pair[0])
+
+    def is_main(own: float, block: Block) -> bool:
+        if own >= LIKE_SIZE * most:
+            return True
+        is_alike = block.pattern == best.pattern and block.rows >= LONG_SCAN
+        return is_alike and title_of(grid, block) == title_of(grid, best) != ""
+
+    tables = [
+        Found(block, main, [])
+        for own, block in weighed
+        if (main := is_main(own, block))
+        or (block.rows >= FEW_ROWS and own / block.rows >= most / best.rows / 2)
+        if block.rows >= min(2, best.rows)
+    ]
+    # However few, rows just like the table's are worth a mention: they could be its lost end.
+    alike = [block for _, block in weighed if block.pattern == best.pattern and reach(block.pattern) > 1]
+    by_start = {block.start: block for block in [table.block for table in tables] + alike}
+    first = [by_start[start] for start in sorted(by_start)[: MOST_MENTIONED + 1]]
+    for table in tables:
+        table.others = [block for block in first if block is not table.block][:MOST_MENTIONED]
+    return tables
+
+
+def lay_out(grid: Grid, block: Block, options: Options) -> Layout:
+    block = replace(block)
     _release_numeric_header(grid, block)
     _take_in_spoiled_row(grid, block)
     width = _common_width(grid, block)
-    counts_rows = block.pattern[0] == WORD or _first_column_counts(grid, block)
-    headings = find_headings(grid, block, width, counts_rows)
+    headings = find_headings(grid, block, width)
     rows, broken = _sort_rows(grid, block, width)
     if not rows:
         raise NoTable.among(grid)
     if width * len(rows) > 1_000_000 + 20 * sum(len(grid.patterns[row]) for row in rows):
         raise InputError("the lines differ too much in their number of cells to be a table.")
     cells = grid.columns(rows, width) + [[""] * len(rows) for _ in headings[width:]]
-    layout = Layout(grid, block, rows, broken, headings, cells, others)
+    layout = Layout(grid, block, rows, broken, headings, cells)
     if grid.separator == "," and options.decimal != ".":
         _refuse_split_decimals(layout)
     return layout
@@ -103,44 +142,20 @@ def _choose_separator(lines: list[str], options: Options) -> str:
     return max(merits, key=merits.__getitem__)
 
 
-def _choose_block(grid: Grid, number: int | None, any_table: bool) -> tuple[Block, list[Block]]:
-    """The table to read, and the other tables."""
-    weighed = [(weight(grid, block), block) for block in find_blocks(grid)]
-    if not weighed:
-        raise NoTable.among(grid)
-    most, best = max(weighed, key=lambda pair: pair[0])
-    if any_table:
-        return best, []
-    rivals = [block for own, block in weighed if own >= LIKE_SIZE * most and block.rows >= min(2, best.rows)]
-    tables = [
-        block
-        for own, block in weighed
-        if own >= LIKE_SIZE * most or (block.rows >= FEW_ROWS and own / block.rows >= most / best.rows / 2)
-        if block.rows >= min(2, best.rows)
-    ]
-    listed = "; ".join(
-        f"{index}: lines {grid.span(block.start, block.stop)}"
-        for index, block in enumerate(tables[:10], start=1)
-    ) + ("; …" if len(tables) > 10 else "")
-    if number is not None:
-        if number > len(tables):
-            raise InputError(f"there is no table {number}. Choose from {listed}.")
-        best = tables[number - 1]
-    elif len(rivals) > 1:
-        raise InputError(f"there are {len(tables)} tables ({listed}). Choose one with --table N.")
-    # However few, rows just like the table's are worth a mention: they could be its lost end.
-    alike = [block for _, block in weighed if block.pattern == best.pattern and reach(block.pattern) > 1]
-    others = {block.start: block for block in tables + alike if block is not best}
-    return best, [others[start] for start in sorted(others)]
-
-
 def _release_numeric_header(grid: Grid, block: Block) -> None:
     """Leave out a first line like ",220,254": numbers as names, with no name for the first column."""
     first, rest = block.start, grid.patterns[block.start + 1 : block.stop]
     has_header = first > 0 and grid.patterns[first - 1].count(WORD) > 1
     unnamed_corner = not grid.cells(first)[0] and block.pattern[0] != HOLE
-    if unnamed_corner and not has_header and any(map(reach, rest)) and all(row[:1] != HOLE for row in rest):
+    if has_header or not any(map(reach, rest)):
+        return
+    if unnamed_corner and all(row[:1] != HOLE for row in rest):
         block.start += 1
+    elif len(block.pattern) > MANY_NAMES and block.pattern[0] == NUMBER and len(rest) > FEW_ROWS:
+        # A matrix with its two axes, and any number in the corner.
+        top, second = (to_floats(grid.cells(row)[1:], False, ".") for row in (first, first + 1))
+        down = [grid.cells(row)[0] for row in range(first + 1, block.stop)[:LONG_SCAN]]
+        block.start += is_regular(top) and not is_sorted(second) and is_regular(to_floats(down, False, "."))
 
 
 def _take_in_spoiled_row(grid: Grid, block: Block) -> None:
@@ -179,11 +194,6 @@ def _common_width(grid: Grid, block: Block) -> int:
     return max([usual, *(width for width, own in widths.items() if own >= max(FEW_ROWS, count / 5))])
 
 
-def _first_column_counts(grid: Grid, block: Block) -> bool:
-    rows = [row for row in range(block.start, block.stop)[:5] if grid.patterns[row]]
-    return [grid.cells(row)[0] for row in rows] == [str(number + 1) for number in range(len(rows))]
-
-
 def _sort_rows(grid: Grid, block: Block, width: int) -> tuple[list[int], list[int]]:
     """The block's rows, and its lines whose cells cannot be told to their columns."""
     patterns, span = grid.patterns, range(block.start, block.stop)
@@ -216,8 +226,5 @@ def _refuse_split_decimals(layout: Layout) -> None:
     fewer_names = above == WORD * (len(cells) // 2) and not counts_up
     halves = kinds_of(cells[1]).count(NUMBER) and not any(cell.startswith("-") for cell in cells[1])
     if halves and (zero_padded or fewer_names):
-        raise InputError(
-            f"in {grid.lines[rows[0]].strip()[:40]!r} (line {grid.numbers[rows[0]]}) a comma may be a "
-            "decimal mark or may separate columns. "
-            "Give --decimal , for the first or --decimal . for the second."
-        )
+        comma = f"in {grid.lines[rows[0]].strip()[:40]!r} (line {grid.numbers[rows[0]]}) a comma"
+        raise InputError(either(comma, ("be a decimal mark", "--decimal ,"), ("part columns", "--decimal .")))

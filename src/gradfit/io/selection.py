@@ -9,7 +9,8 @@ import numpy as np
 from gradfit.data.units import Quantity
 from gradfit.data.windows import Windows
 from gradfit.errors import InputError, printable
-from gradfit.io.defaults import default_axes, default_x, default_y, free_columns, headed
+from gradfit.io.axes import sweep_starts
+from gradfit.io.defaults import default_axes, default_y, free_columns, headed, x_of
 from gradfit.io.filters import matching, windows_of
 from gradfit.io.frame import ColumnKey, counted, is_missing, list_some
 from gradfit.io.table import Table
@@ -28,6 +29,7 @@ class Selection:
     dropped: int  # rows that could not be used; not those that a window or a condition left out
     windows: Windows | None  # still to be applied: the rows outside them are here too
     units: dict[str, str]  # by role
+    roles: str  # which column is which, in words
 
     def measured(self, role: str) -> Any:
         """A variable, "y" or "sigma", with its header's unit."""
@@ -65,7 +67,7 @@ def select(
     if not xs and need_y and y_column is None:
         xs["x"], y_column = default_axes(table, taken)
     elif not xs:
-        xs["x"] = default_x(table, taken)
+        xs["x"] = x_of(table, taken, y_column)
     taken += [number for number in xs.values() if number]
     if need_y:
         y_column = y_column or default_y(table, taken, after=max(number or 0 for number in xs.values()))
@@ -73,13 +75,20 @@ def select(
 
     roles = [*xs.items(), *((role, n) for role, n in [("y", y_column), ("sigma", sigma_column)] if n)]
     values = {number: role_values(table, role, number, is_variable=role in xs) for role, number in roles}
-    notes = [_summary(table, roles), *table.notes]
+    length = _length(list(values.values())) if len(table.columns) > 3 else len(table)
+    used = ", ".join(f"{role} is {table.describe(n) if n else 'the row number from 0'}" for role, n in roles)
+    place = f"{table.source}, sheet {table.sheet!r}" if table.sheet else table.source
+    notes = [
+        f"Read {table.row_noun}s {table.line(0)}–{table.line(length - 1)} of {place}: {used}.",
+        *table.notes,
+    ]
     if need_y and y is None and not headed(table, "y", ()):
         notes += _passed_over(table, y_column, [*taken, sigma_column])
     remarks = ((number, table.columns[number - 1].remark) for number in values if number)
     notes += [f"Column {number} {remark}." for number, remark in remarks if remark]
 
     keep = np.ones(len(table), dtype=bool)
+    keep[length:] = False
     for text, _, matches in conditions:
         _narrow(table, keep, matches, f"--where {text}", notes)
     first = values[next(iter(xs.values()))]
@@ -94,6 +103,11 @@ def select(
 
     keep |= outside
     rows = slice(None) if keep.all() else keep
+    if need_y and len(xs) == 1 and not table.layout and (starts := sweep_starts(first[rows])):
+        notes.append(
+            f"x runs {len(starts) + 1} times through its range, and all runs were taken as one curve. "
+            "If they are separate scans, choose one with --where, or give --group to gradfit batch."
+        )
     labels = table.labels
     return Selection(
         x={name: values[number][rows] for name, number in xs.items()},
@@ -105,6 +119,7 @@ def select(
         dropped=dropped + table.broken,
         windows=windows,
         units={role: table.unit(number) for role, number in roles if number},
+        roles=used,
     )
 
 
@@ -178,10 +193,12 @@ def role_values(table: Table, role: str, number: int | None, is_variable: bool) 
     return values
 
 
-def _summary(table: Table, roles: list[tuple[str, int | None]]) -> str:
-    place = f"{table.source}, sheet {table.sheet!r}" if table.sheet else table.source
-    used = ", ".join(f"{role} is {table.describe(n) if n else 'the row number from 0'}" for role, n in roles)
-    return f"Read {table.row_noun}s {table.line(0)}–{table.line(-1)} of {place}: {used}."
+def _length(columns: list[np.ndarray]) -> int:
+    """The number of rows until all these columns have ended, as a pair does beside a longer one."""
+    if not all(is_missing(values[-1:])[0] for values in columns):
+        return len(columns[0])
+    is_blank = np.logical_and.reduce([is_missing(values) for values in columns])
+    return len(is_blank) - int(is_blank[::-1].argmin())
 
 
 def _passed_over(table: Table, y: int | None, others: list[int | None]) -> list[str]:

@@ -36,28 +36,37 @@ def name_of(source: Source) -> str:
     return printable(name) if isinstance(name, str) else "the input"
 
 
-@contextmanager
-def opened(source: Source) -> Iterator[IO[bytes]]:
+def opened(source: Source, stack: ExitStack) -> IO[bytes]:
     """The source's bytes, unpacked if gzipped."""
+    stream = _seekable(source, stack)
+    magic = stream.read(2)
+    if not magic:
+        raise InputError("the file is empty.")
+    packed_size = stream.seek(0, os.SEEK_END)
+    stream.seek(0)
+    if magic == b"\x1f\x8b":
+        return copied(gzip.GzipFile(fileobj=stream, mode="rb"), stack, packed_size)
+    return stream
+
+
+@contextmanager
+def naming(source: Source, sheet: str = "") -> Iterator[None]:
+    """Turn any failure to read into an InputError that begins with the source's name."""
     try:
-        with ExitStack() as stack:
-            stream = _seekable(source, stack)
-            magic = stream.read(2)
-            if not magic:
-                raise InputError("the file is empty.")
-            packed_size = stream.seek(0, os.SEEK_END)
-            stream.seek(0)
-            if magic == b"\x1f\x8b":
-                stream = copied(gzip.GzipFile(fileobj=stream, mode="rb"), stack, packed_size)
-            yield stream
+        yield
+        return
+    except InputError as error:
+        fault = str(error)
     except FileNotFoundError:
-        raise InputError("there is no such file.") from None
+        fault = "there is no such file."
     except (gzip.BadGzipFile, zlib.error, EOFError):
-        raise InputError("the gzip file is damaged or cut short.") from None
+        fault = "the gzip file is damaged or cut short."
     except MemoryError:
-        raise InputError("there is not enough memory to read it.") from None
+        fault = "there is not enough memory to read it."
     except (OSError, UnicodeError) as error:
-        raise InputError(f"the file cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+        fault = f"the file cannot be read: {getattr(error, 'strerror', None) or error}."
+    place = f"on sheet {sheet!r}, " if sheet else ""
+    raise InputError(printable(f"{name_of(source)}: {place}{fault}")) from None
 
 
 @contextmanager

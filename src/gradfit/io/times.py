@@ -3,20 +3,25 @@
 import re
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 
 from gradfit.errors import InputError
+from gradfit.io.options import either
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]{{0,6}}\.?"
 _CLOCK = r"(?P<h>\d{1,6}):(?P<m>\d\d)(?::(?P<s>\d\d))?(?:[.,](?P<fraction>\d+))?(?: ?(?P<half>[ap])\.?m\.?)?"
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-\d\d|\d\d?[-/]\d\d?[-/](?:\d\d){1,2}|\d\d?\.\d\d?\.(?:\d\d){1,2}"
-    rf"|\d\d?[- ]{_MONTH}[- ](?:\d\d){{1,2}}|{_MONTH} (?:\d\d?,? )?\d{{4}}"
+    rf"|\d\d?[-/. ]?{_MONTH}[-/ ]?(?:\d\d){{1,2}}|{_MONTH}[- ]\d\d?[-, ] ?\d{{4}}|{_MONTH}[-/ ]?\d{{4}}"
+    rf"|{_MONTH}-\d\d|\d{{4}}[-/ ]{_MONTH}(?:[-/ ]\d\d?)?|\d\d?/\d{{4}}|\d{{4}}(?:[/m]\d\d|[- ]?q\d)"
 )
 _ZONE = r"z|utc|gmt|(?P<sign>[+-])(?P<zone_h>\d\d):?(?P<zone_m>\d\d)?"
-CLOCK = re.compile(rf"(?P<minus>-)?{_CLOCK}", re.IGNORECASE)
+# Days come first in 1.02:00:00, "1 day, 2:00:00" and 1:02:00:00.
+_DAYS = r"(?P<days>\d{1,5})(?:[.:](?=\d\d?:\d\d:\d\d)| ?d(?:ays?)?,? )"
+CLOCK = re.compile(rf"(?P<minus>-)?(?:{_DAYS})?{_CLOCK}", re.IGNORECASE)
 DATE = re.compile(rf"(?P<day>{_DAY})(?:(?:t|,? +){_CLOCK} ?(?:{_ZONE})?)?", re.IGNORECASE)
 ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII)
 ONE_DAY = np.timedelta64(1, "D")
@@ -31,10 +36,19 @@ def to_times(cells: list[str], header: str, dayfirst: bool | None) -> tuple[np.n
     clocks = [CLOCK.fullmatch(cell) for cell in cells]
     if dates.count(None) > clocks.count(None):
         return _to_durations(clocks, header)
+    _refuse_days_without_year([date["day"] for date in dates if date])
     if dayfirst is None:
         dayfirst = _day_comes_first([date["day"] for date in dates if date])
     values = np.array([date and _moment(date, dayfirst) for date in dates], dtype="datetime64[us]")
     return values, "is converted to UTC" if any(date and date["sign"] for date in dates) else ""
+
+
+def _refuse_days_without_year(days: list[str]) -> None:
+    """Jan-19 is a month of 2019, unless the number changes within a month."""
+    short = [day.casefold().split("-") for day in days if re.fullmatch(r"\D+-\d\d", day)]
+    changes = any(one[0] == other[0] and one != other for one, other in pairwise(short))
+    if changes and all(0 < int(number) <= 31 for _, number in short):
+        raise InputError(f"{days[0]} may end in a day or in a year. Save the dates with the year in full.")
 
 
 def _day_comes_first(days: list[str]) -> bool:
@@ -47,13 +61,17 @@ def _day_comes_first(days: list[str]) -> bool:
     # Nobody writes the month first with dots.
     if doubtful and doubtful[0][2] != ".":
         example = doubtful[0][0]
-        raise InputError(f"{example} may have the day or the month first. Give --dayfirst or --monthfirst.")
+        raise InputError(
+            either(example, ("have the day first", "--dayfirst"), ("have the month", "--monthfirst"))
+        )
     return True
 
 
 def _moment(date: re.Match[str], dayfirst: bool) -> datetime | None:
     parts = re.findall(r"\d+|[^\W\d]+", date["day"].casefold())
-    if len(parts[0]) == 4 and parts[0].isdigit():
+    if parts[1] in ("m", "q"):  # 2019M03 or 2019Q2
+        year, month, day = parts[0], parts[2] if parts[1] == "m" else str(3 * int(parts[2]) - 2), "1"
+    elif len(parts[0]) == 4 and parts[0].isdigit():
         year, month, day = [*parts, "1"][:3]
     elif len(parts) == 2:
         day, month, year = "1", *parts
@@ -89,7 +107,10 @@ def _to_durations(clocks: list[re.Match[str] | None], header: str) -> tuple[np.n
     minutes_first = bool(re.search(r"(?<!:)\b(mm?|min):s", header, re.IGNORECASE)) or (
         bool(short) and (any(c["fraction"] for c in short) or any(c and c["s"] for c in clocks))
     )
-    durations = [c and _duration(c, minutes_first) * (-1 if c["minus"] else 1) for c in clocks]
+    durations = [
+        c and (_duration(c, minutes_first) + timedelta(int(c["days"] or 0))) * (-1 if c["minus"] else 1)
+        for c in clocks
+    ]
     values = np.array(durations, dtype="timedelta64[us]")
     remarks = [f"is read as {'minutes:seconds' if minutes_first else 'hours:minutes'}"] if short else []
     if _run_past_midnight(values):

@@ -1,5 +1,6 @@
 """The curves in one table: the columns of a wide one, or the groups of a long one."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,9 +13,12 @@ from gradfit.data.units import Quantity
 from gradfit.io import Table
 from gradfit.io.defaults import default_axes, default_x, default_y, free_columns, headed
 from gradfit.io.filters import matching, windows_of
-from gradfit.io.frame import counted
+from gradfit.io.frame import counted, is_missing, list_some
+from gradfit.io.pairs import x_columns
 from gradfit.io.selection import given_variables, role_values, y_named
 from gradfit.io.series import columns_named, curve_columns, groups_of, replicate_counters
+
+MOST_REMARKS = 5
 
 
 class Wanted(NamedTuple):
@@ -80,21 +84,32 @@ def curves_in(table: Table, wanted: Wanted) -> Gathered:
     taken += [sigma] if sigma else []
     names = [name for name in wanted.variables if name.casefold() != "sigma"]
     xs = given_variables(table, wanted.x or None, names, ys[0] if ys else None, True)
+    pairs: list[int] = []  # The columns of x, where there are several side by side.
     if not xs:
         taken += replicate_counters(table, [*taken, *ys]) if groups else []
         xs = {"x": default_x(table, [*taken, *ys]) if ys else default_axes(table, taken)[0]}
-    taken += filter(None, xs.values())
+        pairs = x_columns(table, xs["x"]) if xs["x"] else []
+    pairs = pairs if len(pairs) > 1 else []
+    taken += [*filter(None, xs.values()), *pairs]
     notes = list(table.notes)
+    if not ys and pairs:
+        ys = [n for n in free_columns(table, taken) if n > pairs[0] and table[n].dtype.kind == "f"]
     if not ys:
-        ys, remarks = _default_ys(table, taken, max(number or 0 for number in xs.values()), bool(groups))
-        notes += remarks
+        ys, passed_over = _default_ys(table, taken, max(n or 0 for n in xs.values()), bool(groups))
+        notes += passed_over
     ys = [number for number in ys if number not in taken] or ys
     if len(ys) == 1:
         sigma = sigma or headed(table, "sigma", [*taken, *ys])
 
     x = {name: role_values(table, name, number, is_variable=True) for name, number in xs.items()}
-    if windows := windows_of(first := next(iter(x.values())), wanted.ranges, wanted.excluded):
-        keep &= windows.inside(first)
+    first = next(iter(x.values()))
+    windows = windows_of(first, wanted.ranges, wanted.excluded)
+    own_xs = {n: table[pairs[max(bisect(pairs, n) - 1, 0)]] for n in ys if pairs}
+    usable = {n: windows.inside(own) if windows else ~is_missing(own) for n, own in own_xs.items()}
+    if pairs or windows:
+        keep &= (
+            windows.inside(first) if windows and not pairs else np.logical_or.reduce(list(usable.values()))
+        )
     if not keep.any():
         raise table.error(f"--range, --exclude and --where leave none of {counted(len(table), 'row')}.")
     errors = sigma and Quantity(role_values(table, "sigma", sigma, is_variable=False), table.unit(sigma))
@@ -106,24 +121,36 @@ def curves_in(table: Table, wanted: Wanted) -> Gathered:
         own = {name: v[rows] for name, v in x.items()}
         for name, numbers in series:
             named = {unused("curve", labels): name} if len(series) > 1 or not groups else {}
-            y, times = np.concatenate([columns[number][rows] for number in numbers]), len(numbers)
-            repeated = {key: values if times == 1 else np.tile(values, times) for key, values in own.items()}
-            own_errors = np.concatenate([sigmas[number][rows] for number in numbers]) if sigmas else None
-            curves.append(FileCurve(labels | named, repeated, y, own_errors))
+            points = [(n, rows[usable[n][rows]] if pairs else rows) for n in numbers]
+            if pairs:
+                own = {"x": _joined(own_xs, points)}
+            repeats = 1 if pairs else len(numbers)
+            repeated = {
+                key: values if repeats == 1 else np.tile(values, repeats) for key, values in own.items()
+            }
+            own_errors = _joined(sigmas, points) if sigmas else None
+            curves.append(FileCurve(labels | named, repeated, _joined(columns, points), own_errors))
 
     roles = [f"{name} is {table.describe(n) if n else 'the row number from 0'}" for name, n in xs.items()]
+    roles = [f"x is the nearest to the left of {list_some('column', pairs, int)}"] if pairs else roles
     roles.append(f"y is {table.describe(ys[0])}" + f" and {len(ys) - 1:,} more" * (len(ys) > 1))
     roles += [f"sigma is {table.describe(sigma)}"] if sigma else []
     notes.insert(0, f"Read {counted(len(curves), 'curve')} from {table.source}: {', '.join(roles)}.")
+    remarks = ((n, table.columns[n - 1].remark) for n in [*filter(None, xs.values()), *ys])
+    notes += [f"Column {n} {remark}." for n, remark in remarks if remark][:MOST_REMARKS]
     x_label = ", ".join((table.labels[n - 1] or name) if n else "row" for name, n in xs.items())
     return Gathered(curves, notes, (x_label, (len(ys) == 1 and table.labels[ys[0] - 1]) or "y"))
+
+
+def _joined(columns: dict[int, np.ndarray], points: list[tuple[int, np.ndarray]]) -> np.ndarray:
+    return np.concatenate([columns[number][rows] for number, rows in points])
 
 
 def _default_ys(table: Table, taken: list[int], last_x: int, is_long: bool) -> tuple[list[int], list[str]]:
     """The columns of curves where none were asked for, and notes on what that passes over."""
     ys, notes = [default_y(table, taken, after=last_x)], []
     spare = [n for n in free_columns(table, taken) if table.columns[n - 1].values.dtype.kind == "f"]
-    if not is_long and not headed(table, "y", taken):
+    if not is_long and not table.response and not headed(table, "y", taken):
         ys = curve_columns(table, spare)
         # A well that has a header but no readings keeps its row in the table.
         among = (n for n in range(ys[0], ys[-1]) if n not in taken and table.columns[n - 1].name)
@@ -142,7 +169,8 @@ def _default_ys(table: Table, taken: list[int], last_x: int, is_long: bool) -> t
 def _each_alone(table: Table, ys: list[int]) -> list[tuple[str, list[int]]]:
     """Each curve's name and column. A header that is repeated gets the column's number."""
     keys, names = table.keys(), table.names
-    return [(keys[n - 1] if names[n - 1] in ("", keys[n - 1]) else f"{names[n - 1]} ({n})", [n]) for n in ys]
+    is_repeated = {n: names[n - 1] not in ("", keys[n - 1]) and keys[n - 1] == str(n) for n in ys}
+    return [(f"{names[n - 1]} ({n})" if is_repeated[n] else keys[n - 1], [n]) for n in ys]
 
 
 def _replicates(table: Table, ys: list[int]) -> list[tuple[str, list[int]]]:

@@ -1,51 +1,83 @@
 """The curves in several files, of which some may be unusable."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gradfit.batch.fits import unused
 from gradfit.cli.batching.columns import FileCurve, Gathered, Wanted, curves_in
 from gradfit.errors import InputError
-from gradfit.io import Table
+from gradfit.io.candidates import choose, main_sheets
+from gradfit.io.options import Options
+from gradfit.io.reader import tables_of
+from gradfit.io.source import naming
 from gradfit.progress import progress
 
 
-def gather(files: Sequence[str], read: Callable[[str], Table], wanted: Wanted) -> Gathered:
-    """Of several files, one that cannot be used becomes a curve with a fault."""
-    each: list[Gathered | InputError] = []
+class Part(NamedTuple):
+    """The curves of one table, or why it has none."""
+
+    file: str
+    labels: dict[str, str]  # Its sheet and number, where the file has several tables.
+    found: Gathered | InputError
+
+
+def gather(files: Sequence[str], options: Options, wanted: Wanted) -> Gathered:
+    """Of several files or tables, one that cannot be used becomes a curve with a fault."""
+    parts: list[Part] = []
     with progress("Reading", len(files)) as report:
         for done, file in enumerate(files):
             report(done)
             try:
-                each.append(curves_in(read(file), wanted))
+                parts += _parts(file, options, wanted)
             except InputError as error:
-                each.append(error)
-    good = [found for found in each if isinstance(found, Gathered)]
+                parts.append(Part(file, {}, error))
+    good = [part.found for part in parts if isinstance(part.found, Gathered)]
+    others = "files" if len(files) > 1 else "tables"
     if not good:
-        raise InputError(f"{each[0]}{' None of the other files can be used either.' * (len(files) > 1)}")
-    if len(files) == 1:
+        raise InputError(
+            f"{parts[0].found}{f' None of the other {others} can be used either.' * (len(parts) > 1)}"
+        )
+    if len(parts) == 1:
         return good[0]
     [(usual, _)] = Counter(map(_roles, good)).most_common(1)
     example = next(found for found in good if _roles(found) == usual)
     curves, one_each = [], all(len(found.curves) == 1 for found in good) and not wanted.group
-    for file, found in zip(files, each, strict=True):
-        if isinstance(found, Gathered) and _roles(found) == usual:
-            name = unused("file", found.curves[0].labels)
-            curves += [c._replace(labels={name: file} | ({} if one_each else c.labels)) for c in found.curves]
+    for file, labels, found in parts:
+        is_usable = isinstance(found, Gathered) and _roles(found) == usual
+        taken = (found if isinstance(found, Gathered) and is_usable else example).curves[0].labels
+        labels = {"file": file} | labels if len(files) > 1 else labels
+        place = {unused(name, taken): text for name, text in labels.items()}
+        if isinstance(found, InputError):
+            curves.append(FileCurve(place, {}, np.empty(0), fault=str(found)))
+        elif is_usable:
+            curves += [c._replace(labels=place | ({} if one_each else c.labels)) for c in found.curves]
         else:
-            fault = (
-                f"{file}: it has {_roles(found)}, but the others have {usual}."
-                if isinstance(found, Gathered)
-                else str(found)
-            )
-            curves.append(
-                FileCurve({unused("file", example.curves[0].labels): file}, {}, np.empty(0), fault=fault)
-            )
+            fault = f"{file}: it has {_roles(found)}, but the others have {usual}."
+            curves.append(FileCurve(place, {}, np.empty(0), fault=fault))
     return Gathered(
-        curves, [*example.notes, "The other files were read by the same rules."], example.axis_labels
+        curves, [*example.notes, f"The other {others} were read by the same rules."], example.axis_labels
     )
+
+
+def _parts(file: str, options: Options, wanted: Wanted) -> list[Part]:
+    """The chosen table, or else every one that is not small beside the others."""
+    parts = []
+    with tables_of(file, options) as candidates:
+        with naming(file):
+            chosen = [choose(candidates, options.table)] if options.table else candidates
+        for sheet, tables in (sheets := main_sheets(chosen)).items():
+            main = [(number, table) for number, table in enumerate(tables, start=1) if table.is_main]
+            for number, table in main or [(1, tables[0])]:
+                labels = {"sheet": sheet} if len(sheets) > 1 else {}
+                labels |= {"table": str(number)} if len(main) > 1 else {}
+                try:
+                    parts.append(Part(file, labels, curves_in(table.load(), wanted)))
+                except InputError as error:
+                    parts.append(Part(file, labels, error))
+    return parts
 
 
 def _roles(found: Gathered) -> str:

@@ -1,0 +1,93 @@
+"""Columns that are told by their place on the line: numbers that touch, blank cells, and names above them."""
+
+import re
+from collections import Counter
+from itertools import groupby, pairwise
+
+from gradfit.io.cells import NUMBER, WORD, kind_of, reach
+from gradfit.io.grid import SPACES, Grid
+
+Span = tuple[int, int]
+
+LINES_SAMPLED = 200
+WORDS = re.compile(r"\S+")
+# With so many decimals, a minus begins the next number. With fewer it may join a range, as in 0.5-1.0.
+FIELDS = re.compile(r"[-+]?\d*\.(?:\d{3,}+|\d++[eEdD][-+]\d\d)(?=-\d*\.\d{3})|\S+")
+ONLY_NUMBERS = re.compile(r"[-+.eEdD* ]*+\d[-+.\deEdD* ]*+")
+OVERFLOW = re.compile(r"\*{3,}|")  # what Fortran writes for a number that is too wide
+
+
+def with_fields_parted(grid: Grid) -> Grid:
+    """The grid with a space between fixed-width numbers, and NA in each blank field."""
+    if grid.separator != SPACES:
+        return grid
+    lines, stop = grid.lines.copy(), 0
+    runs = []  # of adjacent rows with one pattern, and whether they may be data
+    for pattern, alike in groupby(grid.patterns):
+        start, stop = stop, stop + len(list(alike))
+        runs.append((bool(pattern and (reach(pattern) or ONLY_NUMBERS.fullmatch(lines[start]))), start, stop))
+    for is_data, group in groupby(runs, key=lambda run: run[0]):
+        own = list(group)
+        rows = range(own[0][1], own[-1][2])
+        if is_data and (len(own) > 1 or WORD in grid.patterns[rows[0]]):
+            _part(grid, lines, rows)
+    return grid if lines == grid.lines else Grid(lines, SPACES, grid.skipped)
+
+
+def _part(grid: Grid, lines: list[str], rows: range) -> None:
+    sample = [lines[row] for row in rows[:: 1 + len(rows) // LINES_SAMPLED]]
+    spans = column_spans(sample)
+    if not spans:
+        return
+    is_padded = spans[0][0] > 0 or any("  " in line for line in sample)
+    for row in rows:
+        if len(grid.patterns[row]) < len(spans) and (cells := _cells(lines[row], spans)):
+            blanks = cells.count("")
+            # At the top, a line with few cells is more likely to hold settings.
+            if not blanks or (is_padded and (row > rows[0] or 2 * blanks < len(cells))):
+                lines[row] = " ".join(cell or "NA" for cell in cells)
+
+
+def column_spans(lines: list[str]) -> list[Span]:
+    """Where the columns of the fullest lines lie, if none reaches into the next."""
+    fields = [[match.span() for match in FIELDS.finditer(line)] for line in lines if "\t" not in line]
+    widths = Counter(map(len, fields))
+    width = max((width for width, count in widths.items() if count > 1), default=0)
+    columns = zip(*(own for own in fields if len(own) == width), strict=True)
+    spans = [(min(start for start, _ in own), max(stop for _, stop in own)) for own in columns]
+    return spans if all(left[1] <= right[0] for left, right in pairwise(spans)) else []
+
+
+def _cells(line: str, spans: list[Span]) -> list[str] | None:
+    """The line's numbers by column, if they all end, or all begin, where their columns do."""
+    line = line.rstrip()
+    for cuts, fits in (
+        ([0, *(stop for _, stop in spans)], lambda field, size: len(field.rstrip()) == size),
+        ([*(start for start, _ in spans), len(line) + spans[-1][1]], lambda field, _: field[0] != " "),
+    ):
+        fields = [(line[start:stop], stop - start) for start, stop in pairwise(cuts)]
+        cells = [field.strip() for field, _ in fields]
+        if line[: cuts[0]].strip() or len(line) > cuts[-1]:
+            continue
+        if all(fits(field, size) for field, size in fields if field.strip()):
+            whole = [cell for cell in cells if cell]
+            # Only decimals show that a cut inside a word parts two numbers.
+            cuts_cleanly = whole == line.split() or all(
+                cell.count(".") == 1 or "***" in cell for cell in whole
+            )
+            if cuts_cleanly and all(OVERFLOW.fullmatch(cell) or kind_of(cell) == NUMBER for cell in cells):
+                return cells
+    return None
+
+
+def names_over(line: str, spans: list[Span]) -> list[str] | None:
+    """A header's names, spaces and all, if they all end, or all begin, where their columns do."""
+    words = [match.span() for match in WORDS.finditer(line)]
+    for edge in (1, 0):
+        edges = [span[edge] for span in spans]
+        flush = [word[edge] for word in words if word[edge] in edges]
+        cuts = [0, *edges] if edge else [*edges, len(line)]
+        names = [line[start:stop].strip() for start, stop in pairwise(cuts)]
+        if len(flush) == sum(map(bool, names)) > 1 and " ".join(names).split() == line.split():
+            return names
+    return None

@@ -1,0 +1,109 @@
+"""Numbers that stand for a missing value, such as -999 or 9.9e37."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradfit.errors import InputError
+from gradfit.io.frame import Column, counted
+from gradfit.io.options import Options, either
+
+# As written with a mantissa: all nines, or one of the few other codes that loggers and archives use.
+CODE = re.compile(
+    r"-?9\.9+e\+(?!00)\d+|-?9\.9{2,}e\+00|-(9\.9925e\+02|[67]\.999e\+03|8\.88+e\+0[2-9]|3\.276[78]e\+04)"
+)
+HUGE, ORDINARY = 1e30, 1e20  # Overflow marks and fill values are above the first, with nothing near them.
+FAR_ABOVE = 10  # A peak may rise several times the range of the other values above them, but hardly this.
+NEAR_BELOW = 0.2
+MOST_CODES = 3  # at each end of a column
+_WORD = (
+    r"missing|fill.?value|no.?data|bad.?(?:flag|value|data)|\bnull\b|\bnan\b|undefined|invalid|not available"
+)
+_NUMBER = r"(?<![\w.-])([-+]?\d++(?:\.\d+)?(?:e[-+]?\d+)?)"
+MENTION = re.compile(_WORD, re.IGNORECASE)
+DECLARATION = re.compile(rf"(?:{_WORD})[^\d\n]{{0,50}}?{_NUMBER}|{_NUMBER}[^\d\n]{{0,30}}?(?:{_WORD})", re.I)
+
+
+def codes_of(given: Any) -> tuple[float, ...] | None:
+    """The codes that the user gave, as numbers or as text."""
+    if given is None:
+        return None
+    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    words = [word.strip() for item in items for word in str(item).replace("−", "-").split(",")]
+    try:
+        return tuple(float(word) for word in words if word.casefold() != "none")
+    except ValueError:
+        raise InputError(f"--missing takes numbers such as -999, or none, not {given!r}.") from None
+
+
+def drop_codes(columns: list[Column], options: Options, remarks: Sequence[str] = ()) -> None:
+    """Turn the codes into missing values. `remarks` are the lines above the table, which may declare some."""
+    mentions = (line[:500] for line in remarks if MENTION.search(line))
+    declared = {float(a or b) for line in mentions for a, b in DECLARATION.findall(line)}
+    for column in columns:
+        if column.values.dtype.kind != "f":
+            continue
+        codes = _codes_in(column, declared) if options.missing is None else options.missing
+        if found := {code: cells for code in codes if (cells := column.values == code).any()}:
+            cells = np.logical_or.reduce(list(found.values()))
+            column.values = np.where(cells, np.nan, column.values)
+            listed = " or ".join(f"{code:.10g}" for code in found)
+            column.remark = f"has {listed} in {counted(cells.sum(), 'row')}, which was taken as missing"
+            column.remark += "; --missing none keeps it" * (options.missing is None)
+
+
+def _looks_like_code(value: float) -> bool:
+    if not 9.98 < abs(value) < math.inf:
+        return False
+    # Seven digits are those that single precision keeps.
+    spellings = (np.format_float_scientific(value, digits, trim="-") for digits in (6, 14))
+    return abs(value) >= HUGE or any(map(CODE.fullmatch, spellings))
+
+
+def _codes_in(column: Column, declared: set[float]) -> list[float]:
+    """A code counts if it is declared, or lies far outside the other values. In between, it is in doubt."""
+    values, ends = column.values, (np.fmin.reduce, np.fmax.reduce)
+    # "3 values are missing" declares nothing, and nor does a -1 that lies among other negative numbers.
+    codes = [c for c in declared if _looks_like_code(c) or 0 < -c < 1 / ORDINARY or c == ends[0](values) < 0]
+    rest, suspects = values[~np.isin(values, codes)] if codes else values, []
+    for end in ends:
+        for _ in range(MOST_CODES):
+            if not rest.size or not _looks_like_code(suspect := float(end(rest))):
+                break
+            suspects.append(suspect)
+            rest = rest[rest != suspect]
+    if not suspects:
+        return codes
+    rest = rest[np.isfinite(rest)]
+    for suspect in suspects:
+        verdict = _is_code(suspect, int((values == suspect).sum()), rest)
+        if verdict is None:
+            text = f"{suspect:.10g}"
+            column.doubt = either(
+                text, ("mark a missing value", f"--missing {text}"), ("be a measured one", "--missing none")
+            )
+        codes += [suspect] * bool(verdict)
+    return codes
+
+
+def _is_code(suspect: float, repeats: int, others: np.ndarray) -> bool | None:
+    """None if it may be either."""
+    if not others.size:  # A channel that was never read, or else a setting.
+        return repeats > 2 and not -999 < suspect < HUGE
+    low, high = float(others.min()), float(others.max())
+    if abs(suspect) >= HUGE:
+        return max(-low, high) < ORDINARY
+    gap, span = max(low - suspect, suspect - high), high - low
+    is_short = abs(suspect) == 99 and repeats < 3  # Too common as a value to be taken for a code.
+    if len(others) < 3 or (is_short and (suspect > 0 or low < 0)):
+        return False
+    if suspect < 0:
+        if gap > span or low >= 0 or (repeats > 2 and gap > NEAR_BELOW * span):
+            return True
+        return None if gap > span / 2 else False
+    if span and gap > (FAR_ABOVE if repeats == 1 else 1) * span:
+        return True
+    return None if gap > (2 if repeats == 1 else 0.5) * span else False

@@ -1,0 +1,150 @@
+"""Values that run on from one line to the next, as diffractometers and Fortran programs write them."""
+
+import math
+from collections import Counter
+from itertools import groupby
+
+import numpy as np
+
+from gradfit.errors import InputError
+from gradfit.io.axes import is_regular, is_sorted
+from gradfit.io.cells import HOLE, NUMBER
+from gradfit.io.frame import Column, LineNumbers
+from gradfit.io.grid import Grid
+from gradfit.io.layout import Layout
+from gradfit.io.numbers import to_float, to_floats
+from gradfit.io.options import WRAPPED, Options, either
+from gradfit.io.table import Table
+
+FEWEST_LINES, FEWEST_VALUES, MANY_A_LINE = 3, 40, 6
+LONGEST_RECORD = 64  # lines
+LINES_SEARCHED = 10
+# In one curve, neighbours along a line differ by less than this share of what neighbours down a column do.
+SMOOTHER = 0.7
+DOUBT = either(
+    "the numbers",
+    ("be wrapped over the lines", "--layout wrapped"),
+    ("stand in columns", "--layout columns"),
+)
+
+
+def with_records_joined(grid: Grid, options: Options) -> Grid:
+    """The grid with each record on one line, where lines of unequal length repeat in a cycle."""
+    counts = Counter(grid.patterns)
+    usual = {
+        len(pattern) for pattern, count in counts.items() if _is_numbers(pattern) and count >= FEWEST_LINES
+    }
+    if len(usual) < 2 or options.layout not in (None, WRAPPED):
+        return grid
+    runs = groupby(range(len(grid.lines)), lambda row: _is_numbers(grid.patterns[row]))
+    rows = max((list(own) for is_numbers, own in runs if is_numbers), key=len)
+    widths = [len(grid.patterns[row]) for row in rows]
+    cycles = range(1, min(LONGEST_RECORD, len(rows) // FEWEST_LINES) + 1)
+    period = next((size for size in cycles if widths[size:] == widths[:-size]), 1)
+    if period == 1 or is_sorted(to_floats([grid.cells(row)[0] for row in rows[:200]], False, ".")):
+        return grid
+    if options.layout is None:
+        raise InputError(DOUBT)
+    lines = grid.lines.copy()
+    for start in rows[::period]:
+        stop = min(start + period, rows[-1] + 1)
+        record = grid.separator.join(line.strip(f" {grid.separator}") for line in lines[start:stop])
+        lines[start:stop] = [record] + [""] * (stop - start - 1)
+    joined = Grid(lines, grid.separator)
+    joined.is_unwrapped = True
+    return joined
+
+
+def _is_numbers(pattern: str) -> bool:
+    return set(pattern.rstrip(HOLE)) == {NUMBER}
+
+
+def unwrapped(table: Table, layout: Layout, options: Options) -> Table | None:
+    """The one curve that runs along the table's lines, or None if it stands in columns."""
+    is_asked = options.layout == WRAPPED and not layout.grid.is_unwrapped
+    is_numbers = all(column.values.dtype.kind == "f" for column in table.columns)
+    if is_asked and not is_numbers:
+        raise InputError("--layout wrapped needs lines of nothing but numbers.")
+    width, is_named = len(table.columns), any(table.names)
+    if not is_asked and (options.layout or not is_numbers or width < 3 or len(table) < FEWEST_LINES):
+        return None
+    sample = np.column_stack([column.values[: 50 if is_named else 2000] for column in table.columns])
+    if is_named and not is_asked and not _runs_along(sample):
+        return None
+    rest = _short_line(layout, width, options)
+    group = next((size for size in (2, 3) if _has_groups(sample, size)), 1)
+    with np.errstate(invalid="ignore"):
+        is_counts = bool((sample[:-1] % 1 == 0).all() and (sample[:-1] >= 0).all())
+    is_ragged = bool(rest) or bool(np.isnan(sample[-1, -1]))
+    is_one_curve = _runs_along(sample) or (
+        (is_counts or is_ragged) and width >= MANY_A_LINE and _runs_along(sample, margin=1.2)
+    )
+    has_x = (
+        not is_one_curve and width >= MANY_A_LINE and is_regular(sample[:, 0]) and _runs_along(sample[:, 1:])
+    )
+    if not (is_asked or is_one_curve or group > 1 or has_x):
+        return None
+    values = np.concatenate([np.column_stack([column.values for column in table.columns]).ravel(), rest])
+    values = values[: len(values) - np.isnan(values[::-1]).argmin()]
+    lines = np.array([*map(table.line, range(len(table))), table.line(-1) + 1]).repeat(width)[: len(values)]
+    stated = _stated_axis(layout, len(values), width) if group == 1 and not has_x else None
+    if not is_asked and stated is None:
+        raise InputError(DOUBT)
+    with np.errstate(all="ignore"):
+        if stated is not None:
+            arrays, lines = [stated, values[: len(stated)]], lines[: len(stated)]
+        elif has_x:  # Each line begins with the x of its first value.
+            x, is_y = values[::width], np.arange(len(values)) % width > 0
+            steps = np.append(np.diff(x), x[-1] - x[-2])
+            x = (x[:, None] + steps[:, None] * np.arange(width - 1) / (width - 1)).ravel()
+            arrays, lines = [x[: is_y.sum()], values[is_y]], lines[is_y]
+        else:
+            count = len(values) // group
+            arrays, lines = list(values[: count * group].reshape(count, group).T), lines[::group][:count]
+    note = "The values were read along the lines, as one curve."
+    note += " Its x comes from the start, step and end above them." * (stated is not None)
+    return Table(list(map(Column, arrays)), LineNumbers(np.arange(len(lines)), lines), [note])
+
+
+def _runs_along(values: np.ndarray, margin: float = SMOOTHER) -> bool:
+    """Whether the step from a line's end to the next line is like the steps within lines."""
+    values = values[:-1] if np.isnan(values[-1, -1]) else values
+    if values.size < FEWEST_VALUES or len(values) < 2:
+        return False
+    with np.errstate(all="ignore"):
+        limit = margin * np.abs(values[1:] - values[:-1]).mean()
+        along = np.abs(values[:, 1:] - values[:, :-1]).mean()
+        # There are few line ends, and one may fall on a peak.
+        return bool(along < limit and np.abs(values[1:, 0] - values[:-1, -1]).mean() < max(limit, 2 * along))
+
+
+def _has_groups(values: np.ndarray, size: int) -> bool:
+    """Whether each line holds several points, with x rising or falling through all of them."""
+    width = values.shape[1]
+    if width % size or width == size or values.size < FEWEST_VALUES:
+        return False
+    return is_sorted(values[:, ::size].ravel()) and not is_sorted(values.ravel())
+
+
+def _short_line(layout: Layout, width: int, options: Options) -> list[float]:
+    grid, row = layout.grid, layout.block.stop
+    if row == len(grid.lines) or not _is_numbers(grid.patterns[row]) or len(grid.patterns[row]) > width:
+        return []
+    return [to_float(cell, options.decimal or ".") for cell in grid.cells(row) if cell]
+
+
+def _stated_axis(layout: Layout, count: int, width: int) -> np.ndarray | None:
+    """The x of a line above that begins with a start, a step and an end which give this many points."""
+    for line in layout.grid.lines[max(0, layout.block.start - LINES_SEARCHED) : layout.block.start]:
+        words = line.replace(",", " ").split()
+        numbers = [to_float(word, ".") for word in words[:3]]
+        if len(words) == 2:  # The first and the last channel.
+            numbers.insert(1, 1.0)
+        if len(numbers) == 3 and all(map(math.isfinite, numbers)):
+            start, second, third = numbers
+            for step, end in ((second, third), (third, second)):
+                points = round((end - start) / step, 2) + 1 if step else 0
+                # The last line may be filled out with zeros.
+                if count - width < points <= count and points % 1 == 0 and points > 0:
+                    return start + step * np.arange(points)
+    return None
