@@ -1,4 +1,4 @@
-"""How often the peak search and `auto` are right.
+"""How often the peak search is right on generated spectra.
 
 python benchmarks/peaks_accuracy.py [DRAWS] [FIRST SEED]
 """
@@ -6,7 +6,9 @@ python benchmarks/peaks_accuracy.py [DRAWS] [FIRST SEED]
 import sys
 
 import numpy as np
-from spectra import spectrum
+from scipy.ndimage import gaussian_filter1d
+from scipy.signal import lfilter
+from spectra import crowded_spectrum, mixed_spectrum, odd_spectrum, spectrum
 
 import gradfit
 
@@ -18,22 +20,16 @@ KINDS = {
     "1 to 8 Gaussians, AR(1) noise of 0.8": ({"noise": "correlated"}, 0.4),
     "1 to 8 Gaussians, Poisson counts": ({"noise": "counts"}, 0.4),
 }
-# A family, how its curves are drawn on x from 0 to 1, and the terms by which it may be named.
-FAMILIES = {
-    "line": (lambda x, u: 1 + u(0.5, 2) * x, {"line"}),
-    "cubic": (lambda x, u: (x - u(0.05, 0.2)) * (x - u(0.4, 0.6)) * (x - u(0.8, 0.95)), {"poly"}),
-    "decay": (lambda x, u: np.exp(-x / u(0.08, 0.3)) + u(0, 1), {"exponential"}),
-    "two decays": (lambda x, u: np.exp(-x / u(0.02, 0.04)) + np.exp(-x / u(0.2, 0.4)), {"exponentials"}),
-    "power law": (lambda x, u: x ** u(0.25, 0.6), {"power_law"}),
-    "sigmoid": (lambda x, u: 1 / (1 + np.exp(-u(12, 40) * (x - u(0.3, 0.7)))), {"logistic"}),
-    "saturation": (lambda x, u: x / (x + u(0.04, 0.15)), {"michaelis_menten"}),
-    "sine": (lambda x, u: np.sin(u(15, 90) * x + u(0, 6)) + u(-2, 2), {"sine"}),
-    "damped sine": (lambda x, u: np.sin(u(25, 90) * x + u(0, 6)) * np.exp(-x / u(0.2, 0.6)), {"damped_sine"}),
-    "peak": (
-        lambda x, u: np.exp(-(((x - u(0.3, 0.7)) / u(0.03, 0.12)) ** 2)) + u(0, 1),
-        {"gaussian", "gaussians"},
-    ),
-    "noise": (lambda x, u: np.ones_like(x), {"constant"}),
+INEXACT = {
+    "Separate lines of odd shapes, on bent backgrounds": odd_spectrum,
+    "Lines that fill the window": crowded_spectrum,
+    "Peaks and dips": mixed_spectrum,
+}
+BLANKS = {
+    "smoothed noise": lambda white, rng: gaussian_filter1d(white, rng.uniform(0.7, 5)),
+    "a running mean of noise": lambda white, rng: np.convolve(white, np.ones(rng.integers(2, 12)), "same"),
+    "AR(1) noise of 0.85": lambda white, _: lfilter([1], [1, -0.85], white),
+    "sparse counts": lambda white, rng: rng.poisson(10 ** rng.uniform(-1.7, 0.5), white.size),
 }
 
 
@@ -53,14 +49,16 @@ def sees_a_peak_in_noise(seed, model):
     return bool(gradfit.fit(x, 5 + 3 * x + rng.normal(size=x.size), model).peaks)
 
 
-def names_the_family(seed):
+def counts_the_lines(drawn):
+    """With each sign right, whatever the shape."""
+    heights = [peak.height.value for peak in gradfit.fit(drawn.x, drawn.y, "peaks").peaks]
+    return np.array_equal(np.sign(heights), np.sign(drawn.truth["heights"]))
+
+
+def sees_a_peak_in_a_blank(seed, noise):
     rng = np.random.default_rng(seed)
-    draw, names = list(FAMILIES.values())[seed % len(FAMILIES)]
-    x = np.linspace(0.002, 1, rng.integers(80, 400))
-    y = draw(x, rng.uniform)
-    y = y + rng.normal(0, 0.01 * (np.ptp(y) or 1), x.size)
-    x_unit, y_unit = 10 ** rng.uniform(-9, 9, 2)
-    return gradfit.fit(x * x_unit, y * y_unit).model.split(" ")[0].split("(")[0] in names
+    x = np.arange(int(10 ** rng.uniform(2.3, 3.3)))
+    return bool(gradfit.fit(x, BLANKS[noise](rng.normal(size=x.size), rng), "peaks").peaks)
 
 
 def report(label, outcomes):
@@ -76,4 +74,8 @@ if __name__ == "__main__":
             f"A peak in noise, {model}",
             [sees_a_peak_in_noise(seed, model) for seed in range(first, first + draws)],
         )
-    report("auto names the family", [names_the_family(seed) for seed in range(first, first + draws // 2)])
+    seeds = range(first, first + draws)
+    for label, draw in INEXACT.items():
+        report(label, [counts_the_lines(draw(seed)) for seed in seeds])
+    for noise in BLANKS:
+        report(f"A peak in {noise}", [sees_a_peak_in_a_blank(seed, noise) for seed in seeds])

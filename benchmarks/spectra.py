@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
+from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 from scipy.special import voigt_profile
 
@@ -61,3 +63,81 @@ def spectrum(seed, counts=(1, 8), shape="gaussian", noise="white", points=None, 
         if shape == "voigt":
             truth[f"fraction{number}"] = fractions[k]
     return Spectrum((x + x_shift) * x_unit, (y + y_shift) * y_unit, count, truth)
+
+
+def odd_profile(rng):
+    """A line of width about 1, with one maximum and no shoulder, for whose shape gradfit has no formula."""
+    u, lean = np.linspace(-12, 12, 4801), rng.choice([-1, 1])
+    bell = np.exp(-np.log(16) * u**2)
+
+    def blurred(values, fwhm):
+        return gaussian_filter1d(values, fwhm / FWHM_PER_SIGMA / (u[1] - u[0]), mode="nearest")
+
+    kinds = {
+        "lognormal": lambda: stats.lognorm.pdf(u, s := rng.uniform(0.15, 0.55), -0.42 / s, 0.42 / s),
+        "gumbel": lambda: stats.gumbel_r.pdf(u, 0, 0.4),
+        "tailed lorentzian": lambda: lfilter(
+            [1], [1, -np.exp(-0.005 / rng.uniform(0.2, 0.8))], 1 / (1 + 8 * u**2)
+        ),
+        "two tails": lambda: blurred(np.exp(np.minimum(u / 0.15, -u / rng.uniform(0.3, 0.9))), 0.4),
+        "triangle": lambda: blurred(np.interp(u, (-rng.uniform(0.1, 0.8), 0, 1.4), (0, 1, 0)), 0.25),
+        "flat top": lambda: blurred(1.0 * (np.abs(u) < 0.5), rng.uniform(0.15, 0.6)),
+        "saturated": lambda: np.tanh(rng.uniform(1, 4) * bell),
+        "clipped": lambda: np.minimum(1 / (1 + 8 * u**2), rng.uniform(0.6, 0.9)),
+        "step": lambda: bell + rng.uniform(0.03, 0.25) * bell.cumsum() / bell.sum(),
+    }
+    kind = rng.choice(list(kinds))
+    values = kinds[kind]()
+    return kind, lambda at: np.interp(lean * at, u, values / values.max())
+
+
+def odd_spectrum(seed):
+    """One to six separate lines of one odd shape on a bent background. Heights spread tenfold and widths
+    twofold, and the noise is 0.01 to 1 % of the tallest line. A fifth are dips."""
+    rng = np.random.default_rng(seed)
+    count, (kind, line) = int(rng.integers(1, 7)), odd_profile(rng)
+    heights, widths = 10 ** -rng.random(count), 2 ** rng.random(count)
+    centers = np.cumsum(rng.uniform(7, 14, count))
+    x = np.linspace(0, end := centers[-1] + rng.uniform(7, 14), int(end * rng.uniform(5, 20)))
+    u = 2 * x / end - 1
+    bends = (u**2, np.exp(-2 * (u + 1)), np.sin(rng.uniform(1, 3) * u + rng.uniform(0, 6)) / 2)
+    y = rng.uniform(-0.3, 0.3) * u + rng.uniform(-0.4, 0.4) * bends[rng.integers(3)]
+    y += sum(h * line((x - c) / w) for h, c, w in zip(heights / heights.max(), centers, widths, strict=True))
+    sign = -1 if rng.random() < 0.2 else 1
+    y = 2 + sign * y + rng.normal(0, 10 ** rng.uniform(-4, -2), x.size)
+    reach = np.linspace(-5, 5, 2001)
+    net = np.trapezoid(line(reach), reach) - 5 * (line(-5) + line(5))  # Above the chord of its ends.
+    heights *= sign / heights.max()
+    return Spectrum(
+        x, y, count, {"kind": kind, "centers": centers, "heights": heights, "areas": net * widths * heights}
+    )
+
+
+def _leaning(u, lean, fraction):
+    u = u / (1 + lean * np.tanh(3 * u))
+    return fraction * profile("lorentzian", u, 0) + (1 - fraction) * profile("gaussian", u, 0)
+
+
+def crowded_spectrum(seed):
+    """2 to 24 leaning lines that fill the window, so that it has no baseline. Each spans 2.5 to 40 points."""
+    rng = np.random.default_rng(seed)
+    centers = np.cumsum(rng.uniform(1.5, 2.3, rng.integers(2, 25)))
+    x = np.arange(
+        centers[0] - rng.uniform(1, 2.5), centers[-1] + rng.uniform(1, 2.5), 0.4 / 16 ** rng.random()
+    )
+    heights = rng.choice([1.5, 4]) ** -rng.random(centers.size) * rng.choice([1, 1, -1])
+    y = heights @ _leaning(x - centers[:, None], rng.uniform(-0.2, 0.2), rng.random())
+    y += rng.uniform(-0.2, 0.2) * x / x[-1] + rng.normal(0, 10 ** rng.uniform(-4, -1.7), x.size)
+    return Spectrum(x, y, centers.size, {"heights": heights})
+
+
+def mixed_spectrum(seed):
+    """2 to 6 peaks and dips, 1.3 to 7 widths apart. They are Gaussians for even seeds, and otherwise lean."""
+    rng = np.random.default_rng(seed)
+    centers = np.cumsum(rng.uniform(1.3, 7, count := rng.integers(2, 7)))
+    x = np.arange(centers[0] - 6, centers[-1] + 6, 1 / rng.uniform(5, 20))
+    heights = 3 ** -rng.random(count) * rng.permutation([1, -1, *rng.choice([1, -1], count - 2)])
+    u = (x - centers[:, None]) / rng.uniform(0.8, 1.25, (count, 1))
+    y = heights @ _leaning(u, rng.uniform(-0.3, 0.3) * (seed % 2), rng.random() * (seed % 2))
+    y += rng.uniform(-0.3, 0.3) * x / x[-1] + rng.normal(0, 10 ** rng.uniform(-3.5, -1.7), x.size)
+    return Spectrum(x, y, count, {"heights": heights})

@@ -2,7 +2,6 @@
 
 import formulas
 import numpy as np
-import peaks_accuracy
 import pytest
 
 import gradfit
@@ -66,11 +65,6 @@ def test_poly_chooses_its_degree(degree, noise):
 def test_exponentials_choose_their_number():
     y = 2 * np.exp(-X / 0.3) + np.exp(-X / 3) + 0.5 + NOISE
     assert gradfit.fit(X, y, "exponentials + constant").model == "exponentials(2) + constant"
-
-
-@pytest.mark.parametrize("seed", range(len(peaks_accuracy.FAMILIES)))
-def test_auto_names_the_family(seed):
-    assert peaks_accuracy.names_the_family(seed)
 
 
 def test_auto_finds_a_decay_on_timestamps():

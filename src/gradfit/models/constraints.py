@@ -65,13 +65,15 @@ class Constraints:
 
     def resolve(self, model: Model) -> "Constraints":
         """The same knowledge by the model's own names. A name with no number means that of every peak."""
-        plain = not (self.bounds or self.fixed or self.ties or self.share or self.priors or model.limits)
-        if plain and model.parameter_set.issuperset(self.start):
+        plain = not (self.bounds or self.fixed or self.ties or self.share or self.priors)
+        if plain and not (model.limits or model.ties) and model.parameter_set.issuperset(self.start):
             return self
         start, bounds = spelled_out(self.start, model, "start"), spelled_out(self.bounds, model, "bounds")
         of_areas = {name: text for name, text in self.ties.items() if name in model.areas}
         others = {name: text for name, text in self.ties.items() if name not in of_areas}
         fixed, ties = spelled_out(self.fixed, model, "fixed"), spelled_out(others, model, "ties") | of_areas
+        stated = {*fixed, *(model.areas[name] for name in of_areas)}
+        ties = {name: text for name, text in model.ties.items() if name not in stated} | ties
         for role in self.share:
             leader, *followers = sorted(meant(role, model, "share"), key=lambda name: name not in fixed)
             for name in followers:

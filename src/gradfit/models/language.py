@@ -42,6 +42,14 @@ SHORTEST_NEAR_MISS, LIKENESS = 4, 0.78  # Letters, and difflib's ratio: one slip
 NOT_YET = {"shirley": "There is no Shirley background yet. A 'step' under the peaks comes close to it."}
 
 
+class Doublet(NamedTuple):
+    """What gives each peak a weaker partner of its own shape and width."""
+
+    place: str  # The partner's centre, as a formula of the peak's `center`.
+    ratio: float  # Of the partner's area to the peak's.
+    source: str
+
+
 class Term(NamedTuple):
     """`kind` is a name in the singular, or "formula". A `number` of None is left for the search to choose."""
 
@@ -49,6 +57,7 @@ class Term(NamedTuple):
     number: int | None = 1
     formula: Node | None = None
     source: str = ""
+    doublet: Doublet | None = None  # With one, `number` counts the pairs.
 
     @property
     def is_open(self) -> bool:
@@ -59,7 +68,9 @@ class Term(NamedTuple):
         if self.source:
             return self.source
         name = next((plural for plural, kind in PLURALS.items() if kind == self.kind), self.kind)
-        return f"{name}({self.number})" if name in COUNTS and self.number is not None else name
+        inside = [str(self.number)] if name in COUNTS and self.number is not None else []
+        inside += [self.doublet.source] if self.doublet else []
+        return f"{name}({', '.join(inside)})" if inside else name
 
     def counted(self, number: int) -> "Term":
         return Term(self.kind, number)
@@ -152,16 +163,47 @@ class _ModelParser(Parser):
                 plural = f"; for several, write {name}s(2)" if f"{name}s" in COUNTS else ""
                 raise self.error(f"{name} takes no brackets{plural}.")
             return Term(name, 1, source=name)
-        count = None
+        kind, count, doublet = PLURALS.get(name, name), None, None
         if self.take("("):
-            (least, most), digits = COUNTS[name], self.next.text
-            if not (self.next.kind == "number" and digits.isdigit() and least <= float(digits) <= most):
-                raise self.error(f"{name}(...) takes a whole number from {least} to {most}.")
-            count = int(float(digits))
-            self.index += 1
+            may_pair = kind in SHAPES or kind == "peaks"
+            count = None if may_pair and self.next.kind == "name" else self._count(name)
+            doublet = self._doublet() if may_pair and (count is None or self.take(",")) else None
             if not self.take(")"):
                 raise self.error("A ')' is expected.")
-        return Term(PLURALS.get(name, name), count)
+        return Term(kind, count, doublet=doublet)
+
+    def _count(self, name: str) -> int:
+        (least, most), digits = COUNTS[name], self.next.text
+        if not (self.next.kind == "number" and digits.isdigit() and least <= float(digits) <= most):
+            raise self.error(f"{name}(...) takes a whole number from {least} to {most}.")
+        self.index += 1
+        return int(float(digits))
+
+    def _doublet(self) -> Doublet:
+        first, texts, nodes = self.next, dict[str, str](), dict[str, Node]()
+        while (
+            self.next.kind == "name"
+            and self.tokens[self.index + 1].text == "="
+            and self.next.text not in texts
+        ):
+            key, self.index = self.next.text, self.index + 2
+            begin, nodes[key] = self.next.position, self.expression()
+            texts[key] = self.text[begin : self.next.position].strip()
+            self.take(",")
+        if texts.keys() not in ({"splitting", "ratio"}, {"partner", "ratio"}):
+            raise self.error(
+                "Peaks take a count, and doublets also splitting=3.67, ratio=0.75 or "
+                "partner=1.0025*center, ratio=0.5.",
+                first,
+            )
+        if any(node.varies or node.parameters - {"center"} for node in nodes.values()):
+            raise self.error(
+                "A doublet is made of numbers and 'center'. To fit its splitting, use ties.", first
+            )
+        if nodes["ratio"].op != "constant" or not 0 < nodes["ratio"].value <= 1:
+            raise self.error("The ratio is the weaker line's area over the stronger's, from 0 to 1.", first)
+        place = texts.get("partner") or f"center + ({texts['splitting']})"
+        return Doublet(place, nodes["ratio"].value, ", ".join(f"{key}={text}" for key, text in texts.items()))
 
     def name(self, token: Token) -> Node:
         if token.text in KEYWORDS and token.text != "constant" and token.text not in self.variables:
@@ -188,6 +230,8 @@ def _check(terms: Terms, variables: tuple[str, ...]) -> None:
     kinds = [term.kind for term in terms]
     if "auto" in kinds and len(terms) > 1:
         raise InputError("'auto' chooses the whole model, so nothing can be added to it.")
+    if any(term.doublet for term in terms) and sum(kind in SHAPES or kind == "peaks" for kind in kinds) > 1:
+        raise InputError("A doublet holds for all the peaks, so it needs them in one term. Or use ties.")
     written = {name for term in terms if term.formula is not None for name in term.formula.parameters}
     for term in terms:
         if term.formula is None and term.text in written - KEYWORDS:

@@ -1,6 +1,7 @@
 """What stands before the "=" of a model: a name for y, or a formula of y that is fitted in its place."""
 
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 from gradfit.errors import InputError
@@ -17,7 +18,9 @@ class Sides(NamedTuple):
 @lru_cache(maxsize=256)
 def sides_of(text: str) -> Sides:
     parser = Parser(text, ())
-    equals = next((token for token in parser.tokens if token[:2] == ("symbol", "=")), None)
+    depths = accumulate((token.text == "(") - (token.text == ")") for token in parser.tokens)
+    outermost = (token for token, depth in zip(parser.tokens, depths, strict=True) if not depth)
+    equals = next((token for token in outermost if token[:2] == ("symbol", "=")), None)
     if not (equals or parser.label):
         return Sides(text, tuple(names_in(text)))
     if parser.label:

@@ -1,6 +1,7 @@
 """A model with every choice made: its components, parameters and derived values."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,7 +12,7 @@ from gradfit.errors import InputError
 from gradfit.lazy import lazy
 from gradfit.models import graph
 from gradfit.models.graph import Node, apply, parameter, substitute, variable
-from gradfit.models.language import Term, Terms, text_of
+from gradfit.models.language import Doublet, Term, Terms, text_of
 from gradfit.models.named import NAMED
 from gradfit.models.parser import parse_formula
 from gradfit.models.shapes import SHAPES
@@ -65,6 +66,29 @@ class Model:
     @lazy
     def peaks(self) -> tuple[Component, ...]:
         return tuple(component for component in self.components if component.kind in SHAPES)
+
+    @lazy
+    def doublet(self) -> Doublet | None:
+        return next((term.doublet for term in self.terms if term.doublet), None)
+
+    @lazy
+    def leaders(self) -> tuple[Component, ...]:
+        """The peaks, less the partners in doublets."""
+        return self.peaks[::2] if self.doublet else self.peaks
+
+    @lazy
+    def ties(self) -> dict[str, str]:
+        """Those that make each partner follow its leader."""
+        if not self.doublet:
+            return {}
+        ties = dict[str, str]()
+        for leader, partner in zip(self.leaders, self.peaks[1::2], strict=True):
+            formulas = dict(leader.names) | {
+                "center": re.sub(r"\bcenter\b", leader.names["center"], self.doublet.place),
+                "height": f"{self.doublet.ratio!r}*{leader.names['height']}",
+            }
+            ties |= {partner.names[role]: formula for role, formula in formulas.items()}
+        return ties
 
     @lazy
     def derived(self) -> dict[str, Node]:
@@ -127,7 +151,7 @@ def _components(term: Term, x: Node) -> Iterator[Component]:
     elif term.kind == "spline":
         yield _spline(term, x)
     else:
-        yield from [_template(term.kind, x)] * term.number
+        yield from [_template(term.kind, x)] * term.number * (2 if term.doublet else 1)
 
 
 @lru_cache(maxsize=64)

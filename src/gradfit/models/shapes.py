@@ -42,17 +42,13 @@ class Shape:
     is_lopsided: bool = False
     signed: bool = False  # A negative extra parameter mirrors the profile.
     is_specialised: bool = False  # It belongs to one technique, so `peaks` does not offer it unasked.
-    apex_at: float = 0.0  # In widths from the centre. A derivative's centre is where it crosses zero.
+    is_derivative: bool = False  # Its centre is where it crosses zero, and its width that of the peak.
     reach: float | None = None  # In widths from the apex; further out the profile is below 1e-22.
     derived: Mapping[str, str] = field(default_factory=dict)  # `unit` is the length of u = 1 in x.
 
     @property
     def parameters(self) -> tuple[str, ...]:
         return ("height", "center", "fwhm", *(extra.name for extra in self.extras))
-
-    @property
-    def extra(self) -> Extra | None:
-        return self.extras[0] if self.extras else None
 
     def usual_extras(self, turn: int = 0) -> dict[str, float]:
         """A start for the shape's own parameters. Later turns lean the other way, where there is one."""
@@ -112,11 +108,22 @@ def _crossing(
     return middle
 
 
+def _pearson7(exponent: str, u: str) -> str:
+    return f"exp(-{exponent}*log1p(4*expm1(log(2)/{exponent})*{u}^2))"
+
+
+def _pearson7_integral(exponent: str) -> str:
+    return f"sqrt(pi/(4*expm1(log(2)/{exponent})))*exp(gammaln({exponent} - 0.5) - gammaln({exponent}))"
+
+
 def _doniach_integral(u: str) -> str:
     alpha = f"max({_ALPHA}, 1e-7)"  # At 0 the formula is 0/0.
     return f"sin({alpha}*(pi/2 + arctan({u})))*(1 + {u}^2)^({alpha}/2)/{alpha}"
 
 
+_EXPONENT = Extra("exponent", (2.0,), 0.51, 1e4, (1.0, 40.0))
+_ASYMMETRY = Extra("asymmetry", (0.0,), -0.99, 0.99, (-0.9, 0.9))
+_HALF_WIDTHS = {"hwhm_left": "unit*(1 - asymmetry)/2", "hwhm_right": "unit*(1 + asymmetry)/2"}
 _SIDE_U = "(u/(1 + where(u < 0, -asymmetry, asymmetry)))"
 _SIDE_FRACTION = "where(u < 0, fraction_left, fraction_right)"
 _SIDE = "where(asymmetry < 0, -1, 1)"
@@ -148,9 +155,9 @@ SHAPES = {
     ),
     "pearson7": Shape(
         "from Lorentzian (exponent 1) to Gaussian (large exponent)",
-        "exp(-exponent*log1p(4*expm1(log(2)/exponent)*u^2))",
-        "sqrt(pi/(4*expm1(log(2)/exponent)))*exp(gammaln(exponent - 0.5) - gammaln(exponent))",
-        (Extra("exponent", (2.0,), 0.51, 1e4, (1.0, 40.0)),),
+        _pearson7("exponent", "u"),
+        _pearson7_integral("exponent"),
+        (_EXPONENT,),
     ),
     "skew_normal": Shape(
         "Gaussian leaning to either side",
@@ -179,12 +186,21 @@ SHAPES = {
         "sqrt(pi/log(16)) + (pi/2 - sqrt(pi/log(16)))"
         "*(fraction_left*(1 - asymmetry) + fraction_right*(1 + asymmetry))/2",
         (
-            Extra("asymmetry", (0.0,), -0.99, 0.99, (-0.9, 0.9)),
+            _ASYMMETRY,
             Extra("fraction_left", (0.3,), 0.0, 1.0),
             Extra("fraction_right", (0.3,), 0.0, 1.0),
         ),
         is_lopsided=True,
-        derived={"hwhm_left": "unit*(1 - asymmetry)/2", "hwhm_right": "unit*(1 + asymmetry)/2"},
+        derived=_HALF_WIDTHS,
+    ),
+    "split_pearson7": Shape(
+        "Pearson VII whose two sides have their own width and exponent",
+        f"where(u < 0, {_pearson7('exponent_left', _SIDE_U)}, {_pearson7('exponent_right', _SIDE_U)})",
+        f"(1 - asymmetry)/2*{_pearson7_integral('exponent_left')}"
+        f" + (1 + asymmetry)/2*{_pearson7_integral('exponent_right')}",
+        (_ASYMMETRY, _EXPONENT._replace(name="exponent_left"), _EXPONENT._replace(name="exponent_right")),
+        is_lopsided=True,
+        derived=_HALF_WIDTHS,
     ),
     "super_gaussian": Shape(
         "from Gaussian (order 1) to a flat top (large order)",
@@ -223,7 +239,7 @@ SHAPES = {
         "-sqrt(log(256)*exp(1))*u*exp(-2.772588722239781*u^2)",
         "unit*sqrt(pi*exp(1)/2)/log(16)",
         is_specialised=True,
-        apex_at=-0.4247,
+        is_derivative=True,
         reach=4.5,
         derived={"peak_to_peak": "unit/sqrt(log(4))"},
     ),
@@ -232,7 +248,7 @@ SHAPES = {
         "-32/sqrt(27)*u/(1 + 4*u^2)^2",
         "unit*2*pi/sqrt(27)",
         is_specialised=True,
-        apex_at=-0.2887,
+        is_derivative=True,
         derived={"peak_to_peak": "unit/sqrt(3)"},
     ),
 }

@@ -105,12 +105,17 @@ def choose_family(
         return selection.conclude(points, loss)
     _try_laws(selection)
     shapes = list[Rival]()
-    if selection.levels.size >= FEWEST_FOR_PEAKS and not selection.leader.is_settled:
+    is_lone_peak = bool((leader := selection.leader).model.peaks)
+    # Noise that grows with a lone peak can hide any other peak beside it.
+    is_settled = leader.is_settled and not (is_lone_peak and leader.is_reweighted)
+    if selection.levels.size >= FEWEST_FOR_PEAKS and not is_settled:
         with suppress(InputError):  # The constraints may name the parameters of another family.
             solution, _, ranking = fit_peaks(
                 (Term("peaks", None),), variables, selection.plain_points, constraints, SQUARES, seed
             )
             if _has_a_visible_peak(solution):
+                if is_lone_peak and len(solution.problem.curve.model.peaks) > 1:
+                    selection.candidates.clear()  # How many there are is for the search for peaks to say.
                 candidate = selection.add(solution, Law("", PEAKS_RARITY))
                 shapes = ranking() if candidate is selection.leader else []
     found = selection.conclude(points, loss)

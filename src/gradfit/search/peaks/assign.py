@@ -7,13 +7,15 @@ import numpy as np
 from gradfit.models.constraints import Constraints
 from gradfit.models.model import Model
 from gradfit.models.shapes import SHAPES
-from gradfit.search.peaks.geometry import CENTER, EXTRA
-from gradfit.search.peaks.spectrum import Scene, Spectrum
+from gradfit.search.peaks.spectrum import PeakFit
+from gradfit.search.peaks.steps import BETTER
+from gradfit.search.peaks.table import CENTER, EXTRAS
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.minimise import minimise_each
 from gradfit.solvers.problem import Problem
 
 _TRIAL = Settings(tolerance=1e-6, evaluations=40)
+FEW, MOST_ORDERS = 8, 40  # Among more peaks than a few, only neighbours are exchanged.
 
 
 def known_centres(model: Model, known: Constraints) -> dict[int, float]:
@@ -21,12 +23,12 @@ def known_centres(model: Model, known: Constraints) -> dict[int, float]:
     middles = {
         name: (low + high) / 2 for name, (low, high) in known.bounds.items() if np.isfinite(high - low)
     }
-    if len({middles.get(peak.names["center"]) for peak in model.peaks}) == 1 and len(model.peaks) > 1:
+    if len({middles.get(peak.names["center"]) for peak in model.leaders}) == 1 and len(model.leaders) > 1:
         middles = {}  # One range for all says nothing about any.
     values = middles | dict(known.start) | dict(known.fixed)
     return {
         k: values[peak.names["center"]]
-        for k, peak in enumerate(model.peaks)
+        for k, peak in enumerate(model.leaders)
         if peak.names["center"] in values
     }
 
@@ -43,13 +45,13 @@ def _first_order(peaks: np.ndarray, centres: dict[int, float]) -> list[int]:
     return [taken[place] if place in taken else left.pop(0) for place in range(len(peaks))]
 
 
-def start_from(problem: Problem, known: Constraints, spectrum: Spectrum, scene: Scene) -> np.ndarray:
+def start_from(problem: Problem, known: Constraints, fit: PeakFit) -> np.ndarray:
     """`known` is resolved against the problem's model."""
-    model, curve = problem.curve.model, problem.curve
+    model, curve, spectrum = problem.curve.model, problem.curve, fit.spectrum
     background = {}
     if spectrum.background:
-        base = spectrum.base_problem.curve
-        values = base.named(scene.base)
+        base = spectrum.base_curve
+        values = base.named(fit.base)
         own = {name for peak in model.peaks for name in peak.names.values()}
         background = dict(
             zip(
@@ -61,15 +63,13 @@ def start_from(problem: Problem, known: Constraints, spectrum: Spectrum, scene: 
 
     def theta(order: list[int]) -> np.ndarray:
         values = dict(background)
-        for peak, found in zip(model.peaks, scene.peaks[order].tolist(), strict=True):
-            extra = SHAPES[peak.kind].extra
-            found = (
-                found if peak.kind == spectrum.shape else found[:EXTRA] + ([extra.starts[0]] if extra else [])
-            )
+        for peak, found in zip(model.leaders, fit.peaks[order].tolist(), strict=True):
+            if peak.kind != spectrum.shape:
+                found = [*found[:EXTRAS], *SHAPES[peak.kind].usual_extras().values()]
             values.update(zip(peak.names.values(), found, strict=True))
         return curve.from_user(values).clip(*problem.bounds)
 
-    order = _first_order(scene.peaks, known_centres(model, known))
+    order = _first_order(fit.peaks, known_centres(model, known))
     if peaks_are_alike(model, known):
         return theta(order)
     # Which peak plays which part now matters, so try exchanges for as long as they help.
@@ -77,11 +77,11 @@ def start_from(problem: Problem, known: Constraints, spectrum: Spectrum, scene: 
     for _ in range(len(order)):
         orders = [order, order[::-1]]
         for i, j in combinations(range(len(order)), 2):
-            if len(order) <= 8 or j == i + 1:
+            if len(order) <= FEW or j == i + 1:
                 orders.append([order[j if k == i else i if k == j else k] for k in range(len(order))])
-        ends = minimise_each(problem, np.array([theta(other) for other in orders[:40]]), _TRIAL)
-        row = int(np.argmax(ends.cost <= ends.cost.min() * (1 + 1e-4)))
-        if not ends.cost[row] < lowest * (1 - 1e-4):
+        ends = minimise_each(problem, np.array([theta(other) for other in orders[:MOST_ORDERS]]), _TRIAL)
+        row = int(np.argmax(BETTER * ends.cost <= ends.cost.min()))
+        if not ends.cost[row] < BETTER * lowest:
             break
         best, lowest, order = ends.theta[row], ends.cost[row], orders[row]
         if row == 0:
@@ -103,7 +103,5 @@ def peaks_are_alike(model: Model, known: Constraints) -> bool:
             for n in names
         )
 
-    return (
-        len({(peak.kind, description([*peak.names.values(), f"area{peak.number}"])) for peak in model.peaks})
-        <= 1
-    )
+    kinds = {(p.kind, description([*p.names.values(), f"area{p.number}"])) for p in model.leaders}
+    return len(kinds) <= 1

@@ -1,6 +1,6 @@
-"""Points, a peak shape and a background, on which any set of peaks can be fitted."""
+"""A series, a peak shape and a background, on which any table of peaks can be fitted."""
 
-import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -9,37 +9,27 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.lazy import lazy
 from gradfit.models.constraints import UNBOUNDED, Constraints
-from gradfit.models.language import Term, Terms
+from gradfit.models.functions import compute
+from gradfit.models.language import Doublet, Term, Terms
 from gradfit.models.model import build_model
 from gradfit.models.shapes import SHAPES
-from gradfit.search.peaks.geometry import EXTRA, NARROWEST, mark_faulty, tabulate_limits
+from gradfit.search.peaks.residuals import Residuals
+from gradfit.search.peaks.series import Series
+from gradfit.search.peaks.sites import Site, strongest_bumps
+from gradfit.search.peaks.table import CENTER, EXTRAS, FWHM, HEIGHT, cancelling
+from gradfit.search.trials import find_start
 from gradfit.solvers.curve import Curve
 from gradfit.solvers.marquardt import Settings
-from gradfit.solvers.minimise import minimise_each
+from gradfit.solvers.minimise import minimise, minimise_each
 from gradfit.solvers.problem import Problem
 
-GLANCE = Settings(tolerance=1e-3, evaluations=7, damping=3e-3)
-SETTLE = Settings(tolerance=1e-5, evaluations=40)
-WIDEST = 0.75  # As a share of the range of x. Anything wider cannot be told from a background.
-
-
-@dataclass(eq=False)
-class Scene:
-    peaks: np.ndarray  # A row for each: height, center, fwhm and the shape's own parameter.
-    base: np.ndarray  # The background's `theta`.
-    residuals: np.ndarray  # In y's units.
-    cost: float
-    height_variances: np.ndarray
-
-    # What has been worked out about the residuals, since a scene is judged many times.
-    memo: dict[str, float] = field(default_factory=dict, init=False)
-
-    def __len__(self) -> int:
-        return len(self.peaks)
-
-
-def is_supple(background: Terms) -> bool:
-    return any(term.kind == "spline" for term in background)
+GLANCE = Settings(tolerance=1e-3, evaluations=8, damping=3e-3)  # Enough to tell good starts from bad.
+SETTLE = Settings(tolerance=1e-5, evaluations=40, damping=0.01, project=1)  # Good to a small part of a χ².
+NARROWEST = 0.8  # In spacings of x. Anything narrower touches one point only.
+SPIKE = 1.2  # Likewise. Noise at a single point can make a peak this narrow.
+WIDEST = 0.75  # Of the range of x. Anything wider cannot be told from a background.
+SHIFT, STRETCH = 0.75, 4.0  # A peak stays itself within this many widths, and this factor of its width.
+LEAST_HEIGHT = 0.2  # Of a site's bend. A peak that was seen may not fade into a neighbour's wing.
 
 
 class _Plan(NamedTuple):
@@ -50,159 +40,221 @@ class _Plan(NamedTuple):
 
 @dataclass(eq=False)
 class Spectrum:
-    points: Points  # In order.
+    series: Series
     shape: str
     background: Terms
-    # Bounds by role or by the background's names, and the roles that peaks share.
-    known: Constraints
+    known: Constraints  # Bounds by role or by the background's names, and the roles that peaks share.
     variable: str
-    widest: float
+    doublet: Doublet | None  # With one, a table of peaks holds only the stronger line of each pair.
     _plans: dict[int, _Plan] = field(default_factory=dict, init=False)
 
-    @classmethod
-    def of(
-        cls, points: Points, shape: str, background: Terms, known: Constraints, variable: str
-    ) -> "Spectrum":
-        low, high = points.extent
-        knots = max((term.number or 0 for term in background if term.kind == "spline"), default=0)
-        share = min(WIDEST, 0.75 / (knots - 3)) if knots else WIDEST if background else 4
-        return cls(points, shape, background, known, variable, share * (high - low))
-
-    def terms(self, count: int) -> Terms:
-        return (Term(self.shape, count),) * bool(count) + self.background
-
-    @lazy
-    def x(self) -> np.ndarray:
-        return self.points.x[0]
+    @property
+    def points(self) -> Points:
+        return self.series.points
 
     @property
-    def is_supple(self) -> bool:
-        return is_supple(self.background)
+    def x(self) -> np.ndarray:
+        return self.series.points.x[0]
 
-    @lazy
+    @property
     def roles(self) -> tuple[str, ...]:
         return SHAPES[self.shape].parameters
 
-    @lazy
-    def spacing(self) -> np.ndarray:
-        """The distance between distinct x, at each point."""
-        distinct = self.x[np.append(True, self.x[1:] > self.x[:-1])]
-        return (
-            np.interp(self.x, distinct, np.gradient(distinct)) if distinct.size > 1 else np.ones(self.x.size)
-        )
+    def terms(self, count: int) -> Terms:
+        return (Term(self.shape, count, doublet=self.doublet),) * bool(count) + self.background
+
+    @property
+    def room(self) -> int:
+        """How many peaks leave a point to spare."""
+        return (len(self.points) - 1 - self.base_bounds.shape[1]) // len(self.roles)
 
     def _plan(self, count: int) -> _Plan:
         if count not in self._plans:
             model = build_model(self.terms(count), (self.variable,))
-            ties = {
-                p.names[role]: model.peaks[0].names[role]
-                for p in model.peaks[1:]
-                for role in self.known.share
-            }
-            curve = Curve.of(model, Constraints(bounds=self.known.bounds, ties=ties), self.points)
-            place, entry = (
-                {name: k for k, name in enumerate(names)} for names in (model.parameters, curve.free)
+            shared = [role for role in self.known.share if role in self.roles]
+            ties = {p.names[role]: model.peaks[0].names[role] for p in model.leaders[1:] for role in shared}
+            curve = Curve.of(
+                model, Constraints(bounds=self.known.bounds, ties=ties | model.ties), self.points
             )
-            source = [entry[ties.get(name, name)] for name in model.parameters]
+            place = {name: k for k, name in enumerate(n for n in model.parameters if n not in model.ties)}
+            source = [curve.layout.index[ties.get(name, name)] for name in place]
             self._plans[count] = _Plan(
                 curve, np.array([place[name] for name in curve.free]), np.array(source)
             )
         return self._plans[count]
 
-    @lazy
-    def base_problem(self) -> Problem:
-        """The background alone."""
-        curve = self._plan(0).curve
-        ends = [self.known.bounds.get(name) or self.spline_fences.get(name, UNBOUNDED) for name in curve.free]
-        return Problem(curve, self.points, np.array(ends).T.copy())
+    @property
+    def base_curve(self) -> Curve:
+        return self._plan(0).curve
 
     @lazy
-    def spline_fences(self) -> dict[str, tuple[float, float]]:
-        """A spline that left the data's range would only be cancelling peaks. Its end values lie beyond x's
-        range, and need more room."""
-        if [term.kind for term in self.background] != ["spline"]:
-            return {}
-        low, lower, upper, high = np.quantile(self.points.y, (0, 0.1, 0.9, 1))
-        margin, knots = 0.5 * (upper - lower), self.background[0].number or 0
-        return {f"s{k}": (low - margin, high + margin) for k in range(1, knots - 1)}
+    def base_bounds(self) -> np.ndarray:
+        names = self.base_curve.free if self.background else ()
+        return np.array([self.known.bounds.get(name, UNBOUNDED) for name in names]).reshape(-1, 2).T.copy()
+
+    def base_under(self, target: Callable[[], np.ndarray]) -> np.ndarray:
+        """A start for the background's `theta`. The values are asked for only where one is needed."""
+        theta = np.zeros(self.base_bounds.shape[1])
+        if not self.background or self.base_curve.layout.is_linear:
+            return theta  # The first step of any fit solves it.
+        problem = Problem(self.base_curve, replace(self.points, y=target()), self.base_bounds)
+        found = find_start(problem, self.known.start, 0, rounds=1)
+        return minimise(problem, theta if found is None else found, SETTLE)[0].theta
 
     @lazy
-    def _ranges(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each role, the search's own (low, high), and the user's."""
-        usual = [UNBOUNDED, (self.x[0], self.x[-1]), (0.0, self.widest)]
-        if extra := SHAPES[self.shape].extra:
-            usual.append(extra.searched or (extra.low, extra.high))
-        return np.array(usual), np.array([self.known.bounds.get(role, UNBOUNDED) for role in self.roles])
+    def _spacing(self) -> tuple[np.ndarray, np.ndarray]:
+        return (self.x[1:] + self.x[:-1]) / 2, self.x[1:] - self.x[:-1]
 
-    def with_limits(self, peaks: np.ndarray, near: bool, spare: int = 0) -> np.ndarray:
-        """The values, the lower and the upper limits of each set of peaks, as rows with `spare` places more.
+    @lazy
+    def own_range(self) -> np.ndarray:
+        """The search's lowest and highest value for each role."""
+        span = self.x[-1] - self.x[0]
+        own = [UNBOUNDED, (self.x[0], self.x[-1]), (0.0, span * (WIDEST if self.background else STRETCH))]
+        own += [extra.searched or (extra.low, extra.high) for extra in SHAPES[self.shape].extras]
+        return np.array(own).T
 
-        Each peak keeps its sign and stays a peak within the data. With `near`, it also stays like itself.
-        """
-        table = np.empty((3, len(peaks), peaks[0].size + spare))
-        tabulate_limits.run(np.ascontiguousarray(peaks), self.x, self.spacing, *self._ranges, near, table)
-        return table
+    @lazy
+    def _stated_range(self) -> np.ndarray:
+        return np.array([self.known.bounds.get(role, UNBOUNDED) for role in self.roles]).T
+
+    def spacing_at(self, centers: np.ndarray | float) -> np.ndarray:
+        return np.interp(centers, *self._spacing)
+
+    def limits(self, anchors: np.ndarray, least_height: float = 0.0) -> np.ndarray:
+        """The lower and upper limits within which each peak keeps its sign, its place and its breadth."""
+        height, center, fwhm = anchors[..., HEIGHT], anchors[..., CENTER], anchors[..., FWHM]
+        lower, upper = limits = np.empty((2, *fwhm.shape, len(self.roles)))
+        lower[:], upper[:] = self.own_range
+        is_dip, least, shift = np.signbit(height), least_height * height, SHIFT * fwhm
+        lower[..., HEIGHT], upper[..., HEIGHT] = (
+            np.where(is_dip, -np.inf, least),
+            np.where(is_dip, least, np.inf),
+        )
+        lower[..., CENTER], upper[..., CENTER] = center - shift, center + shift
+        lower[..., FWHM] = np.maximum(fwhm / STRETCH, NARROWEST * self.spacing_at(center))
+        upper[..., FWHM] = np.maximum(fwhm * STRETCH, lower[..., FWHM])
+        for low, high in (self.own_range, self._stated_range) if self.known.bounds else (self.own_range,):
+            np.minimum(np.maximum(limits, low, out=limits), high, out=limits)
+        return limits
+
+    def limits_at(self, sites: Sequence[Site]) -> np.ndarray:
+        return self.limits(np.array(sites), LEAST_HEIGHT)
 
     def fit(
-        self, peaks: np.ndarray, base: np.ndarray, settings: Settings = SETTLE, keep: int = 1
-    ) -> list[Scene]:
-        """Fit each set of peaks along the first axis, and return the `keep` best, the best first."""
-        _, count, width = peaks.shape
+        self, sets: np.ndarray, base: np.ndarray, sites: Sequence[Site] = (), settings: Settings = SETTLE
+    ) -> "PeakFit":
+        """The best fit from the sets of peaks along the first axis. Each peak stays near its site or,
+        with no sites, near its start."""
+        starts, count, width = sets.shape
         if not count and not self.background:
-            return [Scene(peaks[0], base, self.points.y, self.points.power, np.empty(0))]
+            left = Residuals(self.points.y, self.series, 0)
+            return PeakFit(self, sets[0], base, left, self.points.power, np.empty(0))
         plan, own = self._plan(count), count * width
-        table = self.with_limits(peaks, settings.evaluations <= 10, base.size)
-        if self.background:
-            table[0, :, own:], table[1:, :, own:] = base, self.base_problem.bounds[:, None]
+        table = np.empty((3, starts, own + base.size))  # The starts, the lower limits and the upper.
+        table[0, :, :own], table[0, :, own:] = sets.reshape(starts, own), base
+        limits = self.limits_at(sites)[:, None] if sites else self.limits(sets)
+        table[1:, :, :own], table[1:, :, own:] = (
+            limits.reshape(*limits.shape[:2], own),
+            self.base_bounds[:, None],
+        )
         table = table[:, :, plan.free] if self.known.share else table
         problem = Problem(plan.curve, self.points, table[1:, 0])
-        ends, scenes = minimise_each(problem, table[0], settings, table[1:].swapaxes(0, 1)), []
-        for row in ends.cost.argsort(kind="stable")[:keep].tolist():
-            end = ends[row]
-            values, variances = end.theta[plan.source], end.variances[plan.source[:own:width]]
-            residuals = self.points.y - problem.predict(end.theta)
-            found = values[:own].reshape(count, width)
-            scenes.append(Scene(found, values[own:], residuals, float(end.cost), variances))
-        return scenes
+        ends = minimise_each(problem, table[0], settings, table[1:].swapaxes(0, 1))
+        end = ends[int(ends.cost.argmin())]
+        values, variances = end.theta[plan.source], end.variances[plan.source[:own:width]]
+        left = Residuals(self.points.y - problem.predict(end.theta), self.series, plan.free.size)
+        peaks = values[:own].reshape(count, width)
+        return PeakFit(self, peaks, values[own:], left, float(end.cost), variances, sites)
 
-    def refit(self, peaks: np.ndarray, base: np.ndarray, settings: Settings = SETTLE) -> Scene:
-        return self.fit(peaks[None], base, settings)[0]
+    def best_of(self, sets: Sequence[np.ndarray], base: np.ndarray) -> "PeakFit":
+        """A glance at each set of peaks, and a full fit of the most promising."""
+        glanced = self.fit(np.array(sets), base, settings=GLANCE)
+        return glanced.refitted(glanced.peaks)
 
     def drawn(self, peaks: np.ndarray) -> np.ndarray:
         """The sum of these peaks at the points."""
         if not len(peaks):
             return np.zeros(len(self.points))
-        curve = Curve.of(
-            build_model((Term(self.shape, len(peaks)),), (self.variable,)), Constraints(), self.points
+        bare = replace(self, background=(), known=Constraints())
+        return bare._plan(len(peaks)).curve.predict(peaks.ravel(), self.points.x)
+
+    def starts(self, peaks: np.ndarray | Sequence[Site]) -> np.ndarray:
+        """Sites, or peaks of another shape, as a set of peaks for each usual start of the shape's extras."""
+        shape, table = (
+            SHAPES[self.shape],
+            np.array(peaks)[:, :EXTRAS] if len(peaks) else np.empty((0, EXTRAS)),
         )
-        return curve.predict(peaks.ravel(), self.points.x)
+        turns = max((len(extra.starts) for extra in shape.extras), default=1)
+        sets = np.empty((turns, len(table), len(self.roles)))
+        sets[..., :EXTRAS] = table
+        for turn in range(turns):
+            sets[turn, :, EXTRAS:] = list(shape.usual_extras(turn).values())
+        return sets
+
+    def sized(self, site: Site) -> Site:
+        """A site of `as_peaks`, in the units of y."""
+        rows = site.fwhm / float(self.spacing_at(site.center))
+        return site._replace(height=site.height / rows) if SHAPES[self.shape].is_derivative else site
+
+    def as_peaks(self, y: np.ndarray) -> np.ndarray:
+        """Values in which this shape looks like a peak: a derivative line has to be integrated."""
+        return (y - y.mean()).cumsum() if SHAPES[self.shape].is_derivative else y
+
+
+@dataclass(eq=False)
+class PeakFit:
+    spectrum: Spectrum
+    peaks: np.ndarray
+    base: np.ndarray  # The background's `theta`.
+    residuals: Residuals
+    cost: float
+    height_variances: np.ndarray  # For unit noise.
+    sites: Sequence[Site] = ()  # One for each peak, where the peaks are held to what was seen.
+    rivals: Sequence["PeakFit"] = ()  # The same peaks in the other forms that were tried.
+
+    def __len__(self) -> int:
+        return len(self.peaks)
+
+    def __bool__(self) -> bool:
+        return True  # Even with no peaks.
+
+    @property
+    def form(self) -> tuple[str, Terms]:
+        return self.spectrum.shape, self.spectrum.background
+
+    @property
+    def terms(self) -> Terms:
+        return self.spectrum.terms(len(self))
+
+    @property
+    def limits(self) -> np.ndarray:
+        return self.spectrum.limits_at(self.sites) if self.sites else self.spectrum.limits(self.peaks)
 
     @lazy
-    def usual_extras(self) -> np.ndarray:
-        """A row for each usual start of the shape's own parameter, or one empty row."""
-        extra = SHAPES[self.shape].extra
-        return np.array(extra.starts)[:, None] if extra else np.empty((1, 0))
+    def areas(self) -> np.ndarray:
+        area = SHAPES[self.spectrum.shape].graphs[1]["area"]
+        return compute(area, dict(zip(self.spectrum.roles, self.peaks.T, strict=True)))
 
-    def new_peaks(self, height: float, center: float, fwhm: float) -> list[list[float]]:
-        return [[height, center, fwhm, *extra] for extra in self.usual_extras.tolist()]
-
-    def converted(self, peaks: np.ndarray) -> np.ndarray:
-        """Peaks of another shape as sets of this one, a set for each usual start."""
-        return np.array(
-            [np.hstack([peaks[:, :EXTRA], np.tile(e, (len(peaks), 1))]) for e in self.usual_extras]
+    @lazy
+    def faulty(self) -> np.ndarray:
+        """Which peaks have vanished, touch one point only, stand in for the background or cancel another."""
+        (low, high), (height, center, fwhm) = self.spectrum.own_range, self.peaks[:, :EXTRAS].T
+        astray = (center <= low[CENTER]) | (center >= high[CENTER]) | (fwhm >= high[FWHM])
+        return (
+            (height == 0)
+            | (fwhm <= SPIKE * self.spectrum.spacing_at(center))
+            | astray
+            | cancelling(self.peaks)
         )
 
-    def shaped(self, shape: str) -> "Spectrum":
-        return replace(self, shape=shape)
+    def refitted(self, peaks: np.ndarray) -> "PeakFit":
+        """From these peaks, which are held to no sites."""
+        return self.spectrum.fit(peaks[None], self.base)
 
-    def faulty(self, peaks: np.ndarray) -> np.ndarray:
-        """Which peaks have vanished, touch one point only, or cancel against another."""
-        faulty, narrowest = (
-            np.empty(len(peaks), bool),
-            -math.inf if "fwhm" in self.known.bounds else NARROWEST,
+    def bumps(self, sign: int, count: int, least_score: float) -> list[Site]:
+        spectrum, left = self.spectrum, self.residuals
+        variances = spectrum.series.variances * (left.variance / (1 - left.correlation**2))
+        found = strongest_bumps(
+            spectrum.x, spectrum.as_peaks(left.values), variances, sign, count, least_score
         )
-        mark_faulty.run(peaks, self.x, self.spacing, 1.001 * narrowest, faulty)
-        return faulty
-
-    def faults(self, scene: Scene) -> int:
-        return int(np.count_nonzero(self.faulty(scene.peaks)))
+        return [spectrum.sized(site) for site in found]

@@ -1,160 +1,193 @@
-"""The best scenes with one peak more, or one fewer, and what each gains or loses."""
+"""Adding and dropping peaks by likelihood, as if their shape were exact."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import math
+from dataclasses import replace
 
 import numpy as np
 
-from gradfit.search.peaks import moves
-from gradfit.search.peaks.geometry import CENTER, FWHM, HEIGHT, smooth_misfits
-from gradfit.search.peaks.noise import Judge
-from gradfit.search.peaks.sites import Site, strongest_sites
-from gradfit.search.peaks.spectrum import GLANCE, Scene, Spectrum
+from gradfit.models.language import Term
+from gradfit.search.peaks.sites import Site
+from gradfit.search.peaks.spectrum import PeakFit
+from gradfit.search.peaks.table import CENTER, EXTRAS, FWHM, HEIGHT, SPLITS, merged, split, unresolved
 
-MOST_SPLIT, MOST_DROPPED = 4, 5  # Peaks tried at a step.
-SHARED_HEIGHT = 0.03  # A height with a greater relative error may be shared with a neighbour.
-
-
-class Step(NamedTuple):
-    """The gains are always those of the richer scene over the poorer."""
-
-    scene: Scene
-    tolerant: float  # If shapes are only roughly right.
-    exact: float
-
-    def gain(self, tolerant: bool) -> float:
-        return self.tolerant if tolerant else self.exact
+FAINT_BUMP = 3.5  # In standard deviations. A peak that is worth its price leaves more in the residuals.
+EXTRA_PRICE = 2.5  # In χ², for each parameter of the shape: one more way to follow the noise.
+CERTAIN = 6.0  # In prices. A peak whose height has a greater squared t-ratio is not tried for dropping.
+SHARED_HEIGHT = 0.05  # A height with a greater relative error may be shared with a neighbour.
+PROGRESS = 0.8  # Missing peaks pass for noise, so a step that leaves this share of the cost is taken anyway.
+MOST_UNRESOLVED = 2  # Pairs. With more, the peaks only pad out one another.
+MOST_TRIED = 4  # Peaks at one step, and rounds of any kind.
+MOST_AT_ONCE = 24  # More peaks are worked through in windows.
+NEIGHBOURS = 5  # Peaks in a window.
+SHAKES, NUDGE = 12, 0.1  # Random starts in a round, and how far each moves a peak, in widths.
+BETTER = 1 - 1e-4  # Of a cost: more than the solver's tolerance.
 
 
-@dataclass(eq=False)
-class Stepper:
-    judge: Judge
-    sign: int  # 1 for peaks, -1 for dips, 0 for both.
-    picky: bool = True  # False where a peak is wanted however little it gains.
+def peak_price(n: int) -> float:
+    """The χ² that a peak must gain. Among n points, noise alone gains as much less than once in 100."""
+    return 2 * math.log(n) + 10.5
 
-    @property
-    def spectrum(self) -> Spectrum:
-        return self.judge.spectrum
 
-    def _least(self, scene: Scene, share: float) -> float:
-        """In plain noise, what shows less than this share of the penalty is not worth a fit."""
-        return share * self.judge.penalty if self.picky and self.judge.is_plain(scene) else 0.0
+def price_of(fit: PeakFit) -> float:
+    return peak_price(len(fit.spectrum.points)) + EXTRA_PRICE * (fit.peaks.shape[1] - EXTRAS)
 
-    def _sites(self, scene: Scene, count: int, flanks: bool = True) -> list[Site]:
-        points = self.spectrum.points
-        variances = np.full(len(points), self.judge.variance(scene))
-        if flanks:
-            variances += self.judge.shape_errors(scene.peaks)
-        if points.weights is not None:
-            variances /= points.weights**2
-        return strongest_sites(
-            self.spectrum.x,
-            scene.residuals,
-            variances,
-            self.sign,
-            count,
-            flanks,
-            self._least(scene, 0.5) ** 0.5,
-        )
 
-    def _settled(self, scene: Scene, sets: list[np.ndarray], keep: int) -> list[Scene]:
-        """A glance at each set of peaks, and a full fit of the most promising."""
-        glanced = self.spectrum.fit(np.array(sets), scene.base, GLANCE, keep) if sets else []
-        return [self.spectrum.refit(found.peaks, found.base) for found in glanced if np.isfinite(found.cost)]
+def richer(fit: PeakFit, sign: int, least_score: float = FAINT_BUMP) -> PeakFit | None:
+    """The best fit with one more peak: at a bump in the residuals, or from splitting a peak near one."""
+    spectrum, peaks = fit.spectrum, fit.peaks
+    if len(fit) >= spectrum.room or not (bumps := fit.bumps(0, 3, least_score)):
+        return None
+    own = [bump for bump in bumps if bump.height * sign >= 0][:2]
+    if not own or bumps[0].score < FAINT_BUMP + 1:  # Among faint bumps, the order says little.
+        own = fit.bumps(sign, MOST_TRIED, least_score / 2)
+    sets = [np.concatenate([peaks, new]) for bump in own for new in spectrum.starts([bump])]
+    distance = np.abs(peaks[:, CENTER] - bumps[0].center) / (peaks[:, FWHM] + bumps[0].fwhm)
+    for index in distance.argsort()[:2]:
+        sets += split(peaks, index) if distance[index] < 1 else ()
+    return spectrum.best_of(sets, fit.base) if sets else None
 
-    def richer(self, scene: Scene, thorough: bool) -> list[Step]:
-        """The best first. Unless thorough, only the strongest bump in the residuals is looked into."""
-        spectrum, peaks = self.spectrum, scene.peaks
-        if peaks.size + scene.base.size + len(spectrum.roles) > len(spectrum.points):
-            return []
-        sites = self._sites(scene, 3 if thorough else 1)
-        if thorough or not len(scene):
-            sites += self._sites(scene, 2, flanks=False)
-        sets = moves.added(spectrum, peaks, sites)
-        if thorough:
-            halves = [pair for k in self._misshapen(scene) for pair in moves.split(spectrum, peaks, k)]
-            found = self._settled(scene, sets, 2) + self._settled(scene, halves, 2)
-        else:
-            distance = np.abs(peaks[:, CENTER] - sites[0].center) / peaks[:, FWHM] if sites else peaks[:0, 0]
-            if distance.min(initial=np.inf) < 1.2:
-                sets += moves.split(spectrum, peaks, int(np.argmin(distance)), moves.SPLITS[:1])
-            found = self._settled(scene, sets, 1)
-        steps = [Step(new, *self.judge.gains(scene, new)) for new in found]
-        return sorted((step for step in steps if self._is_sound(scene, step)), key=lambda step: -step.exact)
 
-    def _is_sound(self, scene: Scene, step: Step) -> bool:
-        """A new peak, which is the last, may well make an old one collapse. Pruning then removes that."""
-        faulty = self.spectrum.faulty(step.scene.peaks)
-        decisive = not faulty[-1] and step.exact > 4 * self.judge.penalty
-        return decisive or faulty.sum() <= self.spectrum.faults(scene)
+def _certainty(fit: PeakFit) -> np.ndarray:
+    """The squared t-ratio of each height, and -1 for a faulty peak."""
+    variance = fit.residuals.variance / (1 - fit.residuals.correlation) ** 2
+    with np.errstate(all="ignore"):
+        ratios = fit.peaks[:, HEIGHT] ** 2 / (fit.height_variances * variance)
+    return np.where(fit.faulty, -1, np.where(np.isfinite(ratios), ratios, 0))
 
-    def best_richer(self, scene: Scene) -> list[Step]:
-        """Thorough only where the quick look gains little."""
-        steps = self.richer(scene, False)
-        return (
-            steps if steps and steps[0].exact > 4 * self.judge.penalty else self.richer(scene, True) or steps
-        )
 
-    def forced(self, scene: Scene) -> Scene:
-        """One more peak, even if nothing calls for it."""
-        if steps := self.best_richer(scene):
-            return steps[0].scene
-        x = self.spectrum.x
-        anywhere = [Site(0.0, x[x.size // 2], (x[-1] - x[0]) / 4, 0)]
-        sites = self._sites(scene, 1, flanks=False) or anywhere
-        return self.spectrum.refit(moves.added(self.spectrum, scene.peaks, sites)[0], scene.base)
+def _doubtful(fit: PeakFit, most_certainty: float) -> list[int]:
+    """The faulty peaks, or else the least certain."""
+    order = (certainty := _certainty(fit)).argsort()[:MOST_TRIED]
+    return order[certainty[order] < (0 if fit.faulty.any() else most_certainty)].tolist()
 
-    def _misshapen(self, scene: Scene, most: int = MOST_SPLIT) -> list[int]:
-        """The peaks with most to gain from a split, which can take only what is smooth in the residuals."""
-        shares = smooth_misfits(scene.peaks, self.spectrum.x, self.spectrum.points.weigh(scene.residuals))
-        least = max(self._least(scene, 0.6), 0.3 * self.judge.penalty) * self.judge.variance(scene)
-        return [k for k in np.argsort(shares)[::-1][:most].tolist() if shares[k] > least]
 
-    def _certainty(self, scene: Scene) -> np.ndarray:
-        """The square of each height over its variance."""
-        errors: np.ndarray | float = 0.0
-        if not self.judge.is_plain(scene):
-            errors = np.interp(scene.peaks[:, CENTER], self.spectrum.x, self.judge.shape_errors(scene.peaks))
-        with np.errstate(all="ignore"):
-            variances = scene.height_variances * (self.judge.variance(scene) + errors)
-            certainty = scene.peaks[:, HEIGHT] ** 2 / variances
-        certainty[~np.isfinite(certainty)] = 0
-        certainty[self.spectrum.faulty(scene.peaks)] = -1
-        return certainty
+def poorer(fit: PeakFit, most_certainty: float = math.inf) -> PeakFit | None:
+    """The best fit with one peak fewer."""
+    sets = []
+    for index in _doubtful(fit, most_certainty):
+        sets += [np.delete(fit.peaks, index, axis=0), *merged(fit.peaks, index)]
+    return fit.spectrum.best_of(sets, fit.base) if sets else None
 
-    def _doubtful(self, scene: Scene, sure_too: bool = False) -> list[int]:
-        """The peaks whose height is not beyond doubt, the least certain first."""
-        order = (certainty := self._certainty(scene)).argsort()
-        return (order if sure_too else order[certainty[order] < 6 * self.judge.penalty]).tolist()
 
-    def suspects(self, scene: Scene) -> list[float]:
-        """Every x near which a step would be tried."""
-        peaks = self._misshapen(scene, len(scene)) + self._doubtful(scene)
-        return [site.center for site in self._sites(scene, len(scene))] + scene.peaks[peaks, CENTER].tolist()
+def pruned(fit: PeakFit) -> PeakFit:
+    """Without the peaks that are faulty or not worth their price."""
+    price = price_of(fit)
+    while fewer := poorer(fit, CERTAIN * price):
+        if fit.residuals.gain_over(fewer.residuals) > price and not fit.faulty.any():
+            break
+        fit = fewer
+    return fit
 
-    def poorer(self, scene: Scene, sure_too: bool = False) -> list[Step]:
-        """The least missed first. Peaks whose height is beyond doubt are left alone, unless `sure_too`."""
-        doubtful = self._doubtful(scene, sure_too)[:MOST_DROPPED]
-        sets = [peaks for index in doubtful for peaks in moves.dropped(scene.peaks, index)]
-        steps = [Step(new, *self.judge.gains(new, scene)) for new in self._settled(scene, sets, 2)]
-        return sorted(steps, key=lambda step: step.exact)
 
-    def swapped(self, scene: Scene, richer: list[Step]) -> Scene:
-        """Going by way of one more peak can lead to a better place for the same number."""
-        faults = self.spectrum.faults(scene)
-        for step in (step for step in richer[:2] if step.exact > self._least(scene, 0.5)):
-            for back in self.poorer(step.scene, not self.judge.is_plain(scene))[:1]:
-                if back.scene.cost < scene.cost * (1 - 1e-4) and self.spectrum.faults(back.scene) <= faults:
-                    return back.scene
-        return self._divided_anew(scene) if self.judge.is_plain(scene) else scene
+def _improves(new: PeakFit, old: PeakFit) -> bool:
+    return new.cost < BETTER * old.cost and new.faulty.sum() <= old.faulty.sum()
 
-    def _divided_anew(self, scene: Scene) -> Scene:
-        """Two peaks that hardly tell their heights apart may fit better with the other one taller."""
-        if len(scene) < 2 or (certainty := self._certainty(scene)).min() > SHARED_HEIGHT**-2:
-            return scene
-        _, *merged = moves.dropped(scene.peaks, int(certainty.argmin()))
-        sets = moves.split(self.spectrum, merged[0], len(scene) - 2, moves.SPLITS[1:3]) if merged else []
-        for new in self._settled(scene, sets, 1):
-            if new.cost < scene.cost * (1 - 1e-4) and not self.spectrum.faults(new):
-                return new
-        return scene
+
+def _divided_anew(fit: PeakFit) -> PeakFit:
+    """Neighbours that hardly tell their heights apart may fit better with another of them the taller."""
+    for _ in range(MOST_TRIED):
+        sets = list[np.ndarray]()
+        for index in _doubtful(fit, SHARED_HEIGHT**-2):
+            for fewer in merged(fit.peaks, index):
+                sets += split(fewer, int(np.abs(fewer[:, CENTER] - fit.peaks[index, CENTER]).argmin()))
+        if not sets or not _improves(other := fit.spectrum.fit(np.array(sets), fit.base), fit):
+            break
+        fit = other
+    return fit
+
+
+def _grown(fit: PeakFit, sign: int, most: int) -> PeakFit:
+    """Add peaks while each is worth its price."""
+    visited = set()
+    while not fit.residuals.are_nil and len(fit) < most and (more := richer(fit, sign)):
+        is_worth_it = more.residuals.gain_over(fit.residuals) > price_of(fit)
+        if not is_worth_it and (fit.residuals.are_noise or more.cost > PROGRESS * fit.cost):
+            break
+        fit = pruned(more) if more.residuals.are_noise or more.faulty.any() else more
+        # Adding and dropping can go round in circles.
+        if (state := (len(fit), f"{fit.cost:.3g}")) in visited or unresolved(fit.peaks) > MOST_UNRESOLVED:
+            break
+        visited.add(state)
+    fit = pruned(fit)
+    return _divided_anew(fit) if fit.residuals.are_noise else fit
+
+
+def window(fit: PeakFit, site: Site) -> tuple[PeakFit, np.ndarray] | None:
+    """The peaks nearest to a site, on their own points and on a line of their own, and which they are."""
+    spectrum, (_, center, fwhm) = fit.spectrum, fit.peaks[:, :EXTRAS].T
+    distance = np.abs(center - site.center) / (fwhm + site.fwhm)
+    near = distance.argsort()[:NEIGHBOURS]
+    near = near[distance[near] < NEIGHBOURS / 2]
+    places, reach = np.append(center[near], site.center), 2 * np.append(fwhm[near], site.fwhm)
+    rows = slice(*np.searchsorted(spectrum.x, ((places - reach).min(), (places + reach).max())))
+    points = spectrum.points.take(rows)
+    local = replace(spectrum, series=spectrum.series._replace(points=points), background=(Term("line"),))
+    if len(points) < 3 or near.size >= local.room:
+        return None
+    points.y = fit.residuals.values[rows] + local.drawn(fit.peaks[near])
+    return local.fit(fit.peaks[near][None], np.zeros(2)), near
+
+
+def _grown_in_windows(fit: PeakFit, sign: int) -> PeakFit:
+    """A long spectrum, a few peaks at a time, so that its cost grows only with its length."""
+    for _ in range(MOST_TRIED):
+        suspects = fit.bumps(0, len(fit) // 2, math.sqrt(price_of(fit) * 2 / 3))
+        suspects += map(Site.of, fit.peaks[_certainty(fit) < price_of(fit)])
+        kept, new, failures = np.ones(len(fit), bool), list[np.ndarray](), 0
+        for start, near in filter(None, (window(fit, site) for site in suspects)):
+            if not kept[near].all():
+                continue
+            found = _grown(start, sign, len(start) + 3)
+            if not found.residuals.are_noise or unresolved(found.peaks):
+                if (failures := failures + 1) > MOST_TRIED + 2 * len(new):
+                    return fit  # The shape is not exact.
+            elif len(found) != len(start):
+                kept[near] = False
+                new.append(found.peaks)
+        if not new:
+            break
+        peaks = np.concatenate([fit.peaks[kept], *new])
+        fit = fit.refitted(peaks[peaks[:, CENTER].argsort()])  # In order, the normal equations are a band.
+    return fit
+
+
+def completed(fit: PeakFit, sign: int) -> PeakFit:
+    """Every peak that is worth its price, and no other. `sign` is that of new ones, or 0 for either."""
+    if len(fit) > MOST_AT_ONCE:
+        return _grown_in_windows(fit, sign)
+    return _grown(fit, sign, 2 * len(fit) + MOST_TRIED)
+
+
+def counted(fit: PeakFit, sign: int, count: int, seed: int) -> PeakFit:
+    """The best fit with exactly this many peaks."""
+    if len(fit) > count + MOST_TRIED:
+        fit = fit.refitted(fit.peaks[np.sort(np.argsort(-_certainty(fit))[: count + MOST_TRIED])])
+    if fit.sites:
+        fit = fit.refitted(fit.peaks) if (fit.peaks == fit.limits).any() else replace(fit, sites=())
+    while len(fit) != count:
+        other = poorer(fit) if len(fit) > count else richer(fit, sign, 0.0)
+        low, high = fit.spectrum.points.extent
+        anywhere = [Site(0.0 * sign, (low + high) / 2, (high - low) / 4)]
+        fit = other or fit.refitted(np.concatenate([fit.peaks, fit.spectrum.starts(anywhere)[0]]))
+    # Going by way of one more peak can lead to a better place for the same number.
+    while 1 < count <= MOST_AT_ONCE and not fit.residuals.are_nil and (more := richer(fit, sign)):
+        if not (other := poorer(more)) or not _improves(other, fit):
+            break
+        fit = other
+    return _shaken(fit, np.random.default_rng(seed)) if 1 < count <= MOST_AT_ONCE / 2 else fit
+
+
+def _shaken(fit: PeakFit, rng: np.random.Generator) -> PeakFit:
+    """Where no model is exact there are many minima. Drop one peak and split another while that pays."""
+    idle, count = 0, len(fit)
+    while idle < min(2 * count - 2, 2 * MOST_TRIED) and not fit.residuals.are_white:
+        sets = []
+        for gone, halved in (rng.choice(count, 2, replace=False) for _ in range(SHAKES)):
+            peaks = [*split(fit.peaks, halved)][rng.integers(len(SPLITS))]
+            peaks[:, CENTER] += peaks[:, FWHM] * rng.normal(0, NUDGE, count + 1)
+            peaks[:, FWHM] *= np.exp(rng.normal(0, 2 * NUDGE, count + 1))
+            sets.append(np.delete(peaks, gone + (gone > halved), axis=0))
+        found = fit.spectrum.fit(np.array(sets), fit.base)
+        found = found.refitted(found.peaks)
+        idle, fit = (0, found) if _improves(found, fit) else (idle + 1, fit)
+    return fit

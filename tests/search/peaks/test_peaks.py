@@ -9,8 +9,7 @@ from scipy import optimize, stats
 
 import gradfit
 from gradfit.data.points import Points
-from gradfit.search.peaks.geometry import smooth_misfits
-from gradfit.search.peaks.noise import with_noise_weights
+from gradfit.search.peaks.series import prepared
 from gradfit.search.peaks.spectrum import Spectrum
 
 X = np.linspace(0, 20, 400)
@@ -174,17 +173,6 @@ def test_a_close_pair_is_divided_the_better_way(seed):
     assert finds_the_peaks(seed, noise="counts")
 
 
-def test_a_smooth_misfit_is_a_projection():
-    rng = np.random.default_rng(0)
-    x, residuals = np.sort(rng.uniform(0, 20, 300)), rng.normal(size=300)
-    peaks = np.array([[1, 10, 3], [1, 0.2, 1.5], [1, 15, 0.1], [1, 40, 1.0]])
-    for (_, center, fwhm), found in zip(peaks, smooth_misfits(peaks, x, residuals), strict=True):
-        near = np.abs(x - center) < 1.5 * fwhm
-        u = (x[near] - center) / fwhm * 3
-        basis = np.linalg.qr(np.vander(u, 8) * np.exp(-u * u / 2)[:, None])[0]
-        assert found == pytest.approx(((residuals[near] @ basis) ** 2).sum(), rel=1e-6)
-
-
 @pytest.mark.parametrize("model", ["gaussians(2)", "gaussians", "voigts(2)"])
 def test_a_ratio_of_areas_holds_between_unequal_widths(model, tmp_path):
     y = gaussian(2, 6, 1) + gaussian(0.5, 12, 3) + NOISE
@@ -225,4 +213,4 @@ def test_many_repeats_of_each_x_make_no_false_peak():
 def test_precise_duplicates_are_not_taken_for_uneven_noise():
     x = np.repeat(X[::2], 2)
     y = gaussian(3, 7, 2.4, x) + gaussian(4, 13, 1.3, x) + 0.2 * NOISE
-    assert with_noise_weights(Points(x[None], y).in_order()).weights is None
+    assert np.ptp(prepared(Points(x[None], y).in_order()).variances) == 0

@@ -1,0 +1,125 @@
+"""The form of given peaks: their shape and their background."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gradfit.models.constraints import UNBOUNDED, Constraints
+from gradfit.models.language import Doublet, Terms, text_of
+from gradfit.models.shapes import SHAPES
+from gradfit.search.peaks import backgrounds, steps
+from gradfit.search.peaks.scores import best_of, scores
+from gradfit.search.peaks.series import Series
+from gradfit.search.peaks.sites import Site
+from gradfit.search.peaks.spectrum import PeakFit, Spectrum
+from gradfit.search.peaks.table import CENTER, FWHM, HEIGHT
+from gradfit.search.ranking import Rival, rivals
+
+COMMON_SHAPES = [name for name, shape in SHAPES.items() if not shape.is_specialised]
+POINTS_PER_EXTRA = 1.2  # Across a peak, for each parameter of its shape. Fewer cannot show that shape.
+SHAPE_WINDOWS = 6  # Around the tallest peaks of a long spectrum. They choose the shape for all.
+
+
+class Choices(NamedTuple):
+    """What the user's model leaves open."""
+
+    shapes: Sequence[str]  # The first is the one to begin with.
+    backgrounds: Sequence[Terms] | None  # Likewise. None is any that suits the peaks.
+    known: Constraints  # What holds for every peak alike, and for the background.
+    variable: str
+    doublet: Doublet | None
+
+    @property
+    def signs(self) -> list[int]:
+        low, high = self.known.bounds.get("height", UNBOUNDED)
+        return [1] if low >= 0 else [-1] if high <= 0 else [1, -1]
+
+    def sign_of(self, fit: PeakFit) -> int:
+        """That of most of the peaks, or 0 where they leave it open."""
+        heights = [site.height for site in fit.sites] or fit.peaks[:, HEIGHT]
+        return int(np.sign(sum(heights))) if self.signs[1:] else self.signs[0]
+
+    def spectrum(self, series: Series, shape: str, background: Terms, peaks: np.ndarray) -> Spectrum:
+        known = self.known
+        if self.backgrounds is None and (limits := backgrounds.limits(background, series.points, peaks)):
+            known = replace(known, bounds=limits | dict(known.bounds))
+        return Spectrum(series, shape, background, known, self.variable, self.doublet)
+
+    def backgrounds_for(self, fit: PeakFit) -> Sequence[Terms]:
+        if self.backgrounds is None:
+            return backgrounds.suiting(fit.spectrum.points, fit.peaks[:, FWHM])
+        return backgrounds.stiff_enough(self.backgrounds, fit.spectrum.points, fit.peaks[:, FWHM])
+
+    def converted(self, fit: PeakFit, shape: str, background: Terms, series: Series | None = None) -> PeakFit:
+        """The same peaks in another form, or as they are if the points cannot carry that."""
+        old = fit.spectrum
+        if (shape, background) == fit.form and series is None:
+            return fit
+        spectrum = self.spectrum(series or old.series, shape, background, fit.peaks)
+        if len(fit) > spectrum.room:
+            return fit
+        sets, base = fit.peaks[None] if shape == old.shape else spectrum.starts(fit.peaks), fit.base
+        if background != old.background:
+            base = spectrum.base_under(lambda: old.points.y - old.drawn(fit.peaks))
+        found = spectrum.fit(sets, base, fit.sites)
+        return found if math.isfinite(found.cost) else fit
+
+    def best_form(self, fit: PeakFit, shapes: Sequence[str], options: Sequence[Terms]) -> PeakFit:
+        """The shape and the background are each chosen in turn for the other."""
+        fits = {fit.form: fit}
+
+        def best_with(forms: list[tuple[str, Terms]]) -> PeakFit:
+            new = {form: self.converted(fit, *form) for form in forms if form not in fits}
+            fits.update(new)
+            return best_of(list(fits.values())) if new else fit
+
+        for _ in range(2):
+            fit = best_with([(shape, fit.form[1]) for shape in shapes if len(fit)])
+            # Curved backgrounds are dear, and needless where the first of them gains nothing on noise.
+            fit = best_with([(fit.form[0], option) for option in options[: len(backgrounds.STRAIGHT) + 1]])
+            if not (fit.residuals.are_noise and fit.form[1] in backgrounds.STRAIGHT):
+                fit = best_with([(fit.form[0], option) for option in options])
+        fit.rivals = [other for other in fits.values() if other is not fit]
+        return fit
+
+    def chosen(self, fit: PeakFit) -> PeakFit:
+        """In the best of the forms that are open."""
+        shapes, is_long = self.shapes, len(fit) > steps.MOST_AT_ONCE
+        if shapes[1:] and len(fit):
+            spanned = np.median(fit.peaks[:, FWHM] / fit.spectrum.spacing_at(fit.peaks[:, CENTER]))
+            # Among very many peaks, neighbours would trade several extras without end.
+            most = min(spanned / POINTS_PER_EXTRA, 1 if is_long else math.inf)
+            shapes = [shape for shape in shapes if len(SHAPES[shape].extras) <= most]
+        if not is_long:
+            return self.best_form(fit, shapes, self.backgrounds_for(fit))
+        for _ in range(2 if shapes[1:] else 0):  # The wings of neighbours mislead the first choice.
+            if (other := self.converted(fit, _likeliest_shape(fit, shapes), fit.form[1])) is fit:
+                break
+            fit = other
+        keeps_its_spline = self.backgrounds is None and not fit.residuals.are_noise
+        return fit if keeps_its_spline else self.best_form(fit, [], self.backgrounds_for(fit))
+
+    def ranking(self, best: PeakFit, count_is_open: bool) -> list[Rival]:
+        """The other forms and, where the likelihood can speak to an open count, its neighbours."""
+        options = self.backgrounds or [fit.form[1] for fit in best.rivals]
+        fits = [best, *(fit for fit in best.rivals if fit.form[0] in self.shapes and fit.form[1] in options)]
+        left = best.residuals
+        if count_is_open and left.are_white and not left.are_nil and len(best) <= steps.MOST_AT_ONCE:
+            fits += filter(None, (steps.poorer(best), steps.richer(best, self.sign_of(best), 0.0)))
+        margins = np.maximum((found := scores(fits)) - found[0], 0)
+        order = margins.argsort(kind="stable")
+        return rivals((text_of(fits[k].terms), margins[k]) for k in order if fits[k].terms)
+
+
+def _likeliest_shape(fit: PeakFit, shapes: Sequence[str]) -> str:
+    """By windows, since a fit of the whole is dear. A shoulder may spoil one, so none decides alone."""
+    behind = np.zeros(len(shapes))
+    for peak in fit.peaks[np.argsort(-np.abs(fit.peaks[:, HEIGHT]))[:SHAPE_WINDOWS]]:
+        if window := steps.window(fit, Site.of(peak)):
+            start, others = window[0], (replace(window[0].spectrum, shape=shape) for shape in shapes)
+            found = scores([other.fit(other.starts(start.peaks), start.base) for other in others])
+            behind += np.minimum(found - found.min(), steps.price_of(fit))
+    return shapes[int(behind.argmin())]
