@@ -22,6 +22,7 @@ SPIKE = 6.0  # A spike jumps this many times further than its neighbours differ,
 MANY_POINTS = 20_000  # Looking at every scale takes about a millisecond for each thousand.
 FEWEST_BINNED = 300
 POINTS_PER_PEAK = 16  # Across its width. With as many, the means of bins lose nothing of its shape.
+WEIGHT_RANGE = 1e3  # To either side of the median. Running sums of variances have no digits for more.
 PRECISION = 1e-12  # Of the data's size. Residuals below it are the solver's and the arithmetic's.
 
 
@@ -33,8 +34,10 @@ class Series(NamedTuple):
     @property
     def variances(self) -> np.ndarray:
         """In the units of y, up to a factor."""
-        weights = self.points.weights
-        return np.ones(len(self.points)) if weights is None else 1 / (weights * weights)
+        if (weights := self.points.weights) is None:
+            return np.ones(len(self.points))
+        usual = np.partition(weights, weights.size // 2)[weights.size // 2] or weights.max()
+        return weights.clip(usual / WEIGHT_RANGE, usual * WEIGHT_RANGE) ** -2
 
     def unweighted(self) -> "Series":
         assert self.points.weights is not None
