@@ -19,17 +19,17 @@ from gradfit.errors import InputError, unknown
 from gradfit.models.calling import call_with_numbers
 from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.graph import parameter
-from gradfit.models.losses import SQUARES, Likelihood
-from gradfit.models.losses.robust import CAUCHY, HUBER, SOFT_L1
 from gradfit.models.model import Model
 from gradfit.models.parser import parse_formula
 from gradfit.models.signature import by_position, parameter_names
+from gradfit.problem.likelihoods import SQUARES, Likelihood
+from gradfit.problem.likelihoods.robust import CAUCHY, HUBER, SOFT_L1
+from gradfit.problem.problem import Problem
 from gradfit.request import trace_holds, understand, untraced, value_and_slope
 from gradfit.search.given import Caution
 from gradfit.search.single import best_fit
 from gradfit.solvers.factor import CovarianceFactor
 from gradfit.solvers.local import THOROUGH, solve
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 from gradfit.solvers.steps import inverse_root
 

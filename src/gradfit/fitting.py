@@ -12,11 +12,11 @@ from gradfit.data.windows import Windows
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Terms
 from gradfit.models.model import Model
+from gradfit.problem.spec import FitSpec, ModelLike
 from gradfit.request import reading_for, trace_holds, understand, untraced
 from gradfit.result import Result
 from gradfit.search.choose import search
 from gradfit.search.ranking import Found
-from gradfit.spec import FitSpec, ModelLike
 
 
 def fit(

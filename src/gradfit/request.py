@@ -14,7 +14,7 @@ from gradfit.data.windows import Windows
 from gradfit.engine.evaluate import tabulate
 from gradfit.engine.program import compile_program
 from gradfit.errors import InputError
-from gradfit.models.calling import call_with_numbers, name_of, opaque_model
+from gradfit.models.calling import black_box_model, call_with_numbers, name_of
 from gradfit.models.constraints import Constraints
 from gradfit.models.graph import Node, parameter, substitute, variable
 from gradfit.models.grids import whole_grid
@@ -24,9 +24,9 @@ from gradfit.models.model import Model, Piece
 from gradfit.models.parser import parse_formula
 from gradfit.models.signature import by_position, parameter_names
 from gradfit.models.tracing import traced_model
-from gradfit.solvers.curve import layout_of
+from gradfit.problem.curve import layout_of
+from gradfit.problem.spec import ModelLike
 from gradfit.solvers.solution import Solution
-from gradfit.spec import ModelLike
 
 CHECKED_POINTS = 256
 AGREEMENT = 1e-7
@@ -115,7 +115,7 @@ def untraced(
 ) -> Model:
     """The function as it is. It may need all of x at once, so the points remember where they came from."""
     data.points = replace(data.points, source=grid_of(function, data, parameters, constraints))
-    return opaque_model(function, parameters, data.variables, data.arrange)
+    return black_box_model(function, parameters, data.variables, data.arrange)
 
 
 def grid_of(

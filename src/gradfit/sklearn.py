@@ -26,13 +26,13 @@ from gradfit.errors import InputError
 from gradfit.fitting import check_data, fit_dataset
 from gradfit.models.constraints import Constraints
 from gradfit.models.left_side import with_left_side
+from gradfit.problem.problem import Problem
+from gradfit.problem.spec import FitSpec, ModelLike
 from gradfit.request import candidate_variables, reading_for, understand
 from gradfit.search.restarts import first_start, stated_model
 from gradfit.solvers.descent import Descent
 from gradfit.solvers.descent.stream import Stream
 from gradfit.solvers.descent.survey import Survey
-from gradfit.solvers.problem import Problem
-from gradfit.spec import FitSpec, ModelLike
 
 
 class CurveRegressor(RegressorMixin, BaseEstimator):

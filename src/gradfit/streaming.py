@@ -12,13 +12,13 @@ from gradfit.data.points import Dataset
 from gradfit.inference.covariance import Covariance
 from gradfit.inference.quality import Quality, Statistics
 from gradfit.inference.uncertainty import NoiseModel, Uncertainty
+from gradfit.problem.problem import Problem
 from gradfit.progress import progress
 from gradfit.result import Result
 from gradfit.search.given import Caution
 from gradfit.solvers.breaks import breaks_of
 from gradfit.solvers.chunked import ChunkedProblem
 from gradfit.solvers.local import solve
-from gradfit.solvers.problem import Problem
 
 STRUCTURE = Caution(
     "The residuals have structure. The model is probably wrong, or the noise is correlated, "

@@ -11,9 +11,9 @@ from gradfit.engine.evaluate import gram_matrix, tabulate
 from gradfit.engine.program import compile_program
 from gradfit.models.functions import FUNCTIONS, PUBLIC, compute
 from gradfit.models.language import parse_model
-from gradfit.models.losses import SQUARES
 from gradfit.models.model import build_model
 from gradfit.models.shapes import SHAPES
+from gradfit.problem.likelihoods import SQUARES
 
 RNG = np.random.default_rng(0)
 WIDE = np.concatenate([RNG.normal(0, 3, 700), RNG.choice([-1, 1], 700) * 10 ** RNG.uniform(-12, 2.5, 700)])

@@ -11,7 +11,7 @@ from scipy import optimize, stats
 import gradfit
 from gradfit.inference import diagnostics, standard_errors
 from gradfit.inference.student import student_95
-from gradfit.solvers.problem import Problem
+from gradfit.problem.problem import Problem
 
 X = np.linspace(0.1, 10, 80)
 DECAY, START = "a*exp(-x/tau) + c", {"a": 9, "tau": 2.5, "c": 1}

@@ -61,7 +61,7 @@ def test_reaches_the_minimum_with_no_start(function, truth, traced):
     y = function(X, *truth) + NOISE
     expected, covariance = optimize.curve_fit(function, X, y, truth, ftol=1e-14, epsfcn=1e-12)
     result = gradfit.fit(X, y, function)
-    assert result.converged and (result.curve.model.opaque is None) == traced
+    assert result.converged and (result.curve.model.black_box is None) == traced
     np.testing.assert_allclose(values(result), expected, rtol=1e-5)
     np.testing.assert_allclose(
         [p.stderr for p in result.params.values()], np.sqrt(np.diag(covariance)), rtol=1e-3
@@ -156,7 +156,7 @@ def along_rows(x, a, tau):
 def test_the_length_of_x_is_traced_only_where_it_does_not_matter(function, traced):
     y = function(X, 3, 2) + NOISE
     result = gradfit.fit(X, y, function, start={"a": 2.5, "tau": 2.5})
-    assert (result.curve.model.opaque is None) == traced
+    assert (result.curve.model.black_box is None) == traced
     assert values(result) == pytest.approx(optimize.curve_fit(function, X, y, [3, 2])[0], rel=1e-6)
 
 

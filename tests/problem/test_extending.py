@@ -8,9 +8,9 @@ from scipy.optimize import minimize
 
 import gradfit
 from gradfit.inference.standard_errors import StandardErrors
-from gradfit.models.losses import LOSSES, Likelihood
-from gradfit.solvers import curve
-from gradfit.solvers.evaluators import Evaluator
+from gradfit.problem import curve
+from gradfit.problem.evaluators import Evaluator
+from gradfit.problem.likelihoods import LOSSES, Likelihood
 
 DECAY = "a*exp(-x/tau) + c"
 X = np.linspace(0, 10, 60)

@@ -12,8 +12,8 @@ import pytest
 from scipy import signal, special
 
 import gradfit
+from gradfit.problem.problem import Problem
 from gradfit.saving import document, storage
-from gradfit.solvers.problem import Problem
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 X = np.linspace(0, 10, 60)

@@ -36,7 +36,7 @@ def untraced(function):
 
     assert gradfit.fit(
         X + 1, of_three(X + 1, 3, 2, 1), of_three, start={"a": 3, "b": 2, "c": 1}
-    ).curve.model.opaque
+    ).curve.model.black_box
     return of_three
 
 

@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 
 from gradfit.batch import local
-from gradfit.models.losses import SQUARES
+from gradfit.problem.likelihoods import SQUARES
+from gradfit.problem.problem import Problem
+from gradfit.problem.stack import StackedProblem
 from gradfit.search.canonical import SAME_COST, canonicalise
 from gradfit.search.symmetries import exchanges, symmetries
 from gradfit.solvers.marquardt import CONVERGED, Settings
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.scales import SCALE_TOLERANCE
 from gradfit.solvers.solution import Solution
-from gradfit.solvers.stack import StackedProblem, StackedSolution
+from gradfit.solvers.stack import StackedSolution
 
 _MATCH = Settings(tolerance=1e-12, evaluations=3, damping=0, project=1)  # Solves the linear parameters.
 SAME_VALUE = 1e-6  # As a share of the value, or of half a turn.

@@ -13,12 +13,12 @@ from gradfit.errors import InputError
 from gradfit.inference.quality import bic
 from gradfit.models.language import Terms, parse_model
 from gradfit.models.model import Model, build_model
+from gradfit.problem.spec import FitSpec
 from gradfit.request import understand
 from gradfit.search.choose import search
 from gradfit.search.origin import counted_from, is_far, may_overflow, measured_from
 from gradfit.search.single import TOO_FAR, check_doses
 from gradfit.solvers.solution import Solution
-from gradfit.spec import FitSpec
 
 VOTERS = 9  # The curves that each choose a model.
 MOST_CANDIDATES = 4  # The commonest of their choices are fitted to them all.

@@ -17,10 +17,10 @@ from gradfit.data.points import Dataset, Points, check_size, variables_of
 from gradfit.data.stack import Rows, Stack
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
-from gradfit.models.losses import SQUARES
 from gradfit.models.signature import parameter_names
+from gradfit.problem.likelihoods import SQUARES
+from gradfit.problem.spec import ModelLike
 from gradfit.request import grid_of
-from gradfit.spec import ModelLike
 from gradfit.threads import spans
 
 MOST_LOADED_POINTS = 1 << 27

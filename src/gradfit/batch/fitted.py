@@ -14,9 +14,9 @@ from gradfit.errors import InputError
 from gradfit.inference.propagation import estimate
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.graph import parameter
+from gradfit.problem.curve import Curve
+from gradfit.problem.stack import StackedProblem
 from gradfit.progress import progress
-from gradfit.solvers.curve import Curve
-from gradfit.solvers.stack import StackedProblem
 from gradfit.threads import spans
 
 POINTS_AT_A_TIME = 1 << 18

@@ -18,9 +18,9 @@ from gradfit.errors import InputError
 from gradfit.models.calling import anchor
 from gradfit.models.constraints import Constraints
 from gradfit.models.left_side import with_left_side
+from gradfit.problem.spec import FitSpec, ModelLike
+from gradfit.problem.stack import StackedProblem
 from gradfit.request import reading_for
-from gradfit.solvers.stack import StackedProblem
-from gradfit.spec import FitSpec, ModelLike
 
 
 def fit_many(

@@ -16,11 +16,11 @@ from gradfit.batch.schedule import Batch
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints, meant
 from gradfit.models.model import Model
+from gradfit.problem.spec import FitSpec
+from gradfit.problem.stack import StackedProblem
 from gradfit.progress import progress
 from gradfit.request import candidate_variables
 from gradfit.solvers.local import THOROUGH
-from gradfit.solvers.stack import StackedProblem
-from gradfit.spec import FitSpec
 
 MOST_WORKERS = 1024
 # From so many curves on, fits from given starts stop within a thousandth of a standard error of the minimum.

@@ -10,12 +10,13 @@ from gradfit.batch.judge import ROUNDING
 from gradfit.batch.schedule import Batch
 from gradfit.errors import InputError
 from gradfit.inference.covariance import Covariance, noise_squares
+from gradfit.problem.stack import StackedProblem
 from gradfit.solvers import marquardt as lm
 from gradfit.solvers.factor import CovarianceFactor
 from gradfit.solvers.minimise import iterate
 from gradfit.solvers.scales import SCALE_TOLERANCE, estimated_scale
 from gradfit.solvers.shared import Swept
-from gradfit.solvers.stack import StackedProblem, StackedSolution
+from gradfit.solvers.stack import StackedSolution
 from gradfit.threads import in_order
 
 MOST_ROUNDS = 30  # Of estimating the scales anew.

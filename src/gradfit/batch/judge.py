@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.batch.kernels import patterns
-from gradfit.models.losses.robust import MAD_OF_NORMAL
+from gradfit.problem.likelihoods.robust import MAD_OF_NORMAL
 from gradfit.solvers.local import WELL_CONDITIONED
 from gradfit.solvers.stack import StackedSolution
 

@@ -10,7 +10,7 @@ from gradfit.batch.judge import HINT, Usual, alarm_for, judge
 from gradfit.batch.rescue import Rescue
 from gradfit.batch.stacking import evenly
 from gradfit.batch.templates import Templates
-from gradfit.solvers.stack import StackedProblem
+from gradfit.problem.stack import StackedProblem
 
 FIRST_SEARCHES = 4  # The clear curves whose full search gives the first templates.
 ALL_SEARCHED = 16  # In a batch of so few curves, every one is searched.

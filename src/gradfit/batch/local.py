@@ -7,13 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from gradfit.problem.stack import StackedProblem
 from gradfit.search.single import best_fit
 from gradfit.solvers import marquardt as lm
 from gradfit.solvers.breaks import breaks_of, finish_at_breaks
 from gradfit.solvers.local import FAILURES, THOROUGH, solve
 from gradfit.solvers.minimise import minimise_each
 from gradfit.solvers.scales import MOST_TURNS, SCALE_TOLERANCE, estimated_scale, next_step
-from gradfit.solvers.stack import TRUSTED_INFLATION, StackedProblem, StackedSolution
+from gradfit.solvers.stack import TRUSTED_INFLATION, StackedSolution
 
 _STATUS_OF = {None: lm.CONVERGED} | {text: status for status, text in FAILURES.items()}
 # Few fits need more at first, and a low limit lets one call into the kernel take many curves.

@@ -13,8 +13,9 @@ from gradfit.inference.covariance import Covariance, noise_variance
 from gradfit.inference.propagation import value_and_stderr
 from gradfit.inference.standard_errors import StandardErrors, is_plain
 from gradfit.models.graph import parameter
+from gradfit.problem.stack import StackedProblem
 from gradfit.solvers.marquardt import UNDEFINED
-from gradfit.solvers.stack import TRUSTED_INFLATION, StackedProblem, StackedSolution
+from gradfit.solvers.stack import TRUSTED_INFLATION, StackedSolution
 
 
 class BatchOutput:

@@ -10,10 +10,11 @@ from gradfit.batch.judge import HINT, Usual, Verdict, judge
 from gradfit.batch.starts import searched_start
 from gradfit.batch.templates import Templates
 from gradfit.batch.waves import tuned_starts
+from gradfit.problem.stack import StackedProblem
 from gradfit.search.given import is_much_better, preferred
 from gradfit.search.symmetries import symmetries
 from gradfit.solvers.marquardt import Settings
-from gradfit.solvers.stack import StackedProblem, StackedSolution
+from gradfit.solvers.stack import StackedSolution
 from gradfit.threads import in_order, spans
 
 RETRIES = 6  # The templates that a doubtful curve starts from.

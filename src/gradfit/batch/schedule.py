@@ -16,7 +16,8 @@ from gradfit.batch.rescue import Rescue
 from gradfit.batch.templates import Templates
 from gradfit.data.stack import Rows
 from gradfit.engine.evaluate import CHUNK
-from gradfit.solvers.stack import StackedProblem, StackedSolution
+from gradfit.problem.stack import StackedProblem
+from gradfit.solvers.stack import StackedSolution
 from gradfit.threads import cores, in_order, spans
 
 SMALL_BATCH = 1 << 16  # Up to so many points, a sample of the curves may be the whole batch.

@@ -8,8 +8,8 @@ from gradfit.batch.stacking import evenly
 from gradfit.data.points import Points
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
+from gradfit.problem.stack import StackedProblem
 from gradfit.search.choose import search
-from gradfit.solvers.stack import StackedProblem
 
 POOLED_POINTS = 1 << 14
 

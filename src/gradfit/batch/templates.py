@@ -7,8 +7,9 @@ import numpy as np
 
 from gradfit.batch.kernels import outlines
 from gradfit.models.graph import summands
-from gradfit.solvers.curve import Layout
-from gradfit.solvers.stack import StackedProblem, StackedSolution
+from gradfit.problem.curve import Layout
+from gradfit.problem.stack import StackedProblem
+from gradfit.solvers.stack import StackedSolution
 
 MOST_BINS, MOST_TEMPLATES = 128, 512
 MOST_BACKGROUND_TERMS = 4  # More would take the features out of an outline too.

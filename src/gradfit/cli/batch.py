@@ -86,8 +86,8 @@ def batch(
     from gradfit.cli.batching.columns import Wanted
     from gradfit.cli.batching.files import gather
     from gradfit.models.left_side import sides_of
+    from gradfit.problem.spec import FitSpec
     from gradfit.request import reading_for
-    from gradfit.spec import FitSpec
 
     kind = batch_sheet.table_format(out)
     shared = tuple(options.names(share))

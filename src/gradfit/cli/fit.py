@@ -117,8 +117,8 @@ def fit(
         View.checked(len(data.variables), **view)
 
     from gradfit.fitting import fit_dataset
+    from gradfit.problem.spec import FitSpec
     from gradfit.request import reading_for
-    from gradfit.spec import FitSpec
 
     spec = FitSpec.checked(reading_for(model)[0], constraints, loss, relative_sigma, seed, method, test)
     result = fit_dataset(data, spec)

@@ -11,7 +11,7 @@ WIDTH, NAME_WIDTH = 100, 34
 def models() -> None:
     """List the models, functions and losses."""
     from gradfit.models.functions import PUBLIC, SHORTHANDS
-    from gradfit.models.losses import LOSSES
+    from gradfit.problem.likelihoods import LOSSES
 
     sections = {
         "Chosen for you": [

@@ -12,10 +12,10 @@ from gradfit.inference.student import NORMAL_95
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.functions import compute
 from gradfit.noise.correlation import accumulated
+from gradfit.problem.problem import Problem
 from gradfit.progress import progress
 from gradfit.solvers.breaks import breaks_of, scan_breaks
 from gradfit.solvers.minimise import minimise_each, solve_table
-from gradfit.solvers.problem import Problem
 from gradfit.threads import in_order, spans
 
 MOST_REFITS = 1_000_000

@@ -25,9 +25,9 @@ from gradfit.lazy import lazy
 from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.functions import compute
 from gradfit.models.graph import parameter
+from gradfit.problem.curve import Curve
 from gradfit.search.given import Caution
 from gradfit.search.ranking import Rival
-from gradfit.solvers.curve import Curve
 from gradfit.solvers.scales import leverages
 from gradfit.solvers.solution import Solution
 

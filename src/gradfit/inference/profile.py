@@ -12,10 +12,10 @@ from gradfit.inference.refit import constraints_of, nearby
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.functions import compute
 from gradfit.models.graph import parameter
+from gradfit.problem.curve import Curve
+from gradfit.problem.problem import Problem
 from gradfit.progress import progress
-from gradfit.solvers.curve import Curve
 from gradfit.solvers.minimise import minimise_each
-from gradfit.solvers.problem import Problem
 
 PRECISION = 1e-4  # Of an end, as a share of its distance.
 FARTHEST = 1e6  # An end that is not found within this many first steps does not exist.

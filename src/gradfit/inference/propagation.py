@@ -14,7 +14,7 @@ from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.graph import Node, parameter, substitute
 from gradfit.models.model import Model
 from gradfit.models.parser import parse_formula
-from gradfit.solvers.gradients import linearised
+from gradfit.problem.gradients import linearised
 
 UPRIGHT = 2.0  # A tangent so many times as steep as the chord.
 

@@ -8,7 +8,7 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.data.sums import dot
 from gradfit.inference.uncertainty import Uncertainty
-from gradfit.solvers.problem import Problem
+from gradfit.problem.problem import Problem
 from gradfit.solvers.solution import Solution
 
 LEVEL, EXACT = (

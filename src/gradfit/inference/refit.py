@@ -5,8 +5,8 @@ from typing import Any
 
 from gradfit.errors import InputError
 from gradfit.models.constraints import UNBOUNDED, Constraints
+from gradfit.problem.problem import Problem
 from gradfit.solvers.marquardt import Settings
-from gradfit.solvers.problem import Problem
 
 
 def nearby(n: int, precision: float) -> Settings:

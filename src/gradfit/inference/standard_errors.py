@@ -8,9 +8,9 @@ import numpy as np
 from gradfit.inference.covariance import Covariance, noise_variance
 from gradfit.lazy import lazy
 from gradfit.models.constraints import UNBOUNDED
-from gradfit.solvers.curve import columns_of
+from gradfit.problem.curve import columns_of
+from gradfit.problem.problem import Problem
 from gradfit.solvers.factor import Solved
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.steps import inverse_root
 
 EXACT = 1e-12  # Noise below this share of the data is rounding, which determines nothing.

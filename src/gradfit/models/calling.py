@@ -74,7 +74,7 @@ def call_with_numbers(
     return result.astype(float).ravel() if result.size > 1 else np.full(x.shape[1], result.item(), float)
 
 
-class _Opaque:
+class _BlackBoxFunction:
     """A function to be called with values that nobody asked for. Where it refuses them, it is undefined."""
 
     def __init__(self, function: Callable[..., Any], variables: tuple[str, ...], arrange: Arrange) -> None:
@@ -137,26 +137,32 @@ class _Opaque:
         return found
 
 
-def opaque_model(
+def black_box_model(
     function: Callable[..., Any],
     parameters: tuple[str, ...],
     variables: tuple[str, ...],
     arrange: Arrange = None,
 ) -> Model:
-    return Model(name_of(function), (), parameters, variables, opaque=_Opaque(function, variables, arrange))
+    return Model(
+        name_of(function),
+        (),
+        parameters,
+        variables,
+        black_box=_BlackBoxFunction(function, variables, arrange),
+    )
 
 
 def anchor(model: Model, x: np.ndarray, values: np.ndarray) -> None:
     """After the fit, so that a function which depends on all of x predicts the curve that was fitted."""
-    if isinstance(model.opaque, _Opaque):
-        model.opaque.grid, model.opaque.accepted = x, values
+    if isinstance(model.black_box, _BlackBoxFunction):
+        model.black_box.grid, model.black_box.accepted = x, values
 
 
 @contextmanager
 def recording(model: Model) -> Iterator[None]:
     """What an anchored function answers meanwhile it will answer again, even if its globals change."""
-    function = model.opaque
-    assert isinstance(function, _Opaque)
+    function = model.black_box
+    assert isinstance(function, _BlackBoxFunction)
     function.is_recording = True
     try:
         yield
@@ -166,8 +172,8 @@ def recording(model: Model) -> Iterator[None]:
 
 def check_unchanged(model: Model, margin: float) -> None:
     """For what needs new calls of the function. `margin` allows for noise of its own."""
-    function = model.opaque
-    if isinstance(function, _Opaque) and function.recorded:
+    function = model.black_box
+    if isinstance(function, _BlackBoxFunction) and function.recorded:
         assert function.grid is not None and function.accepted is not None
         now, then = (call(function.grid, function.accepted) for call in (function._at, function))
         if not np.allclose(now, then, rtol=1e-7, atol=margin, equal_nan=True):

@@ -61,7 +61,7 @@ class Model:
     parameters: tuple[str, ...]
     variables: tuple[str, ...]  # Named terms are functions of the first.
     terms: Terms = ()  # Empty for a Python function.
-    opaque: Callable[..., Any] | None = None  # A function with no graph: (x, values) -> y.
+    black_box: Callable[..., Any] | None = None  # A function with no graph: (x, values) -> y.
 
     @lazy
     def peaks(self) -> tuple[Component, ...]:

@@ -7,9 +7,9 @@ import numpy as np
 
 from gradfit.data.points import Points
 from gradfit.lazy import lazy
-from gradfit.models.losses import Likelihood, loss_named
+from gradfit.problem.likelihoods import Likelihood, loss_named
+from gradfit.problem.problem import Problem
 from gradfit.solvers.factor import CovarianceFactor
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 from gradfit.threads import spans
 

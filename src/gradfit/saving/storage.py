@@ -21,14 +21,14 @@ from gradfit.inference.standard_errors import ParameterErrors
 from gradfit.inference.uncertainty import NoiseModel, Uncertainty
 from gradfit.io.output import FilePath, replacing
 from gradfit.models.constraints import Constraints
-from gradfit.models.losses import loss_named
 from gradfit.noise.pattern import Findings, Noise
+from gradfit.problem.blocks import blocks_for
+from gradfit.problem.likelihoods import loss_named
+from gradfit.problem.problem import Problem
 from gradfit.saving.document import Field, checksum, compact, plain
 from gradfit.saving.stored_model import describe_model, read_model
 from gradfit.search.ranking import Rival
-from gradfit.solvers.blocks import blocks_for
 from gradfit.solvers.factor import CovarianceFactor
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
 FORMAT = 2

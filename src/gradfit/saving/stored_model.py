@@ -22,8 +22,8 @@ from gradfit.models.graph import (
 from gradfit.models.language import parse_model
 from gradfit.models.model import MOST_PARAMETERS, Model, build_model
 from gradfit.models.tracing import graph_model
+from gradfit.problem.curve import Curve, layout_of
 from gradfit.saving.document import Field
-from gradfit.solvers.curve import Curve, layout_of
 from gradfit.solvers.solution import Solution
 
 MOST_NODES = 20_000

@@ -5,9 +5,9 @@ from itertools import filterfalse, islice
 
 import numpy as np
 
+from gradfit.problem.problem import Problem
 from gradfit.search import features
 from gradfit.search.draws import Draws
-from gradfit.solvers.problem import Problem
 
 MANY_POINTS = 512  # From here it pays to find out whether the function can be called on a sample.
 TRIED, BASES, COMPARED = 40, 3, 64  # Draws, those of them at which the function is probed, and points.

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from gradfit.solvers.problem import Problem
+from gradfit.problem.problem import Problem
 
 SAME_CURVE = 1e-6  # Of its range. An untraced function may have noise of its own.
 

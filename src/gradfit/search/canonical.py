@@ -10,15 +10,15 @@ import numpy as np
 
 from gradfit.models.functions import compute
 from gradfit.models.graph import walk
+from gradfit.problem.curve import Layout
+from gradfit.problem.problem import Problem
 from gradfit.search.black_box_form import natural_form
 from gradfit.search.features import SPARSEST_GRID, even_spacing
 from gradfit.search.starts import PERIODIC
 from gradfit.search.symmetries import Symmetries, Wave, exchanges, in_order, symmetries
-from gradfit.solvers.curve import Layout
 from gradfit.solvers.local import solve, solve_holding
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.minimise import minimise, minimise_each
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.scales import SCALE_TOLERANCE
 from gradfit.solvers.solution import Solution
 

@@ -6,14 +6,14 @@ from gradfit.data.points import Points
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Terms
-from gradfit.models.losses import Loss
 from gradfit.models.model import Model, build_model
+from gradfit.problem.likelihoods import Likelihood
+from gradfit.problem.problem import Problem
 from gradfit.search.families import choose_family, choose_numbers
 from gradfit.search.given import is_better
 from gradfit.search.peaks.search import fit_peaks, is_peak
 from gradfit.search.ranking import Found
 from gradfit.search.single import best_fit
-from gradfit.solvers.problem import Problem
 
 
 def search(
@@ -21,7 +21,7 @@ def search(
     variables: tuple[str, ...],
     points: Points,
     constraints: Constraints,
-    loss: Loss,
+    loss: Likelihood,
     seed: int,
 ) -> Found:
     if not isinstance(model, Model):

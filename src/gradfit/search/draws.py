@@ -6,10 +6,10 @@ import numpy as np
 
 from gradfit.models.functions import compute
 from gradfit.models.graph import Node, total
+from gradfit.problem.problem import Problem
 from gradfit.search import features
 from gradfit.search.features import Outline
 from gradfit.search.starts import Probes, draw_starts
-from gradfit.solvers.problem import Problem
 
 PROBES = 64  # Points, at which the sizes of a formula's parts are worked out.
 SLOW_CYCLES = np.geomspace(0.5, 16, 48)  # Across the data.

@@ -12,7 +12,8 @@ from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
 from gradfit.models.graph import parameter, variable
 from gradfit.models.language import Term, Terms, parse_model
-from gradfit.models.losses import SQUARES, Loss
+from gradfit.problem.likelihoods import SQUARES, Likelihood
+from gradfit.problem.problem import Problem
 from gradfit.search.laws import Law, laws_for
 from gradfit.search.origin import is_far
 from gradfit.search.peaks.search import fit_peaks
@@ -20,7 +21,6 @@ from gradfit.search.ranking import Found, Rival
 from gradfit.search.selection import Candidate, ModelSelection
 from gradfit.search.single import best_fit
 from gradfit.search.trials import MOST_ROUNDS
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
 LADDERS = {
@@ -46,7 +46,12 @@ NOT_SHOWN = (
 
 
 def choose_numbers(
-    terms: Terms, variables: tuple[str, ...], points: Points, constraints: Constraints, loss: Loss, seed: int
+    terms: Terms,
+    variables: tuple[str, ...],
+    points: Points,
+    constraints: Constraints,
+    loss: Likelihood,
+    seed: int,
 ) -> Found:
     """Raise each open number in turn until it has stopped paying for a while."""
     if (
@@ -97,7 +102,7 @@ def plane(variables: Iterable[str]) -> Terms:
 
 
 def choose_family(
-    variables: tuple[str, ...], points: Points, constraints: Constraints, loss: Loss, seed: int
+    variables: tuple[str, ...], points: Points, constraints: Constraints, loss: Likelihood, seed: int
 ) -> Found:
     selection = ModelSelection(points, variables, constraints, loss, seed)
     if len(variables) > 1:

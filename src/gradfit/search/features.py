@@ -8,7 +8,7 @@ import numpy as np
 
 from gradfit.data.points import Points
 from gradfit.data.sums import dot
-from gradfit.models.losses import Likelihood
+from gradfit.problem.likelihoods import Likelihood
 
 MOST_PERIODOGRAM_BINS = 1 << 21
 CHANCE_MARGIN = 10.0  # In units of χ².

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from gradfit.data.sums import dot
-from gradfit.models.losses import SQUARES
-from gradfit.models.losses.robust import MAD_OF_NORMAL
+from gradfit.problem.likelihoods import SQUARES
+from gradfit.problem.likelihoods.robust import MAD_OF_NORMAL
+from gradfit.problem.problem import Problem
 from gradfit.search import features
 from gradfit.search.trials import find_start
 from gradfit.solvers.local import solve
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
 MOST_POINTS = 100_000  # A Jacobian of more would take much memory and change no verdict.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from gradfit.problem.problem import Problem
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.minimise import iterate
-from gradfit.solvers.problem import Problem
 
 CLIMBERS, MOST_CLIMBS, PATIENCE = 16, 60, 12  # Draws, and changes to each: in all, and in a row with no gain.
 CHANGED_SHARE, FLIPPED_SHARE = 0.5, 0.1  # Of the parameters, in one change.

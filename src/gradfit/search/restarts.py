@@ -10,8 +10,9 @@ from gradfit.data.points import Points
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Terms
-from gradfit.models.losses import Likelihood
 from gradfit.models.model import Model, build_model
+from gradfit.problem.likelihoods import Likelihood
+from gradfit.problem.problem import Problem
 from gradfit.progress import progress
 from gradfit.search import features
 from gradfit.search.canonical import canonical_values
@@ -25,7 +26,6 @@ from gradfit.solvers.descent import Descent
 from gradfit.solvers.descent.automatic import Automatic
 from gradfit.solvers.descent.run import Progress, Run
 from gradfit.solvers.descent.textbook import descend_as_told
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
 MOST_RUNS, AGREEING_RUNS = 16, 5  # Empirical. Check a change with benchmarks/descent_accuracy.py.

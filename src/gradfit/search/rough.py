@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from gradfit.lazy import lazy
-from gradfit.models.losses import SQUARES
 from gradfit.models.shapes import SHAPES
+from gradfit.problem.likelihoods import SQUARES
+from gradfit.problem.problem import Problem
 from gradfit.search import features, maxima
 from gradfit.search.maxima import Bump
 from gradfit.search.trials import draws_for
 from gradfit.solvers.descent.survey import level_of, plain_jacobian, sample
-from gradfit.solvers.problem import Problem
 
 # The numbers are empirical. Check a change with benchmarks/descent_accuracy.py.
 DRAWS, ROUNDS, LEADERS = 200, 3, 5  # Each round draws parts of the few best again.

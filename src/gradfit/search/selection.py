@@ -12,8 +12,9 @@ from gradfit.errors import InputError
 from gradfit.lazy import lazy
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Terms
-from gradfit.models.losses import Loss
 from gradfit.models.model import Model, build_model
+from gradfit.problem.likelihoods import Likelihood
+from gradfit.problem.problem import Problem
 from gradfit.search import features
 from gradfit.search.evidence import (
     ROUNDING,
@@ -30,7 +31,6 @@ from gradfit.search.trials import JUDGED_POINTS, find_start
 from gradfit.solvers.local import FAILURES, THOROUGH, solve
 from gradfit.solvers.marquardt import STALLED, Settings
 from gradfit.solvers.minimise import minimise_each
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
 MOST_POINTS = 100_000  # More would not change the choice.
@@ -118,7 +118,12 @@ def _for_choosing(points: Points, rng: np.random.Generator) -> Points:
 
 class ModelSelection:
     def __init__(
-        self, points: Points, variables: tuple[str, ...], constraints: Constraints, loss: Loss, seed: int
+        self,
+        points: Points,
+        variables: tuple[str, ...],
+        constraints: Constraints,
+        loss: Likelihood,
+        seed: int,
     ) -> None:
         self.plain_points = _for_choosing(for_search(points, loss), np.random.default_rng(seed))
         self.points = self.plain_points  # With the weights that the noise calls for, once they are known.
@@ -240,7 +245,7 @@ class ModelSelection:
             self.points = earlier
         return self.points is not earlier
 
-    def conclude(self, points: Points, loss: Loss) -> Found:
+    def conclude(self, points: Points, loss: Likelihood) -> Found:
         """Fit the leader to the real points, with the real loss."""
         leader = self.leader
         constraints = self.constraints.resolve(leader.model)

@@ -12,8 +12,9 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.errors import InputError
 from gradfit.models.constraints import UNBOUNDED, Constraints
-from gradfit.models.losses import SQUARES
 from gradfit.models.model import Model
+from gradfit.problem.likelihoods import SQUARES
+from gradfit.problem.problem import Problem
 from gradfit.search import features
 from gradfit.search.canonical import canonicalise, canonicalise_afresh
 from gradfit.search.doubts import has_wandered, is_doubtful, leaves_noise
@@ -30,7 +31,6 @@ from gradfit.search.origin import counted_from, may_overflow, measured_from
 from gradfit.search.trials import find_start
 from gradfit.solvers.breaks import breaks_of, finish_at_breaks
 from gradfit.solvers.local import solve
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
 TOO_FAR = "is too far from zero for this model to follow the data."

@@ -15,8 +15,8 @@ from gradfit.models.graph import Node, names, parameter, substitute, total, walk
 from gradfit.models.named import NAMED
 from gradfit.models.shapes import SHAPES
 from gradfit.models.structure import linear_parameters
+from gradfit.problem.curve import Curve, Layout
 from gradfit.search.starts import PERIODIC
-from gradfit.solvers.curve import Curve, Layout
 from gradfit.solvers.solution import Solution
 
 FAR = 1e3  # A phase is moved by this multiple of its size, lest the rest of the angle take its digits.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradfit.problem.problem import Problem
 from gradfit.search import features, repairs
 from gradfit.search.black_box import BlackBoxDraws
 from gradfit.search.draws import Draws, GraphDraws
@@ -15,7 +16,6 @@ from gradfit.search.features import Outline
 from gradfit.solvers.breaks import breaks_of, scan_breaks
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.minimise import Outcomes, minimise_each
-from gradfit.solvers.problem import Problem
 
 DRAWS, MOST_ROUNDS = 240, 14
 FIRST_DRAWS, PER_DIMENSION = 12, 3  # 36 draws cover one nonlinear parameter, and 108 two.

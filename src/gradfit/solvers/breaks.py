@@ -10,11 +10,11 @@ import numpy as np
 from gradfit.models.functions import JUMPS, KINKS, compute
 from gradfit.models.graph import Node, summands, walk
 from gradfit.models.structure import linear_parameters
-from gradfit.solvers.curve import Layout
+from gradfit.problem.curve import Layout
+from gradfit.problem.problem import Problem
 from gradfit.solvers.local import solve, solve_holding
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.minimise import minimise_each
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
 GAPS_AT_A_TIME, MOST_PASSES = 100, 12

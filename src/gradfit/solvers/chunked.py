@@ -9,8 +9,8 @@ import numpy as np
 
 from gradfit.data.chunks import Chunks
 from gradfit.data.points import Points
+from gradfit.problem.problem import Problem
 from gradfit.solvers.orthogonal import ROWS_AT_A_TIME, triangle
-from gradfit.solvers.problem import Problem
 
 
 @dataclass(eq=False, kw_only=True)

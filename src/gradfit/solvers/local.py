@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from gradfit.engine.evaluate import CHUNK
+from gradfit.problem.differences import ROUGH_TOLERANCE
+from gradfit.problem.problem import Problem
 from gradfit.solvers import marquardt as lm
-from gradfit.solvers.differences import ROUGH_TOLERANCE
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.minimise import Outcomes, joined, minimise
 from gradfit.solvers.orthogonal import is_within_noise, polish
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.scales import with_scale
 from gradfit.solvers.solution import Solution
 

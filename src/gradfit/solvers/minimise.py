@@ -9,11 +9,11 @@ import numpy as np
 from gradfit.engine.blocks import workspace
 from gradfit.engine.evaluate import CHUNK
 from gradfit.engine.program import Program
+from gradfit.problem.differences import ROUGH_TOLERANCE
+from gradfit.problem.problem import ALL_POINTS, Problem
 from gradfit.solvers import marquardt as lm
 from gradfit.solvers import state as at
-from gradfit.solvers.differences import ROUGH_TOLERANCE
 from gradfit.solvers.marquardt import Settings
-from gradfit.solvers.problem import ALL_POINTS, Problem
 from gradfit.solvers.rows import signal, solve_rows
 from gradfit.threads import spans, stop_if_abandoned
 

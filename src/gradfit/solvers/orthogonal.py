@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.solvers.problem import Problem
+from gradfit.problem.problem import Problem
 from gradfit.threads import spans
 
 ROWS_AT_A_TIME = 1 << 14

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.problem.problem import Problem
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.minimise import Outcomes, minimise
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.steps import inverse_roots
 
 SCALE_TOLERANCE = 1e-4  # A parameter changes by less than this share of its standard error with it.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradfit.solvers.problem import Problem
+from gradfit.problem.problem import Problem
 
 
 @dataclass(eq=False)

@@ -10,9 +10,9 @@ from gradfit.batch.fits import Fits
 from gradfit.batch.stacking import evenly
 from gradfit.cli.batching.columns import Gathered
 from gradfit.data.stack import Stack
+from gradfit.problem.stack import StackedProblem
 from gradfit.report.overview import MOST_PANELS, Grid, Panel, parameter_plots, small_multiples
 from gradfit.report.view import is_geometric
-from gradfit.solvers.stack import StackedProblem
 
 FEW_PANELS = 24  # So few curves say more as panels, even where they form a grid.
 DRAWN_POINTS = 300

@@ -7,25 +7,25 @@ import numpy as np
 from gradfit.models.constraints import Constraints
 from gradfit.models.model import Model
 from gradfit.models.shapes import SHAPES
+from gradfit.problem.problem import Problem
 from gradfit.search.peaks.spectrum import PeakFit
 from gradfit.search.peaks.steps import BETTER
 from gradfit.search.peaks.table import CENTER, EXTRAS
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.minimise import minimise_each
-from gradfit.solvers.problem import Problem
 
 _TRIAL = Settings(tolerance=1e-6, evaluations=40)
 FEW, MOST_ORDERS = 8, 40  # Among more peaks than a few, only neighbours are exchanged.
 
 
-def known_centres(model: Model, known: Constraints) -> dict[int, float]:
-    """By the peak's place in the model. `known` is resolved."""
+def known_centres(model: Model, constraints: Constraints) -> dict[int, float]:
+    """By the peak's place in the model. `constraints` is resolved."""
     middles = {
-        name: (low + high) / 2 for name, (low, high) in known.bounds.items() if np.isfinite(high - low)
+        name: (low + high) / 2 for name, (low, high) in constraints.bounds.items() if np.isfinite(high - low)
     }
     if len({middles.get(peak.names["center"]) for peak in model.leaders}) == 1 and len(model.leaders) > 1:
         middles = {}  # One range for all says nothing about any.
-    values = middles | dict(known.start) | dict(known.fixed)
+    values = middles | dict(constraints.start) | dict(constraints.fixed)
     return {
         k: values[peak.names["center"]]
         for k, peak in enumerate(model.leaders)
@@ -45,8 +45,8 @@ def _first_order(peaks: np.ndarray, centres: dict[int, float]) -> list[int]:
     return [taken[place] if place in taken else left.pop(0) for place in range(len(peaks))]
 
 
-def start_from(problem: Problem, known: Constraints, fit: PeakFit) -> np.ndarray:
-    """`known` is resolved against the problem's model."""
+def start_from(problem: Problem, constraints: Constraints, fit: PeakFit) -> np.ndarray:
+    """`constraints` is resolved against the problem's model."""
     model, curve, spectrum = problem.curve.model, problem.curve, fit.spectrum
     background = {}
     if spectrum.background:
@@ -69,8 +69,8 @@ def start_from(problem: Problem, known: Constraints, fit: PeakFit) -> np.ndarray
             values.update(zip(peak.names.values(), found, strict=True))
         return curve.from_user(values).clip(*problem.bounds)
 
-    order = _first_order(fit.peaks, known_centres(model, known))
-    if peaks_are_alike(model, known):
+    order = _first_order(fit.peaks, known_centres(model, constraints))
+    if peaks_are_alike(model, constraints):
         return theta(order)
     # Which peak plays which part now matters, so try exchanges for as long as they help.
     best, lowest = theta(order), np.inf
@@ -89,16 +89,16 @@ def start_from(problem: Problem, known: Constraints, fit: PeakFit) -> np.ndarray
     return best
 
 
-def peaks_are_alike(model: Model, known: Constraints) -> bool:
+def peaks_are_alike(model: Model, constraints: Constraints) -> bool:
     """Whether the peaks could change places without breaking anything that the user asked for."""
 
     def description(names: list[str]) -> tuple[object, ...]:
-        leaders = set(known.ties.values())
+        leaders = set(constraints.ties.values())
         return tuple(
             (
-                known.fixed.get(n),
-                known.bounds.get(n) if n not in known.ties and n not in leaders else None,
-                known.ties.get(n, n if n in leaders else None),
+                constraints.fixed.get(n),
+                constraints.bounds.get(n) if n not in constraints.ties and n not in leaders else None,
+                constraints.ties.get(n, n if n in leaders else None),
             )
             for n in names
         )

@@ -6,10 +6,10 @@ import numpy as np
 
 from gradfit.models.constraints import UNBOUNDED
 from gradfit.models.shapes import SHAPES
+from gradfit.problem.problem import Problem
 from gradfit.search.peaks.spectrum import PeakFit
 from gradfit.search.peaks.table import CENTER, EXTRAS, FWHM
 from gradfit.solvers.local import solve
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.solution import Solution
 
 
@@ -28,7 +28,7 @@ def solve_fenced(problem: Problem, start: np.ndarray, found: PeakFit) -> Solutio
         limits = found.limits[:, found.peaks[:, CENTER].argsort()[peaks[:, CENTER].argsort().argsort()]]
     else:
         limits = spectrum.limits(peaks)
-    fences = {name: ends for name, ends in spectrum.known.bounds.items() if name not in spectrum.roles}
+    fences = {name: ends for name, ends in spectrum.constraints.bounds.items() if name not in spectrum.roles}
     for peak, own in zip(problem.curve.model.leaders, limits.transpose(1, 2, 0).tolist(), strict=True):
         fences.update(zip(peak.names.values(), own[:EXTRAS], strict=False))
         fences.update({peak.names[e.name]: e.searched for e in SHAPES[peak.kind].extras if e.searched})

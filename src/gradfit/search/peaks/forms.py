@@ -28,13 +28,13 @@ class Choices(NamedTuple):
 
     shapes: Sequence[str]  # The first is the one to begin with.
     backgrounds: Sequence[Terms] | None  # Likewise. None is any that suits the peaks.
-    known: Constraints  # What holds for every peak alike, and for the background.
+    constraints: Constraints  # What holds for every peak alike, and for the background.
     variable: str
     doublet: Doublet | None
 
     @property
     def signs(self) -> list[int]:
-        low, high = self.known.bounds.get("height", UNBOUNDED)
+        low, high = self.constraints.bounds.get("height", UNBOUNDED)
         return [1] if low >= 0 else [-1] if high <= 0 else [1, -1]
 
     def sign_of(self, fit: PeakFit) -> int:
@@ -43,10 +43,10 @@ class Choices(NamedTuple):
         return int(np.sign(sum(heights))) if self.signs[1:] else self.signs[0]
 
     def spectrum(self, series: Series, shape: str, background: Terms, peaks: np.ndarray) -> Spectrum:
-        known = self.known
+        constraints = self.constraints
         if self.backgrounds is None and (limits := backgrounds.limits(background, series.points, peaks)):
-            known = replace(known, bounds=limits | dict(known.bounds))
-        return Spectrum(series, shape, background, known, self.variable, self.doublet)
+            constraints = replace(constraints, bounds=limits | dict(constraints.bounds))
+        return Spectrum(series, shape, background, constraints, self.variable, self.doublet)
 
     def backgrounds_for(self, fit: PeakFit) -> Sequence[Terms]:
         if self.backgrounds is None:

@@ -11,9 +11,10 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Term, Terms
-from gradfit.models.losses import SQUARES, Loss
 from gradfit.models.model import build_model
 from gradfit.models.shapes import SHAPES
+from gradfit.problem.likelihoods import SQUARES, Likelihood
+from gradfit.problem.problem import Problem
 from gradfit.search.features import looks_like_noise
 from gradfit.search.peaks.assign import known_centres, peaks_are_alike, start_from
 from gradfit.search.peaks.count import open_count, stated_count
@@ -27,7 +28,6 @@ from gradfit.search.single import best_fit, for_search, is_doubtful
 from gradfit.search.symmetries import in_order
 from gradfit.search.trials import find_start
 from gradfit.solvers.local import solve
-from gradfit.solvers.problem import Problem
 
 OPEN_NUMBERS = {
     "poly": (1, 0, 2, 3, 4, 5, 6),
@@ -56,17 +56,17 @@ def _backgrounds(terms: Terms) -> list[Terms] | None:
     return list(product(*options))[:MOST_BACKGROUNDS]
 
 
-def _general(known: Constraints, terms: Terms) -> Constraints:
+def _general(constraints: Constraints, terms: Terms) -> Constraints:
     """What holds for every peak alike, and for the background. The search keeps to that much."""
-    ranges = dict(known.bounds) | {name: (value, value) for name, value in known.fixed.items()}
+    ranges = dict(constraints.bounds) | {name: (value, value) for name, value in constraints.fixed.items()}
     if sum(term.number or 2 for term in terms if is_peak(term)) == 1 and not any(t.doublet for t in terms):
         ranges = {
             name.removesuffix("1") if name[:-1] in ROLES else name: ends for name, ends in ranges.items()
         }
     return Constraints(
-        start=known.start,
+        start=constraints.start,
         bounds=ranges,
-        share=tuple(role for role in known.share if role in ROLES and role != "center"),
+        share=tuple(role for role in constraints.share if role in ROLES and role != "center"),
     )
 
 
@@ -76,20 +76,22 @@ def _count(terms: Terms) -> int | None:
     return None if None in numbers else sum(filter(None, numbers))
 
 
-def _least_count(terms: Terms, known: Constraints) -> int:
+def _least_count(terms: Terms, constraints: Constraints) -> int:
     """What the terms ask for, with one for an open term beside others, or the highest number in a name."""
     peaks = [term for term in terms if is_peak(term)]
     stated = sum(term.number or 0 for term in peaks) + (len(peaks) > 1 and _count(terms) is None)
-    numbered = (re.fullmatch(r"([a-z_]+)(\d{1,3})", name) for name in known.names)
+    numbered = (re.fullmatch(r"([a-z_]+)(\d{1,3})", name) for name in constraints.names)
     named = max((int(match[2]) for match in numbered if match and match[1] in {*ROLES, "area"}), default=0)
     return max(stated, math.ceil(named / 2) if peaks[0].doublet else named)
 
 
-def _choices(terms: Terms, known: Constraints, variable: str) -> Choices:
+def _choices(terms: Terms, constraints: Constraints, variable: str) -> Choices:
     kinds, doublets = zip(*{(term.kind, term.doublet) for term in terms if is_peak(term)}, strict=True)
     shapes = COMMON_SHAPES if "peaks" in kinds else kinds if len(kinds) == 1 else ["pseudo_voigt"]
-    shapes = [s for s in shapes if ROLES.intersection(known.names) <= set(SHAPES[s].parameters)] or shapes
-    return Choices(shapes, _backgrounds(terms), _general(known, terms), variable, doublets[0])
+    shapes = [
+        s for s in shapes if ROLES.intersection(constraints.names) <= set(SHAPES[s].parameters)
+    ] or shapes
+    return Choices(shapes, _backgrounds(terms), _general(constraints, terms), variable, doublets[0])
 
 
 def _stated(terms: Terms, best: PeakFit) -> Terms:
@@ -113,23 +115,23 @@ def _stated(terms: Terms, best: PeakFit) -> Terms:
     return tuple(stated) or (Term("constant"),)
 
 
-def _starts(problem: Problem, known: Constraints, best: PeakFit) -> list[np.ndarray]:
-    """`known` is resolved. The user may know of a peak that is too weak to be found, so theirs start too."""
-    if not (centres := list(known_centres(problem.curve.model, known).values())):
-        return [start_from(problem, known, best)]
+def _starts(problem: Problem, constraints: Constraints, best: PeakFit) -> list[np.ndarray]:
+    """The constraints are resolved. The user may know of a peak too weak to be found, so theirs start too."""
+    if not (centres := list(known_centres(problem.curve.model, constraints).values())):
+        return [start_from(problem, constraints, best)]
     peaks = best.peaks.copy()
     for centre in centres:
         if not (np.abs(peaks[:, CENTER] - centre) < 0.5 * peaks[:, FWHM]).any():
             unclaimed = np.abs(peaks[:, [CENTER]] - centres).min(axis=1) / peaks[:, FWHM]
             level = np.interp(centre, best.spectrum.x, best.residuals.values)
             peaks[np.argmax(unclaimed), :EXTRAS] = level, centre, np.median(peaks[:, FWHM])
-    return [start_from(problem, known, fit) for fit in (best, replace(best, peaks=peaks))]
+    return [start_from(problem, constraints, fit) for fit in (best, replace(best, peaks=peaks))]
 
 
-def _start(problem: Problem, known: Constraints, best: PeakFit, seed: int) -> np.ndarray | None:
+def _start(problem: Problem, constraints: Constraints, best: PeakFit, seed: int) -> np.ndarray | None:
     """For a stated model, whose peaks may lie outside the data or be wider than it."""
-    model, starts, size = problem.curve.model, _starts(problem, known, best), len(problem.curve.free)
-    is_plain = len(starts) == 1 and peaks_are_alike(model, known)
+    model, starts, size = problem.curve.model, _starts(problem, constraints, best), len(problem.curve.free)
+    is_plain = len(starts) == 1 and peaks_are_alike(model, constraints)
     if is_plain and (size > FEW_PARAMETERS or (best.residuals.are_white and not best.faulty.any())):
         return starts[0]
     local = min((solve(problem, start) for start in starts), key=lambda solution: solution.cost)
@@ -137,27 +139,41 @@ def _start(problem: Problem, known: Constraints, best: PeakFit, seed: int) -> np
         return local.theta
     if len(model.peaks) == 1 and not (best.faulty.any() or is_doubtful(local)):
         return local.theta  # A lone peak that explains nearly all has no rival, exact or not.
-    return find_start(problem, known.start, seed, rounds=3, incumbent=local.theta)
+    return find_start(problem, constraints.start, seed, rounds=3, incumbent=local.theta)
 
 
 def fit_peaks(
-    terms: Terms, variables: tuple[str, ...], points: Points, known: Constraints, loss: Loss, seed: int
+    terms: Terms,
+    variables: tuple[str, ...],
+    points: Points,
+    constraints: Constraints,
+    loss: Likelihood,
+    seed: int,
 ) -> Found:
     fit = _fit_open if any(term.is_open for term in terms) else _fit_stated
-    return fit(terms, variables, points, known, loss, seed)
+    return fit(terms, variables, points, constraints, loss, seed)
 
 
 def _fit_open(
-    terms: Terms, variables: tuple[str, ...], points: Points, known: Constraints, loss: Loss, seed: int
+    terms: Terms,
+    variables: tuple[str, ...],
+    points: Points,
+    constraints: Constraints,
+    loss: Likelihood,
+    seed: int,
 ) -> Found:
     """The count, the shape or the background is to be chosen."""
-    easier, choices, count = for_search(points, loss), _choices(terms, known, variables[0]), _count(terms)
+    easier, choices, count = (
+        for_search(points, loss),
+        _choices(terms, constraints, variables[0]),
+        _count(terms),
+    )
     series = prepared(easier)
     best = open_count(series, choices) if count is None else stated_count(series, choices, count, seed)
-    if len(best) < (least := _least_count(terms, known)):
+    if len(best) < (least := _least_count(terms, constraints)):
         best = stated_count(series, choices, least, seed)
     model, rank = build_model(_stated(terms, best), variables), partial(choices.ranking, best, count is None)
-    resolved = (known if model.peaks else known.without(ROLES)).resolve(model)
+    resolved = (constraints if model.peaks else constraints.without(ROLES)).resolve(model)
     problem = Problem.of(model, resolved, points, loss)
     if not model.peaks:
         solution, notes = best_fit(problem, resolved.start, seed)
@@ -169,18 +185,23 @@ def _fit_open(
 
 
 def _fit_stated(
-    terms: Terms, variables: tuple[str, ...], points: Points, known: Constraints, loss: Loss, seed: int
+    terms: Terms,
+    variables: tuple[str, ...],
+    points: Points,
+    constraints: Constraints,
+    loss: Likelihood,
+    seed: int,
 ) -> Found:
     """Only the starts are to be found, and only if the user's own do not serve."""
     model = build_model(terms, variables)
-    resolved = known.resolve(model)
+    resolved = constraints.resolve(model)
     problem = Problem.of(model, resolved, points, loss)
     searched: list[tuple[np.ndarray | None, PeakFit]] = []
 
     def finder(easier: Problem, incumbent: np.ndarray | None) -> np.ndarray | None:
         if incumbent is not None and len(easier.curve.free) > FEW_IF_CONSTRAINED:
             return None
-        choices = _choices(terms, known, variables[0])
+        choices = _choices(terms, constraints, variables[0])
         found = stated_count(prepared(easier.points), choices, len(model.leaders), seed)
         searched.append((_start(easier, resolved, found, seed), found))
         return searched[-1][0]

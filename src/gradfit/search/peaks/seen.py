@@ -88,8 +88,8 @@ def _crowd(fit: PeakFit, choices: Choices) -> PeakFit | None:
         return None
     crowd = best_of([fit_at(way, series, choices) for way in ways])
     shape = crowd.form[0] if SHAPES[crowd.form[0]].is_specialised else "pseudo_voigt"
-    known = replace(choices.known, share=("fwhm", "fraction"))
-    alike = replace(crowd.spectrum, shape=shape, background=backgrounds.LINE, known=known)
+    constraints = replace(choices.constraints, share=("fwhm", "fraction"))
+    alike = replace(crowd.spectrum, shape=shape, background=backgrounds.LINE, constraints=constraints)
     is_one_sided = max(left.max(), -left.min()) > ONE_SIDED * min(left.max(), -left.min())
     most = fit.cost * (ONE_SIDED_MISFIT if is_one_sided else CROWD_MISFIT)
     return crowd if alike.fit(alike.starts(crowd.peaks), np.zeros(2)).cost < most else None

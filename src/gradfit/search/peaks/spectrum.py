@@ -13,15 +13,15 @@ from gradfit.models.functions import compute
 from gradfit.models.language import Doublet, Term, Terms
 from gradfit.models.model import build_model
 from gradfit.models.shapes import SHAPES
+from gradfit.problem.curve import Curve
+from gradfit.problem.problem import Problem
 from gradfit.search.peaks.residuals import Residuals
 from gradfit.search.peaks.series import Series
 from gradfit.search.peaks.sites import Site, strongest_bumps
 from gradfit.search.peaks.table import CENTER, EXTRAS, FWHM, HEIGHT, cancelling
 from gradfit.search.trials import find_start
-from gradfit.solvers.curve import Curve
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.minimise import minimise, minimise_each
-from gradfit.solvers.problem import Problem
 
 GLANCE = Settings(tolerance=1e-3, evaluations=8, damping=3e-3)  # Enough to tell good starts from bad.
 SETTLE = Settings(tolerance=1e-5, evaluations=40, damping=0.01, project=1)  # Good to a small part of a χ².
@@ -43,7 +43,7 @@ class Spectrum:
     series: Series
     shape: str
     background: Terms
-    known: Constraints  # Bounds by role or by the background's names, and the roles that peaks share.
+    constraints: Constraints  # Bounds by role or by the background's names, and the roles that peaks share.
     variable: str
     doublet: Doublet | None  # With one, a table of peaks holds only the stronger line of each pair.
     _plans: dict[int, _Plan] = field(default_factory=dict, init=False)
@@ -71,10 +71,10 @@ class Spectrum:
     def _plan(self, count: int) -> _Plan:
         if count not in self._plans:
             model = build_model(self.terms(count), (self.variable,))
-            shared = [role for role in self.known.share if role in self.roles]
+            shared = [role for role in self.constraints.share if role in self.roles]
             ties = {p.names[role]: model.peaks[0].names[role] for p in model.leaders[1:] for role in shared}
             curve = Curve.of(
-                model, Constraints(bounds=self.known.bounds, ties=ties | model.ties), self.points
+                model, Constraints(bounds=self.constraints.bounds, ties=ties | model.ties), self.points
             )
             place = {name: k for k, name in enumerate(n for n in model.parameters if n not in model.ties)}
             source = [curve.layout.index[ties.get(name, name)] for name in place]
@@ -90,7 +90,9 @@ class Spectrum:
     @lazy
     def base_bounds(self) -> np.ndarray:
         names = self.base_curve.free if self.background else ()
-        return np.array([self.known.bounds.get(name, UNBOUNDED) for name in names]).reshape(-1, 2).T.copy()
+        return (
+            np.array([self.constraints.bounds.get(name, UNBOUNDED) for name in names]).reshape(-1, 2).T.copy()
+        )
 
     def base_under(self, target: Callable[[], np.ndarray]) -> np.ndarray:
         """A start for the background's `theta`. The values are asked for only where one is needed."""
@@ -98,7 +100,7 @@ class Spectrum:
         if not self.background or self.base_curve.layout.is_linear:
             return theta  # The first step of any fit solves it.
         problem = Problem(self.base_curve, replace(self.points, y=target()), self.base_bounds)
-        found = find_start(problem, self.known.start, 0, rounds=1)
+        found = find_start(problem, self.constraints.start, 0, rounds=1)
         return minimise(problem, theta if found is None else found, SETTLE)[0].theta
 
     @lazy
@@ -115,7 +117,7 @@ class Spectrum:
 
     @lazy
     def _stated_range(self) -> np.ndarray:
-        return np.array([self.known.bounds.get(role, UNBOUNDED) for role in self.roles]).T
+        return np.array([self.constraints.bounds.get(role, UNBOUNDED) for role in self.roles]).T
 
     def spacing_at(self, centers: np.ndarray | float) -> np.ndarray:
         return np.interp(centers, *self._spacing)
@@ -133,7 +135,9 @@ class Spectrum:
         lower[..., CENTER], upper[..., CENTER] = center - shift, center + shift
         lower[..., FWHM] = np.maximum(fwhm / STRETCH, NARROWEST * self.spacing_at(center))
         upper[..., FWHM] = np.maximum(fwhm * STRETCH, lower[..., FWHM])
-        for low, high in (self.own_range, self._stated_range) if self.known.bounds else (self.own_range,):
+        for low, high in (
+            (self.own_range, self._stated_range) if self.constraints.bounds else (self.own_range,)
+        ):
             np.minimum(np.maximum(limits, low, out=limits), high, out=limits)
         return limits
 
@@ -157,7 +161,7 @@ class Spectrum:
             limits.reshape(*limits.shape[:2], own),
             self.base_bounds[:, None],
         )
-        table = table[:, :, plan.free] if self.known.share else table
+        table = table[:, :, plan.free] if self.constraints.share else table
         problem = Problem(plan.curve, self.points, table[1:, 0])
         ends = minimise_each(problem, table[0], settings, table[1:].swapaxes(0, 1))
         end = ends[int(ends.cost.argmin())]
@@ -175,7 +179,7 @@ class Spectrum:
         """The sum of these peaks at the points."""
         if not len(peaks):
             return np.zeros(len(self.points))
-        bare = replace(self, background=(), known=Constraints())
+        bare = replace(self, background=(), constraints=Constraints())
         return bare._plan(len(peaks)).curve.predict(peaks.ravel(), self.points.x)
 
     def starts(self, peaks: np.ndarray | Sequence[Site]) -> np.ndarray:

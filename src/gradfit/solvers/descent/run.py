@@ -9,6 +9,7 @@ import numpy as np
 from gradfit.engine.blocks import workspace
 from gradfit.engine.interpreter import BLOCK
 from gradfit.errors import InputError
+from gradfit.problem.problem import Problem
 from gradfit.solvers.descent import loop
 from gradfit.solvers.descent.ahead import GROUP
 from gradfit.solvers.descent.batches import new_order
@@ -17,7 +18,6 @@ from gradfit.solvers.descent.settings import Descent, Step
 from gradfit.solvers.descent.survey import ARRIVED, Survey
 from gradfit.solvers.local import FAILURES
 from gradfit.solvers.marquardt import UNDEFINED
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.scales import estimated_scale
 from gradfit.solvers.solution import Solution
 

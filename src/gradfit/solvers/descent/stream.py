@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gradfit.problem.problem import Problem
 from gradfit.solvers.descent import loop
 from gradfit.solvers.descent.automatic import AMPLE, set_step, stable_rate
 from gradfit.solvers.descent.run import Run
@@ -13,7 +14,6 @@ from gradfit.solvers.descent.survey import Scaling, Survey, level_of
 from gradfit.solvers.descent.textbook import divergence, has_diverged, set_rates
 from gradfit.solvers.local import FAILURES
 from gradfit.solvers.marquardt import UNDEFINED
-from gradfit.solvers.problem import Problem
 
 FEW_POINTS = 100  # The loss of a smaller piece may rise by chance, and is not held against the step.
 _MOMENTS = [loop.VELOCITY, loop.SQUARE]

@@ -11,8 +11,8 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.lazy import lazy
 from gradfit.models.constraints import UNBOUNDED
+from gradfit.problem.problem import Problem
 from gradfit.solvers.orthogonal import Directions, free_to_move, triangle
-from gradfit.solvers.problem import Problem
 from gradfit.solvers.steps import inverse_root
 
 ARRIVED = 1e-2  # In χ²: every parameter is then within a tenth of its standard error of the minimum.

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradfit.errors import InputError
 from gradfit.models.constraints import spelled_out
-from gradfit.solvers.curve import Curve
+from gradfit.problem.curve import Curve
 from gradfit.solvers.descent import loop
 from gradfit.solvers.descent.rules import ADAM
 from gradfit.solvers.descent.run import Run

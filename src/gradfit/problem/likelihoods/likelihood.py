@@ -5,19 +5,14 @@ Arrays have the points along their last axis. With a leading axis they hold a cu
 """
 
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from gradfit.data.points import Points
 from gradfit.data.stack import Stack
-from gradfit.models.graph import Node, apply, parameter, substitute, variable
-from gradfit.models.parser import parse_formula
+from gradfit.models.losses import Loss
 
-# Leaves that the engine fills. No formula can name them.
-MEASURED, MODELLED, WEIGHT = variable("<y>"), variable("<f>"), variable("<weight>")
-SCALE = parameter("<scale>")
 ROUNDING = 1e-12  # Residuals below this share of the data are no measure of the noise.
 
 
@@ -30,34 +25,19 @@ class Influence(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Likelihood:
-    """Two formulas of the data `y`, the model `f`, the weighted residual `r` and one number, `scale`.
+class Likelihood(Loss):
+    """A loss, and the statistics that go with it.
 
     The methods describe Gaussian noise of the size that sigma or the residuals give. A subclass overrides
     those in which it differs.
     """
 
-    name: str
-    cost: str  # Summed over the points.
-    irls_weight: str  # The cost's derivative by `r` is 2*r*irls_weight.
     cutoff: float = 1.0  # An estimated `scale`, in standard deviations of the noise.
     relative_sigma: bool = field(default=False, compare=False)  # Sigma gives only the points' weights.
 
-    is_quadratic: ClassVar[bool] = False  # The cost is the rss, so one step solves a linear model.
     is_robust: ClassVar[bool] = False  # Outliers are expected, and `scale` is estimated along with the fit.
     models_variance: ClassVar[bool] = False  # A point's variance follows from its fitted value.
     noise_name: ClassVar[str] = "sigma"  # What says how large the noise should be.
-
-    @cache  # noqa: B019  (There are only a few likelihoods.)
-    def graphs(self, weighted: bool) -> tuple[Node, Node | None, Node | None]:
-        """The weighted residual, its weight and the cost. None stands for 1 and for the residual squared."""
-        residual = (MEASURED - MODELLED) * WEIGHT if weighted else MEASURED - MODELLED
-        if self.is_quadratic:
-            return residual, WEIGHT if weighted else None, None
-        leaves = {"r": residual, "y": MEASURED, "f": MODELLED, "scale": SCALE}
-        cost, weight = (substitute(parse_formula(text, ()), leaves) for text in (self.cost, self.irls_weight))
-        root = apply("sqrt", weight)
-        return residual * root, root * WEIGHT if weighted else root, cost
 
     def check(self, y: np.ndarray, weighted: bool) -> None:
         """Raise an `InputError` for data that this likelihood cannot describe."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 if TYPE_CHECKING:
-    from gradfit.solvers.curve import Curve
+    from gradfit.problem.curve import Curve
 
 Rows = np.ndarray | slice
 # From `theta`, and whether fewer digits will do, to a row for each derivative and one for the model.

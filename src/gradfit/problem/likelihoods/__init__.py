@@ -3,25 +3,14 @@
 from dataclasses import replace
 
 from gradfit.errors import unknown
-from gradfit.models.losses.gaussian import SQUARES
-from gradfit.models.losses.likelihood import MEASURED, MODELLED, SCALE, WEIGHT, Likelihood
-from gradfit.models.losses.poisson import POISSON
-from gradfit.models.losses.robust import CAUCHY, HUBER, SOFT_L1
+from gradfit.problem.likelihoods.gaussian import SQUARES
+from gradfit.problem.likelihoods.likelihood import Likelihood
+from gradfit.problem.likelihoods.poisson import POISSON
+from gradfit.problem.likelihoods.robust import CAUCHY, HUBER, SOFT_L1
 
-__all__ = [
-    "LOSSES",
-    "MEASURED",
-    "MODELLED",
-    "SCALE",
-    "SQUARES",
-    "WEIGHT",
-    "Likelihood",
-    "Loss",
-    "loss_named",
-]
+__all__ = ["LOSSES", "SQUARES", "Likelihood", "loss_named"]
 
 LOSSES = {loss.name: loss for loss in (SQUARES, POISSON, HUBER, SOFT_L1, CAUCHY)}
-Loss = Likelihood
 
 
 def loss_named(name: str, relative_sigma: bool = False) -> Likelihood:

@@ -10,7 +10,7 @@ from gradfit.engine.evaluate import tabulate
 from gradfit.engine.program import Program, compile_program
 from gradfit.models.graph import Node, names, parameter, substitute, variable
 from gradfit.models.model import Piece
-from gradfit.solvers.curve import Layout, side_by_side
+from gradfit.problem.curve import Layout, side_by_side
 
 
 @lru_cache(maxsize=2048)

@@ -1,6 +1,6 @@
 """Least squares."""
 
-from gradfit.models.losses.likelihood import Likelihood
+from gradfit.problem.likelihoods.likelihood import Likelihood
 
 
 class Gaussian(Likelihood):

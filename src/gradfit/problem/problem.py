@@ -14,13 +14,14 @@ from gradfit.lazy import lazy
 from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.functions import compute
 from gradfit.models.graph import parameter, total, variable
-from gradfit.models.losses import MEASURED, MODELLED, SCALE, SQUARES, WEIGHT, Likelihood
-from gradfit.models.losses.likelihood import Influence
-from gradfit.models.losses.robust import MAD_OF_NORMAL
+from gradfit.models.losses import MEASURED, MODELLED, SCALE, WEIGHT
 from gradfit.models.model import Model, Piece
-from gradfit.solvers.blocks import ResidualBlock, blocks_for
-from gradfit.solvers.curve import Curve
-from gradfit.solvers.evaluators.evaluator import Evaluator, Rows, Tangent
+from gradfit.problem.blocks import ResidualBlock, blocks_for
+from gradfit.problem.curve import Curve
+from gradfit.problem.evaluators.evaluator import Evaluator, Rows, Tangent
+from gradfit.problem.likelihoods import SQUARES, Likelihood
+from gradfit.problem.likelihoods.likelihood import Influence
+from gradfit.problem.likelihoods.robust import MAD_OF_NORMAL
 
 ALL_POINTS = np.array([2**62])  # As a count of points.
 PROBED_POINTS = 4096

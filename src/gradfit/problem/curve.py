@@ -18,10 +18,11 @@ from gradfit.lazy import lazy
 from gradfit.models.constraints import Constraints, tie_graphs
 from gradfit.models.functions import compute
 from gradfit.models.graph import ONE, ZERO, Node, parameter, total, variable
-from gradfit.models.losses import SCALE, Likelihood
+from gradfit.models.losses import SCALE
 from gradfit.models.model import EVERYWHERE, HALF_SPAN, MIDDLE, Model, Piece, substituted
 from gradfit.models.structure import find_polynomial, linear_parameters, without
-from gradfit.solvers.evaluators import evaluator_for
+from gradfit.problem.evaluators import evaluator_for
+from gradfit.problem.likelihoods import Likelihood
 
 FEW_PIECES = 16  # Up to so many peaks, a prediction includes even their farthest tails.
 

@@ -1,8 +1,8 @@
 """The blocks of residuals that a fit's constraints ask for."""
 
 from gradfit.models.constraints import Constraints
-from gradfit.solvers.blocks.block import ResidualBlock
-from gradfit.solvers.blocks.priors import Priors
+from gradfit.problem.blocks.block import ResidualBlock
+from gradfit.problem.blocks.priors import Priors
 
 __all__ = ["ResidualBlock", "blocks_for"]
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradfit.models.graph import Node, parameter
-from gradfit.solvers.blocks.block import ResidualBlock
-from gradfit.solvers.curve import Curve
-from gradfit.solvers.gradients import linearised
+from gradfit.problem.blocks.block import ResidualBlock
+from gradfit.problem.curve import Curve
+from gradfit.problem.gradients import linearised
 
 CONFLICT = 3.5  # Standard deviations between a prior and the rest of the fit. Chance gives it once in 2,000.
 LEAST_CHECKED = 1e-6  # A residual that keeps less of its variance is set by the prior alone.

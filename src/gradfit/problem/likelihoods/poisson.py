@@ -6,7 +6,7 @@ import numpy as np
 
 from gradfit.data.points import Points
 from gradfit.errors import InputError
-from gradfit.models.losses.likelihood import Likelihood
+from gradfit.problem.likelihoods.likelihood import Likelihood
 
 VANISHING_COUNT = 1e-9  # As a share of the mean count.
 LARGEST_DRAWN = 1e15  # NumPy's generator draws no larger counts, which are Gaussian anyway.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
-from gradfit.models.losses import Likelihood, loss_named
+from gradfit.problem.likelihoods import Likelihood, loss_named
 
 ModelLike = str | Callable[..., Any]
 

@@ -8,8 +8,8 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.data.stack import Stack
 from gradfit.models.functions import compute
-from gradfit.models.losses.likelihood import ROUNDING, Influence, Likelihood
 from gradfit.models.parser import parse_formula
+from gradfit.problem.likelihoods.likelihood import ROUNDING, Influence, Likelihood
 
 MAD_OF_NORMAL = 0.6744897501960817
 OUTLYING = 3.5  # Standard deviations from the curve (Iglewicz and Hoaglin, 1993).

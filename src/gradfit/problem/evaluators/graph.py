@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gradfit.engine.evaluate import tabulate
-from gradfit.solvers.evaluators.evaluator import Evaluator, Rows, Tangent
+from gradfit.problem.evaluators.evaluator import Evaluator, Rows, Tangent
 
 if TYPE_CHECKING:
-    from gradfit.solvers.curve import Curve
+    from gradfit.problem.curve import Curve
 
 
 class Graph(Evaluator):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from gradfit.solvers.curve import Curve
+from gradfit.problem.curve import Curve
 
 
 class ResidualBlock(ABC):

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradfit.solvers.differences import Differences
-from gradfit.solvers.evaluators.evaluator import Evaluator, Rows, Tangent
+from gradfit.problem.differences import Differences
+from gradfit.problem.evaluators.evaluator import Evaluator, Rows, Tangent
 
 if TYPE_CHECKING:
-    from gradfit.solvers.curve import Curve
+    from gradfit.problem.curve import Curve
 
 
 class BlackBox(Evaluator):
@@ -17,8 +17,8 @@ class BlackBox(Evaluator):
     precision = 1e-8  # Differences have about nine digits.
 
     def values(self, curve: "Curve", theta: np.ndarray, x: np.ndarray) -> np.ndarray:
-        assert curve.model.opaque
-        return curve.model.opaque(x, curve.arguments(theta))
+        assert curve.model.black_box
+        return curve.model.black_box(x, curve.arguments(theta))
 
     def tangent(self, curve: "Curve", x: np.ndarray, rows: Rows, bounds: np.ndarray | None) -> Tangent:
         function = partial(self._picked, curve, x, rows)
