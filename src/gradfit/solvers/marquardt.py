@@ -29,6 +29,9 @@ BOUNDED_DAMPING = 0.02  # A step across all the room between two bounds is price
 # Convergence.
 STATIONARY = 1e-9  # At a minimum, no one parameter could gain this share of the cost,
 TOLERANCE_MARGIN, ROUNDING_MARGIN = 30.0, 1e4  # nor these multiples of the tolerance and of rounding.
+# With large residuals each gain may be nearly that of the step before. Past this ratio, steps that the cost
+# cannot judge are not worth taking. And a fit out of steps has arrived if it can gain only this share.
+SLOW, ARRIVED = 0.9, 1e-12
 SUM_ROUNDING = 16 * EPSILON  # Of the cost, from adding up its terms.
 LEAST_LEFT = 1e-4  # However fast the steps shrink, one is taken to leave this share of its gain.
 FIRM_STEP, FIRM_INFLATION = (
@@ -178,7 +181,7 @@ def _go_on(state: Any, p: int, accepted: bool, expected: float, rounding_error: 
         if state[at.DAMPING] > STALLING_DAMPING:
             return STALLED
     if accepted and (
-        decrease * left <= negligible or decrease <= rounding or expected <= decrease < rounding_error
+        decrease * left <= negligible or decrease <= rounding or SLOW * expected <= decrease < rounding_error
     ):
         undamped = _propose(state, p, at.BEST_GRAM, 0.0)
         if 0 <= undamped * left <= negligible and _is_firm(state, p):
@@ -186,13 +189,16 @@ def _go_on(state: Any, p: int, accepted: bool, expected: float, rounding_error: 
             state[at.COST] = max(0.0, cost - undamped)
             return CONVERGED
         within_rounding = 0 <= undamped < rounding_error
-        no_longer_shrinking = within_rounding and expected <= decrease and not state[at.DAMPING]
+        no_longer_shrinking = within_rounding and SLOW * expected <= decrease and not state[at.DAMPING]
         if 0 <= undamped <= max(negligible, rounding) or no_longer_shrinking:
             return CONVERGED
         state[at.DAMPING] *= 0.0 if within_rounding else RELEASE
         decrease = _propose(state, p, at.BEST_GRAM, state[at.DAMPING])
     state[at.EXPECTED] = decrease
-    return RUNNING if state[at.EVALUATIONS] < state[at.MOST_EVALUATIONS] else EXHAUSTED
+    if state[at.EVALUATIONS] < state[at.MOST_EVALUATIONS]:
+        return RUNNING
+    arrived = decrease <= ARRIVED * cost and 0 <= _propose(state, p, at.BEST_GRAM, 0.0) <= ARRIVED * cost
+    return CONVERGED if arrived and _is_firm(state, p) else EXHAUSTED
 
 
 @inline
