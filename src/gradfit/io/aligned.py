@@ -1,6 +1,7 @@
 """Columns that are told by their place on the line: numbers that touch, blank cells, and names above them."""
 
 import re
+from bisect import bisect
 from collections import Counter
 from itertools import groupby, pairwise
 
@@ -10,6 +11,7 @@ from gradfit.io.grid import SPACES, Grid
 Span = tuple[int, int]
 
 LINES_SAMPLED = 200
+OVERHANG = 8  # characters by which a name may stand out past the last column
 WORDS = re.compile(r"\S+")
 # With so many decimals, a minus begins the next number. With fewer it may join a range, as in 0.5-1.0.
 FIELDS = re.compile(r"[-+]?\d*\.(?:\d{3,}+|\d++[eEdD][-+]\d\d)(?=-\d*\.\d{3})|\S+")
@@ -70,24 +72,29 @@ def _cells(line: str, spans: list[Span]) -> list[str] | None:
         if line[: cuts[0]].strip() or len(line) > cuts[-1]:
             continue
         if all(fits(field, size) for field, size in fields if field.strip()):
-            whole = [cell for cell in cells if cell]
             # Only decimals show that a cut inside a word parts two numbers.
-            cuts_cleanly = whole == line.split() or all(
-                cell.count(".") == 1 or "***" in cell for cell in whole
-            )
+            cut = set(filter(None, cells)) - set(line.split())
+            cuts_cleanly = all(cell.count(".") == 1 or "***" in cell for cell in cut)
             if cuts_cleanly and all(OVERFLOW.fullmatch(cell) or kind_of(cell) == NUMBER for cell in cells):
                 return cells
     return None
 
 
 def names_over(line: str, spans: list[Span]) -> list[str] | None:
-    """A header's names, spaces and all, if they all end, or all begin, where their columns do."""
+    """A header's names, spaces and all, if they end or begin with their columns, or stand over them."""
     words = [match.span() for match in WORDS.finditer(line)]
     for edge in (1, 0):
         edges = [span[edge] for span in spans]
-        flush = [word[edge] for word in words if word[edge] in edges]
+        flush = {word[edge] for word in words} & set(edges)
         cuts = [0, *edges] if edge else [*edges, len(line)]
         names = [line[start:stop].strip() for start, stop in pairwise(cuts)]
-        if len(flush) == sum(map(bool, names)) > 1 and " ".join(names).split() == line.split():
+        is_whole = " ".join(names).split() == line.split() and (all(names) or "  " in line)
+        if is_whole and len(flush) == sum(map(bool, names)) > 1:
             return names
-    return None
+    middles = [(left[1] + right[0]) / 2 for left, right in pairwise(spans)]
+    groups = groupby(words, key=lambda word: bisect(middles, sum(word) / 2))
+    names = [line[own[0][0] : own[-1][1]] for own in (list(group) for _, group in groups)]
+    is_padded = "  " in line and len(line.rstrip()) < spans[-1][1] + OVERHANG
+    return (
+        names if is_padded and len(names) == len(spans) and not any("  " in name for name in names) else None
+    )

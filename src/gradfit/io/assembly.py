@@ -13,7 +13,7 @@ from gradfit.io.columns import Converter, join_dates_and_times
 from gradfit.io.frame import Column, LineNumbers, counted, list_some
 from gradfit.io.layout import Layout
 from gradfit.io.options import Options
-from gradfit.io.sideways import is_sideways, turned
+from gradfit.io.sideways import sideways
 from gradfit.io.table import Table
 from gradfit.io.wrapped import unwrapped
 
@@ -23,8 +23,8 @@ LINES_OF_REMARKS = 300
 def assemble(layout: Layout, options: Options, others: list[Block], parsed: dict[int, Rows]) -> Table:
     """The table of the layout's rows, and of the `parsed` rows that follow some of them."""
     grid, block = layout.grid, layout.block
-    if not parsed and is_sideways(layout, options):
-        table = turned(layout, options)
+    if not parsed and (by_rows := sideways(layout, options)):
+        table = by_rows.table()
     else:
         table = _upright(layout, options, parsed)
         if curve := unwrapped(table, layout, options):

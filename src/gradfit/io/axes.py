@@ -54,7 +54,7 @@ def sweep_starts(x: np.ndarray) -> list[int]:
     if len(x) < 2 * SHORTEST_SWEEP or x.dtype.kind == "T":
         return []
     before, after = (x[:-1], x[1:]) if x[1] > x[0] else (x[1:], x[:-1])
-    if (turns := after <= before).sum() not in range(1, len(x) // SHORTEST_SWEEP):
+    if not 0 < np.count_nonzero(turns := after <= before) < len(x) // SHORTEST_SWEEP:
         return []
     starts = np.flatnonzero(turns) + 1
     with np.errstate(all="ignore"):

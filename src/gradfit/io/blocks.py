@@ -18,11 +18,13 @@ from gradfit.io.grid import Grid
 from gradfit.io.numbers import to_float
 from gradfit.io.times import CLOCK, ISO
 
+LONE_VALUE = 0.25  # the weight of a row with one value, where a row of several has 1
 FEW_ROWS = 3  # Fewer rows than this may well be metadata.
 LONGEST_INTERRUPTION = 30  # runs
-LONGEST_GAP = 100  # lines
+MOST_STRAYS = 4  # runs that look like a table's, but do not go on with it
 ROWS_SAMPLED = 8
 LINES_SEARCHED = 60  # above a table, for the heading of a scan
+NAME = re.compile(r"[^\W\d_]+")
 DIGITS = re.compile(r"\d+")
 NUMBER_LIKE = re.compile(r"\W{0,3}\d")
 SCAN_HEADING = re.compile(
@@ -45,7 +47,7 @@ def weight(grid: Grid, block: Block) -> float:
     """How much a block looks like the data: its rows, discounted where they look like metadata."""
     pattern = block.pattern
     if count_values(pattern) == 1:
-        return block.rows * (0.05 if WORD in pattern else 0.25)
+        return block.rows * (0.05 if WORD in pattern else LONE_VALUE)
     # Under the wrong separator, digits end up inside words.
     cells = grid.cells(block.start)
     digits = [sum(map(str.isdigit, cell)) for cell in cells]
@@ -64,10 +66,9 @@ def find_blocks(grid: Grid) -> list[Block]:
         block = replace(runs[seed])
         taken[seed] = True
         for direction in (1, -1):
-            edge = index = seed
+            edge, index, strays = seed, seed, 0
             while 0 <= (index := index + direction) < len(runs) and not taken[index]:
-                ends = sorted([(block.start, block.stop), (runs[index].start, runs[index].stop)])
-                if abs(index - edge) > LONGEST_INTERRUPTION or ends[1][0] - ends[0][1] > LONGEST_GAP:
+                if abs(index - edge) > LONGEST_INTERRUPTION or strays == MOST_STRAYS:
                     break
                 if _belongs(grid, block, runs[index]):
                     for passed in range(edge + direction, index + direction, direction):
@@ -75,9 +76,9 @@ def find_blocks(grid: Grid) -> list[Block]:
                         block.rows += runs[passed].rows
                     block.start = min(block.start, runs[index].start)
                     block.stop = max(block.stop, runs[index].stop)
-                    edge = index
-                elif _alike(block.pattern, runs[index].pattern) and runs[index].rows >= FEW_ROWS:
-                    break
+                    edge, strays = index, 0
+                elif _alike(block.pattern, runs[index].pattern):
+                    strays = MOST_STRAYS if runs[index].rows >= FEW_ROWS else strays + 1
         while block.rows > 1 and SUMMARY.match(grid.lines[block.stop - 1]):
             if SUMMARY.match(grid.lines[block.start]):
                 break
@@ -180,15 +181,22 @@ def _is_not_understood(grid: Grid, block: Block, run: Block) -> bool:
 
 
 def _starts_a_scan(grid: Grid, top: int, between: range) -> bool:
-    """Whether a line between two runs is a heading like one above the first, with another number."""
+    """Whether the lines between two runs head the second as those above head the first, but differently."""
 
     def headings(rows: range) -> set[tuple[str, str]]:
         matches = (SCAN_HEADING.match(grid.lines[row]) for row in rows)
         return {(match[1], match[2]) for match in matches if match}
 
-    later = headings(between)
-    earlier = headings(range(max(0, top - LINES_SEARCHED), top)) if later else set()
-    return any(word == own for word, _ in later - earlier for own, _ in earlier)
+    if later := headings(between):  # "Scan 2" after "Scan 1"
+        earlier = headings(range(max(0, top - LINES_SEARCHED), top))
+        if any(word == own for word, _ in later - earlier for own, _ in earlier):
+            return True
+    if not top or not between:
+        return False
+    # "chi, counts" after "theta, counts"
+    first, second = (NAME.findall(grid.lines[row]) for row in (top - 1, between[-1]))
+    is_header = len(first) == len(second) > 1 and not reach(grid.patterns[between[-1]])
+    return is_header and first != second and any(map(str.__eq__, first, second))
 
 
 def _is_prose(pattern: str, block: Block) -> bool:

@@ -16,7 +16,7 @@ CODE = re.compile(
     r"-?9\.9+e\+(?!00)\d+|-?9\.9{2,}e\+00|-(9\.9925e\+02|[67]\.999e\+03|8\.88+e\+0[2-9]|3\.276[78]e\+04)"
 )
 HUGE, ORDINARY = 1e30, 1e20  # Overflow marks and fill values are above the first, with nothing near them.
-FAR_ABOVE = 10  # A peak may rise several times the range of the other values above them, but hardly this.
+FAR_ABOVE = 30  # A peak may rise several times the range of the other values above them, but hardly this.
 NEAR_BELOW = 0.2
 MOST_CODES = 3  # at each end of a column
 _WORD = (
@@ -78,14 +78,17 @@ def _codes_in(column: Column, declared: set[float]) -> list[float]:
     if not suspects:
         return codes
     rest = rest[np.isfinite(rest)]
-    for suspect in suspects:
+    for suspect in sorted(suspects, key=abs):
         verdict = _is_code(suspect, int((values == suspect).sum()), rest)
         if verdict is None:
             text = f"{suspect:.10g}"
             column.doubt = either(
                 text, ("mark a missing value", f"--missing {text}"), ("be a measured one", "--missing none")
             )
-        codes += [suspect] * bool(verdict)
+        elif verdict:
+            codes.append(suspect)
+        else:
+            rest = np.append(rest, suspect)
     return codes
 
 
@@ -98,7 +101,9 @@ def _is_code(suspect: float, repeats: int, others: np.ndarray) -> bool | None:
         return max(-low, high) < ORDINARY
     gap, span = max(low - suspect, suspect - high), high - low
     is_short = abs(suspect) == 99 and repeats < 3  # Too common as a value to be taken for a code.
-    if len(others) < 3 or (is_short and (suspect > 0 or low < 0)):
+    if len(others) < 3:
+        return suspect <= -999 and low > suspect / 2
+    if is_short and (suspect > 0 or low < 0):
         return False
     if suspect < 0:
         if gap > span or low >= 0 or (repeats > 2 and gap > NEAR_BELOW * span):

@@ -33,7 +33,7 @@ class Converter:
         return {evident_mark(_numbers(cells[:1000])) for cells in self.columns} - {None}
 
     def convert(self, cells: list[str], heading: Heading) -> Column:
-        column = Column(np.empty(0), heading.name, heading.unit, heading.above)
+        column = Column(np.empty(0), heading.name, heading.unit, heading.above, heading.below)
         kinds = kinds_of(cells)
         kind = max(NUMBER + TIME + QUANTITY, key=kinds.count)
         # A column of readings may be full of "<LOD", but a column of names has many different words.

@@ -7,6 +7,7 @@ import numpy as np
 
 from gradfit.io.axes import AXIS_NAME, SAMPLED, SHORTEST_SWEEP, counts_on, counts_rows, is_regular, is_sorted
 from gradfit.io.blocks import NUMBER_LIKE
+from gradfit.io.cells import WORD, kind_of
 from gradfit.io.frame import Column, Frame
 from gradfit.io.options import either
 from gradfit.io.pairs import x_for
@@ -22,8 +23,10 @@ COUNTER_NAME = re.compile(
     r"|n|i)s?[ _.]?(n[or]?\.?|num(ber)?|#|index)?|num(ber)?|.*[ _]index",
     re.IGNORECASE,
 )
-CALENDAR_PART = re.compile(r"mo(n|nth)?|day|doy|hour|hr|minute|mm|dd|hh", re.IGNORECASE)
-DATE_LIKE = re.compile(r"\d+[-/.: ]\w+[-/.: ]\d|\d+ ?(h|min)\b")
+GROUP_NAME = re.compile(r"(subject|group|run|trial|batch|plate|sample|site|station)[ _]?(id|no\.?)?", re.I)
+CALENDAR_PART = re.compile(r"mo(n|nth)?|day|doy|hour|hr|minute|mm|dd|hh|dy|mn", re.IGNORECASE)
+WHOLE_DATE = re.compile(r"dec(imal)?[ _.]?(date|year)|^decimal$|^date$", re.IGNORECASE)
+DATE_LIKE = re.compile(r"\d[-/.: ]+\w+[-/.: ]+\d|\d+ ?(h|min)\b")
 
 
 def default_axes(table: Frame, taken: Collection[int] = ()) -> tuple[int | None, int]:
@@ -79,6 +82,9 @@ def default_x(table: Frame, taken: Collection[int], need_y: bool = False) -> int
     free = free_columns(table, taken)
     while len(free) > 1 + need_y and _is_passed_over(table, free[0], free[1]):
         free = free[1:]
+    if len(free) > 2 and CALENDAR_PART.fullmatch(table.columns[free[1] - 1].name):
+        # Beside a year and a month, a decimal date is the whole of the time.
+        free = [n for n in free if WHOLE_DATE.search(table.columns[n - 1].name)][:1] + free
     if len(free) > need_y:
         _refuse_unread_times(table, free[0], taken)
     times = [number for number in free if table.columns[number - 1].values.dtype.kind != "f"]
@@ -137,6 +143,12 @@ def _is_passed_over(table: Frame, first: int, second: int) -> bool:
         return True
     if any(table.names) and INDEX_NAME.fullmatch(column.name):
         return _is_whole(values)  # Filtering and sorting a data frame leave gaps in its index.
+    if (
+        GROUP_NAME.fullmatch(column.name)
+        and _is_whole(values)
+        and (values[1:SAMPLED] == values[:SAMPLED][:-1]).any()
+    ):
+        return True
     if len(values) > 2 and (values[:SHORTEST_SWEEP] == values[0]).all():
         if (values == values[0]).all():
             return True
@@ -168,10 +180,10 @@ def _refuse_unread_times(table: Frame, x: int, taken: Collection[int]) -> None:
         return
     for number, column in enumerate(table.columns[: x - 1], start=1):
         cells = column.values[:20].tolist() if column.is_text and number not in taken else []
-        if 2 * sum(bool(DATE_LIKE.search(cell[:40])) for cell in cells) > len(cells) > 0 and len(
-            set(cells)
-        ) == len(cells):
+        unread = [cell for cell in cells if DATE_LIKE.search(cell[:40])]
+        if 2 * len(unread) > len(cells) == len(set(cells)):
+            example = min(unread, key=lambda cell: kind_of(cell) != WORD)[:40]
             raise table.error(
-                f"{table.describe(number)} may be x, but {cells[0][:40]!r} is no known form of date. "
+                f"{table.describe(number)} may be x, but {example!r} is no known form of date or time. "
                 f"Save it as in 2024-03-14 10:30:00, or give --x {x} to use {table.describe(x)}."
             )

@@ -43,6 +43,7 @@ class Column:
     name: str = ""
     unit: str = ""
     alias: str = ""
+    comment: str = ""  # from below its unit
     remark: str = ""  # how it was read, where that could surprise
     doubt: str = ""  # why it cannot be read without an option
     written: np.ndarray | None = None  # the cells' text, where the values lose some of it, or else empty
@@ -125,13 +126,14 @@ class Frame:
         return [printable(column.label) for column in self.columns]
 
     def keys(self) -> list[str]:
-        """A key for each column: its header, else the name above that, else its number."""
+        """A key for each column: its header, else a name above or below that, else its number."""
         counts = Counter(self.names)
 
         def key(number: int, column: Column) -> str:
             if column.name and counts[column.name] == 1:
                 return column.name
-            return column.alias if self.named(column.alias) == [number] else str(number)
+            others = (name for name in (column.alias, column.comment) if self.named(name) == [number])
+            return next(others, str(number))
 
         return [key(number, column) for number, column in enumerate(self.columns, start=1)]
 
@@ -157,14 +159,15 @@ class Frame:
         """The numbers of the columns with this header, by the closest spelling that any has."""
         wanted = folded(name)
         found = (
-            index.get(key) for index, key in zip(self._indexes, [name, wanted] * 2 + [wanted], strict=True)
+            index.get(key)
+            for index, key in zip(self._indexes, [name, wanted] * 2 + [wanted] * 2, strict=True)
         )
         return list(next(filter(None, found), [])) if wanted else []
 
     @lazy
     def _indexes(self) -> list[dict[str, list[int]]]:
-        """Column numbers by header, in five spellings from the closest."""
-        indexes: list[dict[str, list[int]]] = [{} for _ in range(5)]
+        """Column numbers by header, in six spellings from the closest."""
+        indexes: list[dict[str, list[int]]] = [{} for _ in range(6)]
         before = ""
         for number, column in enumerate(self.columns, start=1):
             stem, alias = column.stem, folded(column.alias)
@@ -180,6 +183,7 @@ class Frame:
                 [stem],
                 loose,
                 [] if alias.isdigit() else aliases,
+                [folded(column.comment)],
             )
             for index, keys in zip(indexes, spellings, strict=True):
                 for key in keys:

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gradfit.io.aligned import LINES_SAMPLED, column_spans, names_over
-from gradfit.io.axes import AXIS_NAME, is_sorted
+from gradfit.io.axes import AXIS_NAME, counts_rows, is_regular, is_sorted
 from gradfit.io.blocks import Block
 from gradfit.io.cells import HOLE, LONGEST_VALUE, NUMBER, TIME, WORD, kind_of, kinds_of, lead, reach
 from gradfit.io.grid import COMMENT, RULE, SEPARATORS, SPACES, Grid, split_cells
 from gradfit.io.numbers import to_floats
 
-LINES_SEARCHED = 8
+LINES_SEARCHED, MOST_PASSED = 8, 2
+TIME_NAME = re.compile(r"(t|time|day|hour|min|sec|year)s?(?![a-z])", re.IGNORECASE)
+LABEL = re.compile(r"^\s*(?:[\w ]{1,30}:|~A\w*)\s")
 NAME_OF_LABELS = re.compile(
     r"(index|id|no|nr|n|row|point|cycle|chan(nel)?|name|sample|label)\b", re.IGNORECASE
 )
@@ -20,6 +22,8 @@ BETWEEN_UNITS = re.compile(r"[/*·()⁻¹²³]|\^?[-−]?\d+$")
 UNIT = re.compile(
     r"[fpnuµμmcdkMG]?(?:m|s|g|A|V|W|J|K|N|M|L|l|Pa|Hz|eV|mol|bar|rad|Ohm|Ω|Da|cps|Torr)|°[CF]?|%|-|1|h|d|Å|OD|pp[mbt]"
     r"|[fpnuµμmk]?(?:F|H|S|T|C|Oe|emu|AU|ohms?|Ah|Wh)|dB\w?|in|ft|lbf?s?|mph|yr|wt\.?%|%?RH|%T|TS|RN|°K|º[CF]"
+    r"|[µumkc]?Nm|[mc]P|PSU|NTU|Jy|mag|keV|amu|px|#|hr|mo|dy|mn|(?i:(?:[a-z]+)?met(?:er|re)s?|kelvin|celsius)"
+    r"|(?i:amps?|amperes?|watts?|(?:kilo)?grams?|percent|pixels?|none|dimensionless)"
     r"|(?i:a\.?u\.?|arb.*|counts?|cps|deg.*|sec\w*|min(?:utes?)?|hours?|days?|years?|volts?|units?|rfu|rpm|psi|atm)"
 )
 
@@ -29,6 +33,7 @@ class Heading:
     name: str = ""
     unit: str = ""
     above: str = ""  # The cell over the name, which may be the real name or only metadata.
+    below: str = ""  # A remark under the unit, such as the name of the sample.
 
 
 def find_headings(grid: Grid, block: Block, width: int) -> list[Heading]:
@@ -37,27 +42,29 @@ def find_headings(grid: Grid, block: Block, width: int) -> list[Heading]:
     if width == 1 and (names := several_names(nearest_line)):
         return [Heading(name) for name in names]
     rows: list[list[str]] = []  # from the nearest
-    passed_remarks = False
+    passed: list[str] = []  # lines between the header and the table that are none of it
     for line in _lines_above(grid, block):
         if cells := _as_header(line, grid, block, width):
             rows.append(cells)
-        elif not rows and grid.separator != SPACES and len(split_cells(line, grid.separator)) == width > 1:
-            passed_remarks = True
-        elif rows or not COMMENT.match(line):
+        elif rows or len(passed) == MOST_PASSED or (grid.separator == SPACES and not COMMENT.match(line)):
             break
+        elif not COMMENT.match(line):
+            passed.append(line)
     blank = [""] * width
     for index, units in enumerate(rows):
         names, above = [*rows[index + 1 :], blank, blank][:2]
         # Remarks may stand below the units, as Origin and many loggers write them.
-        if (not index or any(names)) and _are_units(units, has_names=any(names)):
-            return list(map(Heading, names, map(_unbracketed, units), _spread(above, names)))
-    if not rows or passed_remarks:
+        if (not index or any(names)) and _are_units(units, names):
+            if width > 3 and all(names[::2]) and not any(names[1::2]):  # One name heads each pair.
+                names, above = blank, names
+            below = rows[index - 1] if index else blank
+            return list(map(Heading, names, map(_unbracketed, units), _spread(above, names), below))
+    # Beyond a line such as "[Data]", two words may as well be a setting.
+    if not rows or (passed and (reach(kinds_of(rows[0])) or not AXIS_NAME.search(rows[0][0]))):
         return [Heading()] * width
     names, above = [*rows, blank][:2]
-    return [
-        Heading(name or upper, "", own)
-        for name, upper, own in zip(names, above, _spread(above, names), strict=True)
-    ]
+    filled = [name or upper for name, upper in zip(names, above, strict=True)]
+    return list(map(Heading, filled, blank, _spread(above, names)))
 
 
 def _spread(above: list[str], names: list[str]) -> list[str]:
@@ -78,7 +85,7 @@ def several_names(line: str) -> list[str]:
         if len(names) < 2 or set(kinds_of(names)) != {WORD} or in_brackets:
             continue
         is_prose = any(" " in BRACKETED.sub("", name).strip() for name in names)
-        if f"{separator} " not in line or not (is_prose or _are_units(names[1:], has_names=True)):
+        if f"{separator} " not in line or not (is_prose or all(map(_is_unit, names[1:]))):
             return names
     return []
 
@@ -117,36 +124,39 @@ def _has_row_names(line: str, names: list[str], grid: Grid, block: Block) -> boo
     rows = [row for row in range(block.start, block.stop)[:5] if grid.patterns[row]]
     if COMMENT.match(line) or block.pattern[0] == TIME:
         return False
-    if grid.lines[rows[0]].startswith('"') and line.startswith('"'):
-        return (
-            block.pattern[0] == WORD or not grid.lines[rows[0]].rstrip().endswith('"') or _counts(grid, rows)
-        )
-    if block.pattern[0] == WORD:
-        return block.pattern[-1] != WORD and not NAME_OF_LABELS.match(names[0])
-    if not _counts(grid, rows) or block.pattern[-1] != NUMBER or grid.separator == ",":
+    quoted = grid.lines[rows[0]].count('"') // 2
+    if grid.lines[rows[0]].startswith('"') and line.startswith('"') and quoted <= len(names):
+        return True
+    if NAME_OF_LABELS.match(names[0]) or block.pattern[-1] == WORD:
         return False
-    # Otherwise it is the last column that lacks its name.
-    second = to_floats([[*grid.cells(row), ""][1] for row in rows], False, ".")
-    return not NAME_OF_LABELS.match(names[0]) and (is_sorted(second) or not AXIS_NAME.search(names[0]))
-
-
-def _counts(grid: Grid, rows: list[int]) -> bool:
-    firsts = [grid.cells(row)[0] for row in rows]
-    return any(firsts == [str(start + number) for number in range(len(rows))] for start in (0, 1))
+    if block.pattern[0] == WORD:
+        return True
+    firsts, seconds = zip(*([*grid.cells(row), ""][:2] for row in rows), strict=True)
+    if not all(map(str.isdigit, firsts)) or len(set(firsts)) < len(firsts):
+        return False
+    # Row names count from the start, or have the gaps of a filter. Otherwise the last column lacks its name.
+    numbers = to_floats(list(firsts), False, ".")
+    if is_regular(numbers) and not counts_rows(numbers) and not line.startswith(" "):
+        return False
+    is_time = TIME_NAME.match(names[0]) and not is_sorted(to_floats(list(seconds), False, "."))
+    return not is_time and (grid.separator != "," or bool(quoted))
 
 
 def _splits(line: str, grid: Grid, block: Block, width: int) -> Iterator[list[str]]:
     """Ways to cut a header, which is often typed with another separator than the numbers have."""
     separator, comment = grid.separator, COMMENT.match(line)
     bare = line[comment.end() :] if comment else line
-    if comment and separator != SPACES and line.startswith(f"#{separator}"):  # "#" names the row numbers
-        yield from (cells for cells in [split_cells(line, separator)] if all(cells[:width]))
+    if separator != SPACES and line.lstrip(separator).startswith(
+        f"#{separator}"
+    ):  # "#" names the row numbers
+        cells = split_cells(line, separator)
+        yield from [cells] * all(cells[line.index("#") : reach(block.pattern)])
     if separator != SPACES:
         yield split_cells(bare, separator)
         if not comment:
             yield from (names for names in [several_names(line)] if len(names) == width)
             return
-    unlabelled = re.sub(r"^\s*[\w ]{1,30}:\s", "", bare)
+    unlabelled = LABEL.sub("", bare)
     for text in (unlabelled.strip(), bare.strip()):
         ways = [split_cells(text, other) for other in SEPARATORS[:-1]]
         ways.append([cell.strip(' "') for cell in re.split(r"\s{2,}|\t", text)])
@@ -160,12 +170,12 @@ def _splits(line: str, grid: Grid, block: Block, width: int) -> Iterator[list[st
     yield split_cells(bare, separator)
 
 
-def _are_units(cells: list[str], has_names: bool) -> bool:
+def _are_units(cells: list[str], names: list[str]) -> bool:
     filled = [cell for cell in cells if cell]
     if 2 * sum(bool(BRACKETED.fullmatch(cell)) for cell in filled) >= len(filled):
         return True
-    # No list of units is complete, so one in four may be unknown.
-    return has_names and 4 * sum(map(_is_unit, filled)) >= 3 * len(filled)
+    # No list of units is complete, so it is enough that most are known.
+    return any(names) and 2 * sum(map(_is_unit, filled)) > len(filled)
 
 
 def _is_unit(cell: str) -> bool:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from gradfit.errors import InputError
 from gradfit.io.axes import is_regular, is_sorted
-from gradfit.io.blocks import FEW_ROWS, Block, find_blocks, title_of, weight
+from gradfit.io.blocks import FEW_ROWS, LONE_VALUE, Block, find_blocks, title_of, weight
 from gradfit.io.candidates import LIKE_SIZE
 from gradfit.io.cells import HOLE, NUMBER, WORD, count_values, kinds_of, lead, reach
 from gradfit.io.grid import SEPARATORS, SPACES, Grid
@@ -65,7 +65,12 @@ def find_grid(
     lines = lines or [""]
     if not skipped and (mended := repaired(lines)):
         lines, separator = mended, None
-    grid = Grid(lines, separator or _choose_separator(lines, options), skipped)
+    tried: dict[str, Grid] = {}
+    separator = separator or _choose_separator(lines, options, tried)
+    is_tried = (
+        separator in tried and not skipped and tried[separator].lines == lines
+    )  # The sample may be all.
+    grid = tried[separator] if is_tried else Grid(lines, separator, skipped)
     if max(map(len, grid.patterns)) > MOST_COLUMNS:
         raise PastLimit(f"a line has more than {MOST_COLUMNS:,} columns. Save one point per line.")
     return grid
@@ -102,13 +107,23 @@ def find_tables(grid: Grid) -> list[Found]:
 
 def lay_out(grid: Grid, block: Block, options: Options) -> Layout:
     block = replace(block)
-    _release_numeric_header(grid, block)
+    is_matrix = _is_matrix(grid, block)
+    block.start += is_matrix or _has_numeric_header(grid, block)
     _take_in_spoiled_row(grid, block)
     width = _common_width(grid, block)
-    headings = find_headings(grid, block, width)
+    if is_matrix:
+        headings = list(map(Heading, ["", *grid.cells(block.start - 1)[1:], *[""] * width][:width]))
+    else:
+        headings = find_headings(grid, block, width)
     rows, broken = _sort_rows(grid, block, width)
     if not rows:
         raise NoTable.among(grid)
+    stray = [row for row in broken if set(grid.patterns[row]) == {NUMBER}]
+    if not options.layout and len(stray) >= max(LONG_SCAN, (block.rows - len(broken)) / 2):
+        raise InputError(
+            f"{len(stray):,} lines, such as line {grid.numbers[stray[0]]}, do not have {width} numbers. "
+            "Give --layout wrapped if values run on over the lines, or --layout columns to drop those lines."
+        )
     if width * len(rows) > 1_000_000 + 20 * sum(len(grid.patterns[row]) for row in rows):
         raise InputError("the lines differ too much in their number of cells to be a table.")
     cells = grid.columns(rows, width) + [[""] * len(rows) for _ in headings[width:]]
@@ -118,44 +133,63 @@ def lay_out(grid: Grid, block: Block, options: Options) -> Layout:
     return layout
 
 
-def _choose_separator(lines: list[str], options: Options) -> str:
+def _choose_separator(lines: list[str], options: Options, tried: dict[str, Grid]) -> str:
+    """`tried` receives the grids of a sample of the lines."""
     count = max(20, min(SAMPLE_LINES, SAMPLE_CHARACTERS * len(lines) // (sum(map(len, lines)) + 1)))
     sample = [line for line in lines if line]
     if len(sample) > 3 * count:
         middle = (len(sample) - count) // 2
         sample = [*sample[:count], *sample[middle : middle + count], *sample[-count:]]
-    text = SPACES.join([*sample, ""])
+    text = "\n".join(sample)
+    merits = dict.fromkeys(SEPARATORS, (0.0, False))
+    for separator in SEPARATORS:
+        if (separator not in text and separator != SPACES) or (
+            separator == options.decimal and '"' not in text
+        ):
+            continue
+        holding = min(len(sample), text.count(separator) + text.count("\t"))
+        if holding + LONE_VALUE * (len(sample) - holding) < max(merits.values())[0]:  # It cannot win.
+            continue
+        grid = tried[separator] = Grid(sample, separator)
+        if blocks := [block for block in find_blocks(grid) if separator == SPACES or len(block.pattern) > 1]:
+            best = max(blocks, key=lambda block: weight(grid, block))
+            # Tabs that only align the columns give rows of unequal length, where spaces do not.
+            widths = {
+                len(pattern) for pattern in set(grid.patterns[best.start : best.stop]) if reach(pattern)
+            }
+            merits[separator] = weight(grid, best), len(widths) == 1
+            is_plain = separator == "\t" and len(widths) == 1 and 2 * best.rows > len(sample)
+            if (
+                is_plain
+                and not any(" " in line for line in sample[best.start : best.stop])
+                and reach(best.pattern) > 1
+            ):
+                break  # Taking the tabs for spaces would only lose the places of the empty cells.
+    return max(merits, key=merits.__getitem__) if any(map(any, merits.values())) else SPACES
 
-    def merit(separator: str) -> tuple[float, bool]:
-        if separator not in text or (separator == options.decimal and '"' not in text):
-            return 0, False
-        grid = Grid(sample, separator)
-        blocks = [block for block in find_blocks(grid) if separator == SPACES or len(block.pattern) > 1]
-        if not blocks:
-            return 0, False
-        best = max(blocks, key=lambda block: weight(grid, block))
-        # Tabs that only align the columns give rows of unequal length, where spaces do not.
-        widths = {len(pattern) for pattern in set(grid.patterns[best.start : best.stop]) if reach(pattern)}
-        return weight(grid, best), len(widths) == 1
 
-    merits = {separator: merit(separator) for separator in SEPARATORS}
-    return max(merits, key=merits.__getitem__)
+def _has_numeric_header(grid: Grid, block: Block) -> bool:
+    """Whether the first line is like ",220,254": numbers as names, with no name for the first column."""
+    if grid.cells(block.start)[0] or block.pattern[0] == HOLE or _has_names(grid, block):
+        return False
+    rest = grid.patterns[block.start + 1 : block.stop]
+    return any(map(reach, rest)) and all(row[:1] != HOLE for row in rest)
 
 
-def _release_numeric_header(grid: Grid, block: Block) -> None:
-    """Leave out a first line like ",220,254": numbers as names, with no name for the first column."""
-    first, rest = block.start, grid.patterns[block.start + 1 : block.stop]
-    has_header = first > 0 and grid.patterns[first - 1].count(WORD) > 1
-    unnamed_corner = not grid.cells(first)[0] and block.pattern[0] != HOLE
-    if has_header or not any(map(reach, rest)):
-        return
-    if unnamed_corner and all(row[:1] != HOLE for row in rest):
-        block.start += 1
-    elif len(block.pattern) > MANY_NAMES and block.pattern[0] == NUMBER and len(rest) > FEW_ROWS:
-        # A matrix with its two axes, and any number in the corner.
-        top, second = (to_floats(grid.cells(row)[1:], False, ".") for row in (first, first + 1))
-        down = [grid.cells(row)[0] for row in range(first + 1, block.stop)[:LONG_SCAN]]
-        block.start += is_regular(top) and not is_sorted(second) and is_regular(to_floats(down, False, "."))
+def _is_matrix(grid: Grid, block: Block) -> bool:
+    """Whether the first line and the first column are two axes, with any number in the corner."""
+    rows = range(block.start, block.stop)[:LONG_SCAN]
+    if len(block.pattern) <= MANY_NAMES or len(rows) <= FEW_ROWS + 1 or _has_names(grid, block):
+        return False
+    if any(grid.patterns[row][:1] != NUMBER for row in rows):
+        return False
+    top, second = (to_floats(grid.cells(row)[1:], False, ".") for row in rows[:2])
+    down = to_floats([grid.cells(row)[0] for row in rows[1:]], False, ".")
+    return is_regular(top) and not is_sorted(second) and is_regular(down)
+
+
+def _has_names(grid: Grid, block: Block) -> bool:
+    return block.start > 0 and grid.patterns[block.start - 1].count(WORD) > 1
 
 
 def _take_in_spoiled_row(grid: Grid, block: Block) -> None:

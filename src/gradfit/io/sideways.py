@@ -1,137 +1,168 @@
 """Tables with a curve in each row, as plate readers and spectral libraries write them."""
 
 import re
-from typing import NamedTuple
 
 import numpy as np
 
 from gradfit.errors import InputError
 from gradfit.io.axes import AXIS_NAME, counts_rows, is_regular, is_sorted
-from gradfit.io.cells import VALUES, WORD, count_values, kinds_of, lead, reach
+from gradfit.io.cells import WORD, count_values, kinds_of, lead, reach
 from gradfit.io.columns import Converter
 from gradfit.io.frame import Column, LineNumbers
 from gradfit.io.header import Heading
 from gradfit.io.layout import Layout
 from gradfit.io.options import ROWS, Options, either
 from gradfit.io.table import Table
+from gradfit.lazy import lazy
 
-FEW_POINTS, MANY_POINTS = 4, 8
-LABEL_NAME = re.compile(r"|(sample|well|spectrum|curve|name|id|label|index|series|gene|content)s?\b.*", re.I)
-NUMBERED = re.compile(r"(\D*?)(\d+(?:\.\d+)?)(\D*)")  # as in "X400" or "Day 7"
-
-
-class Top(NamedTuple):
-    """The line that would hold x. `points` are the places of its values."""
-
-    cells: list[str]
-    points: range
-    is_header: bool  # Otherwise it is the table's first row.
-
-
-def is_sideways(layout: Layout, options: Options) -> bool:
-    if options.layout or len(layout.cells) <= FEW_POINTS:
-        return options.layout == ROWS
-    top, pattern = _top(layout), layout.block.pattern
-    count, name = len(top.points), _label(top.cells, top.points)
-    if count < FEW_POINTS or (not top.is_header and any(heading.name for heading in layout.headings)):
-        return False
-    x = _column(layout, options, top.cells, top.points).values
-    in_order = x.dtype.kind != "T" and is_sorted(x)
-    if WORD not in pattern[: lead(pattern)]:
-        return in_order and count >= MANY_POINTS and _unlabelled_rows_are_curves(layout, options, top, x)
-    if in_order and top.is_header and not _has_numbered_names(layout):
-        return True
-    is_axis = in_order and (is_regular(x) or AXIS_NAME.search(name) or LABEL_NAME.fullmatch(name))
-    if is_axis and not top.is_header and not _is_like_the_next(layout, top):
-        return True
-    labels = [_label(cells, top.points) for cells in map(layout.grid.cells, layout.rows[:200])]
-    is_wide = count > len(layout.rows) and (in_order or count >= MANY_POINTS)
-    if top.is_header:
-        is_wide = in_order and not counts_rows(x)  # x1, x2, x3 are variables.
-    if len(set(labels)) == len(labels) and (is_wide or (count > MANY_POINTS and not top.is_header)):
-        readings = (
-            ("have a curve in each row", "--layout rows"),
-            ("have one in each column", "--layout columns"),
-        )
-        raise InputError(either("the table", *readings))
-    return False
+FEW_POINTS, MANY_POINTS, ROWS_SAMPLED = 4, 8, 200
+LABEL_NAME = re.compile(r"(sample|well|spectrum|curve|name|id|label|series|gene|content|country)s?\b.*", re.I)
+NUMBERED = re.compile(r"(\D+)(\d+(?:\.\d+)?)(\D*)")  # as in "X400" or "Day 7"
+SPELLED_TIME = re.compile(r"(\d+) h(?: (\d\d?) min)?(?: (\d\d?) s)?")
+SERIAL = re.compile(r"\d+|^[A-Z](?=\d|$)")  # What differs between labels such as A1 and B2.
+DOUBT = either(
+    "the table",
+    ("have a curve in each row", "--layout rows"),
+    ("have one in each column", "--layout columns"),
+)
 
 
-def turned(layout: Layout, options: Options) -> Table:
-    """The table whose columns are the layout's rows."""
-    top, rows = _top(layout), list(map(list, zip(*layout.cells, strict=True)))
-    if not top.points:
-        raise InputError("the first row holds no values, so the rows cannot be curves.")
-    rows = [top.cells] * top.is_header + rows
-    converter = Converter(
-        [row[top.points.start : top.points.stop] for row in rows], layout.grid.separator, options
-    )
-    names = [_label(row, top.points) for row in rows]
-    has_x = top.is_header or not _is_like_the_next(layout, top)
-    if has_x and LABEL_NAME.fullmatch(names[0]):  # It heads the labels below it.
-        names[0] = "x" * any(names[1:])
-    columns = list(map(converter.convert, converter.columns, map(Heading, names)))
-    columns = [Column(np.arange(len(top.points), dtype=float), "x")] * (not has_x) + columns
-    note = "Each row was read as a curve, and is counted as a column; --layout columns reads down instead."
-    table = Table(columns, LineNumbers(np.array([0]), np.array([top.points.start + 1])), [note])
-    table.row_noun = "cell"
-    return table
+class Sideways:
+    """A layout seen by rows. `top` is the line that would hold x, with its values at `points`."""
 
-
-def _top(layout: Layout) -> Top:
-    grid, above, width = layout.grid, layout.block.start - 1, len(layout.cells)
-    if _has_numbered_names(layout):
+    def __init__(self, layout: Layout, options: Options) -> None:
+        self.layout, self.options = layout, options
+        grid, above, width = layout.grid, layout.block.start - 1, len(layout.cells)
+        last = grid.patterns[layout.rows[-1]]
+        self.is_labelled = WORD in last[: lead(last)]
+        self.is_named = any(heading.name for heading in layout.headings)
+        self.is_header = above >= 0 and 2 * count_values(grid.patterns[above]) > width
+        self.top = grid.cells(above)[:width] if self.is_header else self._row(0)
         names = [heading.name for heading in layout.headings]
-        first = lead(layout.block.pattern)
-        cells = names[:first] + [NUMBERED.sub(r"\2", name) for name in names[first:]]
-        return Top(cells, range(first, width), True)
-    is_header = above >= 0 and 2 * count_values(grid.patterns[above]) > width >= reach(grid.patterns[above])
-    cells = grid.cells(above) if is_header else [column[0] for column in layout.cells]
-    kinds = kinds_of(cells)
-    first = max(lead(kinds), lead(layout.block.pattern))
-    return Top(cells, range(first, reach(kinds)), is_header)
+        first = max(lead(last), int(not names[0]))
+        matches = (NUMBERED.fullmatch(name) for name in names[first:])
+        self.is_numbered = bool(first) and not self.is_header and _have_one_stem(list(matches))
+        if self.is_numbered:
+            self.is_header, self.top = True, names[:first] + [NUMBERED.sub(r"\2", n) for n in names[first:]]
+        elif SPELLED_TIME.fullmatch(names[-1]):
+            self.is_header, self.top = True, names
+        if self.top and SPELLED_TIME.fullmatch(self.top[-1]):
+            self.top = [_as_clock(cell) for cell in self.top]
+        kinds = kinds_of(self.top)
+        self.points = range(max(lead(kinds), lead(last) * self.is_labelled), reach(kinds))
 
-
-def _has_numbered_names(layout: Layout) -> bool:
-    """Whether labelled rows stand under names that differ only in a number."""
-    first = lead(layout.block.pattern)
-    if not first or not layout.headings[-1].name:
+    def is_meant(self) -> bool:
+        """Whether the rows are the curves. Raises where that is as plausible as the opposite."""
+        count = len(self.points)
+        is_axis_name = any(map(AXIS_NAME.search, self.top[: self.points.start]))
+        if count < FEW_POINTS or (self.is_named and not self.is_header and not is_axis_name):
+            return False
+        x = self._converted(self.top[self.points.start : self.points.stop])
+        in_order = x.dtype.kind != "T" and is_sorted(x)
+        if not self.is_labelled:
+            return in_order and count >= MANY_POINTS and self._has_no_x_below(x)
+        if self.is_numbered:
+            is_plausible = in_order and not counts_rows(x)  # x1, x2, x3 are variables.
+        elif (
+            in_order and self.has_x and (self.is_header or is_axis_name or is_regular(x) or not self._x_name)
+        ):
+            return True
+        else:
+            is_wide = count > len(self.layout.rows) and (in_order or count >= MANY_POINTS)
+            is_plausible = not self.is_named and (is_wide or count > MANY_POINTS)
+        if is_plausible and self._label_column is not None:
+            raise InputError(DOUBT)
         return False
-    matches = [NUMBERED.fullmatch(heading.name) for heading in layout.headings[first:]]
-    stems = {match and (match[1], match[3]) for match in matches}
-    return len(stems) == 1 and None not in stems and kinds_of([layout.headings[-1].name]) not in VALUES
+
+    def table(self) -> Table:
+        if not self.points:
+            raise InputError("the first row holds no values, so the rows cannot be curves.")
+        rows = list(map(list, zip(*self.layout.cells, strict=True)))[self.has_x and not self.is_header :]
+        column = self._label_column
+        names = [" ".join(self._labels(row)) if column is None else row[column] for row in rows]
+        if self.has_x:
+            rows, names = [self.top, *rows], [self._x_name or "x" * any(names), *names]
+        cells = [row[self.points.start : self.points.stop] for row in rows]
+        converter = Converter(cells, self.layout.grid.separator, self.options)
+        columns = [] if self.has_x else [Column(np.arange(len(self.points), dtype=float), "x")]
+        columns += map(converter.convert, cells, map(Heading, names))
+        note = (
+            "Each row was read as a curve, and is counted as a column; --layout columns reads down instead."
+        )
+        table = Table(columns, LineNumbers(np.array([0]), np.array([self.points.start + 1])), [note])
+        table.row_noun = "cell"
+        return table
+
+    @lazy
+    def has_x(self) -> bool:
+        """The first row is no x if it is labelled as the second is, as A1 and A2 are."""
+        if self.is_header or len(self.layout.rows) < 2:
+            return self.is_header
+        first, second = (" ".join(self._labels(self._row(index))) for index in (0, 1))
+        return not first or bool(AXIS_NAME.search(first)) or SERIAL.sub("", first) != SERIAL.sub("", second)
+
+    @lazy
+    def _x_name(self) -> str:
+        """The label beside x, unless it only heads the labels below it."""
+        labels = [cell for cell in self.top[: self.points.start] if cell]
+        if len(labels) == 1 and not LABEL_NAME.fullmatch(labels[0]):
+            return labels[0]
+        return next(filter(AXIS_NAME.search, labels), "")
+
+    @lazy
+    def _label_column(self) -> int | None:
+        """The first column outside the points that tells the rows apart, by words if any does."""
+        start = self.has_x and not self.is_header
+        labels = {
+            i: cells[start:][:ROWS_SAMPLED]
+            for i, cells in enumerate(self.layout.cells)
+            if i not in self.points
+        }
+        unique = [index for index, own in labels.items() if all(own) and len(set(own)) == len(own)]
+        return min(unique, key=lambda index: WORD not in kinds_of(labels[index]), default=None)
+
+    def _has_no_x_below(self, x: np.ndarray) -> bool:
+        """With numbers all round, the first column is x if it can be."""
+        down = self._converted(self.layout.cells[0][:ROWS_SAMPLED])
+        if down.dtype.kind != "f" or x.dtype.kind != "f":
+            return False
+        if self.points.start:
+            if not counts_rows(down) or counts_rows(x) or AXIS_NAME.search(self.top[0]):
+                return False
+            if LABEL_NAME.fullmatch(self.top[0]):
+                return True
+            raise InputError(DOUBT)
+        if self.is_header:
+            return is_regular(x) and not is_sorted(down)
+        if len(down) < 2 or not is_regular(x) or (len(down) > 3 and is_sorted(down[1:])):
+            return False
+        # In wrapped values, the second line goes on where the first ends.
+        return abs(float(down[1]) - float(x[-1])) > 3 * abs(float(x[-1]) - float(x[-2]))
+
+    def _row(self, index: int) -> list[str]:
+        return [cells[index] for cells in self.layout.cells]
+
+    def _labels(self, row: list[str]) -> list[str]:
+        return list(filter(None, row[: self.points.start] + row[self.points.stop :]))
+
+    def _converted(self, cells: list[str]) -> np.ndarray:
+        return Converter([cells], self.layout.grid.separator, self.options).convert(cells, Heading()).values
 
 
-def _label(cells: list[str], points: range) -> str:
-    return " ".join(filter(None, cells[: points.start] + cells[points.stop :]))
+def sideways(layout: Layout, options: Options) -> Sideways | None:
+    """The layout by rows, if that is how it is to be read."""
+    if options.layout == ROWS:
+        return Sideways(layout, options)
+    if options.layout or len(layout.cells) <= FEW_POINTS:
+        return None
+    return view if (view := Sideways(layout, options)).is_meant() else None
 
 
-def _column(layout: Layout, options: Options, cells: list[str], points: range) -> Column:
-    own = cells[points.start : points.stop]
-    return Converter([own], layout.grid.separator, options).convert(own, Heading())
+def _have_one_stem(names: list[re.Match[str] | None]) -> bool:
+    stems = {match and (match[1], match[3]) for match in names}
+    return len(stems) == 1 and None not in stems and len({match and match[2] for match in names}) > 1
 
 
-def _is_like_the_next(layout: Layout, top: Top) -> bool:
-    """Whether the first row is labelled as the second is, as A1 and A2 are, and so holds no x."""
-    first, *second = (_label(layout.grid.cells(row), top.points) for row in layout.rows[:2])
-    if not second or first == second[0]:
-        return not second
-    return (
-        re.sub(r"\d+|\b[A-Z]\b", "", first) == re.sub(r"\d+|\b[A-Z]\b", "", second[0]) and first not in "XT"
-    )
-
-
-def _unlabelled_rows_are_curves(layout: Layout, options: Options, top: Top, x: np.ndarray) -> bool:
-    """With numbers all round, the first column is x if it can be."""
-    down = _column(layout, options, layout.cells[0], range(min(len(layout.rows), 200))).values
-    if down.dtype.kind != "f" or x.dtype.kind != "f":
-        return False
-    if top.points.start:
-        name = top.cells[0]
-        return counts_rows(down) and not counts_rows(x) and bool(name and LABEL_NAME.fullmatch(name))
-    if top.is_header:
-        return is_regular(x) and not is_sorted(down)
-    if len(down) < 2 or not is_regular(x) or (len(down) > 3 and is_sorted(down[1:])):
-        return False
-    # In wrapped values, the second line goes on where the first ends.
-    return abs(float(down[1]) - float(x[-1])) > 3 * abs(float(x[-1]) - float(x[-2]))
+def _as_clock(cell: str) -> str:
+    match = SPELLED_TIME.fullmatch(cell)
+    return "{}:{:0>2}:{:0>2}".format(*match.groups("0")) if match else cell

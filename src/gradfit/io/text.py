@@ -20,7 +20,7 @@ from gradfit.io.grid import Grid
 from gradfit.io.layout import Found, Layout, find_grid, find_tables, lay_out
 from gradfit.io.lines import HEAD_BYTES, lines_of, text_of
 from gradfit.io.options import COLUMNS, PAIRS, Options
-from gradfit.io.sideways import is_sideways
+from gradfit.io.sideways import sideways
 from gradfit.io.source import PastLimit
 from gradfit.io.sweeps import with_sweeps_parted
 from gradfit.io.table import Table
@@ -121,7 +121,7 @@ def _dialect_of_ends(lines: list[str], options: Options, separator: str | None) 
         grid = _grid(lines, options, separator)
         best = max((found.block for found in find_tables(grid)), key=partial(weight, grid))
         layout = lay_out(grid, best, options)
-        return None if is_sideways(layout, options) else _dialect(layout, options)
+        return None if sideways(layout, options) else _dialect(layout, options)
     except PastLimit:
         raise
     except InputError:

@@ -16,13 +16,17 @@ _CLOCK = r"(?P<h>\d{1,6}):(?P<m>\d\d)(?::(?P<s>\d\d))?(?:[.,](?P<fraction>\d+))?
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}-\d\d|\d\d?[-/]\d\d?[-/](?:\d\d){1,2}|\d\d?\.\d\d?\.(?:\d\d){1,2}"
     rf"|\d\d?[-/. ]?{_MONTH}[-/ ]?(?:\d\d){{1,2}}|{_MONTH}[- ]\d\d?[-, ] ?\d{{4}}|{_MONTH}[-/ ]?\d{{4}}"
+    rf"|{_MONTH} +\d\d?(?= [\d:]{{8}} \d{{4}}$)"
     rf"|{_MONTH}-\d\d|\d{{4}}[-/ ]{_MONTH}(?:[-/ ]\d\d?)?|\d\d?/\d{{4}}|\d{{4}}(?:[/m]\d\d|[- ]?q\d)"
 )
 _ZONE = r"z|utc|gmt|(?P<sign>[+-])(?P<zone_h>\d\d):?(?P<zone_m>\d\d)?"
 # Days come first in 1.02:00:00, "1 day, 2:00:00" and 1:02:00:00.
 _DAYS = r"(?P<days>\d{1,5})(?:[.:](?=\d\d?:\d\d:\d\d)| ?d(?:ays?)?,? )"
 CLOCK = re.compile(rf"(?P<minus>-)?(?:{_DAYS})?{_CLOCK}", re.IGNORECASE)
-DATE = re.compile(rf"(?P<day>{_DAY})(?:(?:t|,? +){_CLOCK} ?(?:{_ZONE})?)?", re.IGNORECASE)
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? "
+DATE = re.compile(
+    rf"(?:{_WEEKDAY})?(?P<day>{_DAY})(?:(?:t|,? +){_CLOCK} ?(?:{_ZONE}|(?P<year>\d{{4}}))?)?", re.IGNORECASE
+)
 ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII)
 ONE_DAY = np.timedelta64(1, "D")
 
@@ -69,6 +73,8 @@ def _day_comes_first(days: list[str]) -> bool:
 
 def _moment(date: re.Match[str], dayfirst: bool) -> datetime | None:
     parts = re.findall(r"\d+|[^\W\d]+", date["day"].casefold())
+    if date["year"] and len(parts) == 2:  # as in "Nov 14 22:13:20 2023"
+        parts.append(date["year"])
     if parts[1] in ("m", "q"):  # 2019M03 or 2019Q2
         year, month, day = parts[0], parts[2] if parts[1] == "m" else str(3 * int(parts[2]) - 2), "1"
     elif len(parts[0]) == 4 and parts[0].isdigit():

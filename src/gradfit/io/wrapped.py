@@ -1,7 +1,6 @@
 """Values that run on from one line to the next, as diffractometers and Fortran programs write them."""
 
 import math
-from collections import Counter
 from itertools import groupby
 
 import numpy as np
@@ -30,17 +29,13 @@ DOUBT = either(
 
 def with_records_joined(grid: Grid, options: Options) -> Grid:
     """The grid with each record on one line, where lines of unequal length repeat in a cycle."""
-    counts = Counter(grid.patterns)
-    usual = {
-        len(pattern) for pattern, count in counts.items() if _is_numbers(pattern) and count >= FEWEST_LINES
-    }
-    if len(usual) < 2 or options.layout not in (None, WRAPPED):
+    lengths = {len(pattern) for pattern in set(grid.patterns) if _is_numbers(pattern)}
+    if len(lengths) < 2 or options.layout not in (None, WRAPPED):
         return grid
     runs = groupby(range(len(grid.lines)), lambda row: _is_numbers(grid.patterns[row]))
     rows = max((list(own) for is_numbers, own in runs if is_numbers), key=len)
-    widths = [len(grid.patterns[row]) for row in rows]
-    cycles = range(1, min(LONGEST_RECORD, len(rows) // FEWEST_LINES) + 1)
-    period = next((size for size in cycles if widths[size:] == widths[:-size]), 1)
+    skipped, period = _cycle([len(grid.patterns[row]) for row in rows])
+    rows = rows[skipped:]
     if period == 1 or is_sorted(to_floats([grid.cells(row)[0] for row in rows[:200]], False, ".")):
         return grid
     if options.layout is None:
@@ -55,6 +50,16 @@ def with_records_joined(grid: Grid, options: Options) -> Grid:
     return joined
 
 
+def _cycle(widths: list[int]) -> tuple[int, int]:
+    """The lines to pass over, which may hold settings, and the period with which the others repeat."""
+    for skipped in range(min(FEWEST_LINES, len(widths))):
+        own = widths[skipped:]
+        for period in range(1, min(LONGEST_RECORD, len(own) // 2) + 1):
+            if len(own) >= 2 * FEWEST_LINES and own[period:] == own[:-period]:
+                return skipped, period
+    return 0, 1
+
+
 def _is_numbers(pattern: str) -> bool:
     return set(pattern.rstrip(HOLE)) == {NUMBER}
 
@@ -63,8 +68,10 @@ def unwrapped(table: Table, layout: Layout, options: Options) -> Table | None:
     """The one curve that runs along the table's lines, or None if it stands in columns."""
     is_asked = options.layout == WRAPPED and not layout.grid.is_unwrapped
     is_numbers = all(column.values.dtype.kind == "f" for column in table.columns)
-    if is_asked and not is_numbers:
-        raise InputError("--layout wrapped needs lines of nothing but numbers.")
+    if is_asked and (not is_numbers or layout.broken):
+        raise InputError(
+            "--layout wrapped needs lines of numbers whose lengths are equal, or repeat in a cycle."
+        )
     width, is_named = len(table.columns), any(table.names)
     if not is_asked and (options.layout or not is_numbers or width < 3 or len(table) < FEWEST_LINES):
         return None
@@ -109,7 +116,7 @@ def unwrapped(table: Table, layout: Layout, options: Options) -> Table | None:
 def _runs_along(values: np.ndarray, margin: float = SMOOTHER) -> bool:
     """Whether the step from a line's end to the next line is like the steps within lines."""
     values = values[:-1] if np.isnan(values[-1, -1]) else values
-    if values.size < FEWEST_VALUES or len(values) < 2:
+    if values.size < FEWEST_VALUES or min(values.shape) < 2:
         return False
     with np.errstate(all="ignore"):
         limit = margin * np.abs(values[1:] - values[:-1]).mean()

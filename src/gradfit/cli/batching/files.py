@@ -15,6 +15,8 @@ from gradfit.io.reader import tables_of
 from gradfit.io.source import naming
 from gradfit.progress import progress
 
+MOST_NOTES = 10
+
 
 class Part(NamedTuple):
     """The curves of one table, or why it has none."""
@@ -57,9 +59,19 @@ def gather(files: Sequence[str], options: Options, wanted: Wanted) -> Gathered:
         else:
             fault = f"{file}: it has {_roles(found)}, but the others have {usual}."
             curves.append(FileCurve(place, {}, np.empty(0), fault=fault))
-    return Gathered(
-        curves, [*example.notes, f"The other {others} were read by the same rules."], example.axis_labels
+    notes = [*example.notes, f"The other {others} were read by the same rules."]
+    # What was dropped from the others must not go unmentioned.
+    losses = [
+        f"{'/'.join([part.file, *part.labels.values()])}: {note}"
+        for part in parts
+        if isinstance(part.found, Gathered) and part.found is not example
+        for note in part.found.notes
+        if note.startswith(("Dropped", "Column", "Other rows")) and note not in example.notes
+    ]
+    notes += losses[:MOST_NOTES] + [f"There are {len(losses) - MOST_NOTES:,} more such notes."] * (
+        len(losses) > MOST_NOTES
     )
+    return Gathered(curves, notes, example.axis_labels)
 
 
 def _parts(file: str, options: Options, wanted: Wanted) -> list[Part]:

@@ -12,14 +12,14 @@ from gradfit.io.frame import Column
 from gradfit.io.table import Table
 
 KIND = "GSAS"
-SIGNATURE = re.compile(r"\nBANK +\d+ +\d+ +\d+ +(?:CON[SDQ]|SLOG|RALF|TIME_MAP|LOG6|EDS|LPSD)")
+SIGNATURE = re.compile(r"BANK(?<=\nBANK)(?:[ \t]+\d+){3}[ \t]+[A-Za-z]{3}")
 FIELD = 8  # characters
 VALUES_A_POINT = {"STD": 1, "ESD": 2, "FXY": 2, "FXYE": 3}
 CENTIDEGREES = 100
 
 
 def tables(lines: list[str]) -> list[Candidate]:
-    starts = [row for row, line in enumerate(lines) if line.startswith("BANK ")]
+    starts = [row for row, line in enumerate(lines) if line.startswith(("BANK ", "BANK\t"))]
     return [
         Candidate(" ".join(lines[start].split()[:2]), partial(_bank, lines, start, stop))
         for start, stop in pairwise([*starts, len(lines)])
@@ -27,7 +27,7 @@ def tables(lines: list[str]) -> list[Candidate]:
 
 
 def _bank(lines: list[str], start: int, stop: int) -> Table:
-    words, place = lines[start].replace(",", " ").split(), f"the BANK line ({start + 1})"
+    words, place = lines[start].upper().replace(",", " ").split(), f"the BANK line ({start + 1})"
     if len(words) < 7:
         raise damaged(KIND, f"{place} is incomplete")
     binning, form = words[4], words[-1] if words[-1].isalpha() else "STD"

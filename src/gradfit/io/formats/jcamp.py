@@ -16,7 +16,7 @@ from gradfit.io.frame import Column
 from gradfit.io.table import Table
 
 KIND = "JCAMP-DX"
-SIGNATURE = re.compile(r"\n ?##(?i:JCAMP[- _]?DX\s*=|(?:XY ?DATA|XY ?POINTS|PEAK ?TABLE)\s*=\s*\(X)")
+SIGNATURE = re.compile(r"##(?<![^\n ]##)(?i:JCAMP[- _]?DX\s*=|(?:XY ?DATA|XY ?POINTS|PEAK ?TABLE)\s*=\s*\(X)")
 DATA_LABELS = ("XYDATA", "XYPOINTS", "PEAKTABLE", "DATATABLE")
 VARIABLES = re.compile(r"\((?:(\w+)\+\+\((\w+)\.\.\2\)|(([A-Z])([A-Z])[A-Z]{0,2})(?:\.\.\3)?)\)")
 # In the packed forms a letter is the sign and first digit of a value or a difference, or starts a count.
@@ -103,11 +103,12 @@ def _columns(page: Page) -> tuple[Column, Column, list[int]]:
             ys, lines = _unpacked(page.lines)
             xs = np.linspace(x.number("FIRST"), x.number("LAST"), len(ys))
         else:
-            pairs, lines = _pairs(page.lines, len(form[3]))
+            pairs, lines = _pairs(page, len(form[3]))
             xs, ys = np.array([first for first, _ in pairs]) * x.number("FACTOR", 1), [v for _, v in pairs]
-        stated = y.number("VARDIM", len(ys))
-        if not ys or (len(ys) != stated and (form[1] or "NPOINTS" in page.labels)):
-            raise damaged(KIND, f"it announces {stated:,.0f} points but holds {len(ys):,}")
+        # In NTUPLES, NPOINTS may count one page or all of them.
+        stated = [x.number("VARDIM", 0), *numbers(KIND, [page.labels.get("NPOINTS") or "0"], "NPOINTS")]
+        if not ys or (any(stated[not form[1] :]) and len(ys) not in stated):
+            raise damaged(KIND, f"it announces {stated[1] or stated[0]:,.0f} points but holds {len(ys):,}")
         return x.column(xs), y.column(np.array(ys) * y.number("FACTOR", 1)), lines
 
 
@@ -118,8 +119,6 @@ class _Variable(NamedTuple):
     symbol: str
 
     def text(self, setting: str) -> str:
-        if setting == "VARDIM" and "NPOINTS" in self.labels:
-            return self.labels["NPOINTS"]
         if "SYMBOL" not in self.labels:
             return self.labels.get(self.symbol + setting) or self.labels.get(setting + self.symbol, "")
         symbols, entries = (
@@ -137,9 +136,13 @@ class _Variable(NamedTuple):
         return Column(values, name, self.text("UNITS"), self.symbol)
 
 
-def _pairs(lines: Lines, size: int) -> tuple[list[list[float]], list[int]]:
+def _pairs(page: Page, size: int) -> tuple[list[list[float]], list[int]]:
     pairs, places = [], []
-    for number, line in lines:
+    has_decimal_commas = "," in page.labels.get("FIRSTX", "") + page.labels.get(
+        "LASTX", ""
+    )  # against the rules
+    for number, line in page.lines:
+        line = re.sub(r"(?<=\d),(?=\d)", ".", line) if has_decimal_commas else line
         words = re.findall(r"[^\s,;()]+", line)
         if len(words) % size:
             raise damaged(KIND, f"line {number} does not hold groups of {size} values")

@@ -15,7 +15,7 @@ from gradfit.io.table import Table
 
 KIND = "SPEC"
 SIGNATURE = re.compile(
-    r"\n#(?:S +\d+\b[^\n]*+\n(?:#[^S\n][^\n]*+\n|\n){0,500}?(?:#L |@A)|F [^\n]*+\n#E \d+\n)"
+    r"#(?<=\n#)(?:S +\d+\b[^\n]*+\n(?:#[^S\n][^\n]*+\n|\n){0,500}?(?:#L |@A)|F [^\n]*+\n#E \d+\n)"
 )
 
 Rows = dict[int, list[str]]  # by line

@@ -5,6 +5,7 @@ import io
 import subprocess
 import sys
 import tracemalloc
+import zipfile
 from datetime import date, datetime
 
 import numpy as np
@@ -113,6 +114,53 @@ def test_a_sparse_sheet_is_refused_before_it_is_loaded():
     assert b"sheet 'Sparse' reaches row 1,048,576 and column 16,384" in done.stderr
     assert len(read(io.BytesIO(with_far_cell("stray")), sheet="Data")) == 3
     assert len(read(io.BytesIO(with_far_cell(None)), sheet="Sparse")) == 3
+
+
+def with_repeats(rows, columns):
+    cell = '<table:table-cell office:value-type="float" office:value="1" table:number-columns-repeated="{}"/>'
+    spaces = " ".join(
+        f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "table")
+    )
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f'<office:document-content {spaces}><table:table table:name="Data">'
+            f'<table:table-row table:number-rows-repeated="{rows}">{cell.format(columns)}</table:table-row>'
+            "</table:table></office:document-content>",
+        )
+    return stream
+
+
+def test_repeated_cells_of_an_ods_file_are_counted_before_it_is_loaded():
+    assert np.asarray(read(io.BytesIO(with_repeats(5, 2).getvalue()))).shape == (5, 2)
+    with pytest.raises(InputError, match="reaches row 1,000,000 and column 16,000"):
+        read(io.BytesIO(with_repeats(10**6, 16_000).getvalue()))
+
+
+def test_a_workbook_that_unpacks_too_far_is_refused_before_it_is_loaded():
+    stream = io.BytesIO(FORMATS["xlsx"])
+    with zipfile.ZipFile(stream, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/padding.xml", bytes(65 << 20))
+    with pytest.raises(InputError, match="unpacks to more than 64 MiB"):
+        read(io.BytesIO(stream.getvalue()))
+
+
+def test_the_longest_line_and_the_most_columns_are_still_read():
+    assert len(read(io.BytesIO(b"a" * source.LONGEST_LINE + b"\n" + CSV))) == 3
+    assert len(read(io.BytesIO((b"1.5," * 99_999 + b"2\n") * 2), layout="columns").columns) == 100_000
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("name", ["°C", "µs", "€", "Höhe"])
+def test_a_name_is_not_garbled(name, encoding):
+    assert read(io.BytesIO(f"{name},v\n1,2\n".encode(encoding))).names[0] == name
+
+
+def test_a_file_may_begin_with_a_typeset_minus():
+    assert read(io.BytesIO("−1,2\n".encode())).x.tolist() == [-1]
 
 
 class Endless:

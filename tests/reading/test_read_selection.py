@@ -46,7 +46,7 @@ def test_a_date_is_x_wherever_it_stands():
 
 
 def test_passed_over_columns_are_mentioned():
-    assert "Also there: column 4 ('effect')" in pick(LONG).notes[1]
+    assert "Also there: column 2 ('run')" in pick(LONG).notes[1]
 
 
 def test_one_column_is_y_or_else_x():
