@@ -187,6 +187,13 @@ def test_doubt_stops_and_names_an_option_that_settles_it(text, y, option, value,
     assert points(text, y, **{option: value}) == tuple(map(list, expected))
 
 
+@pytest.mark.parametrize("header", ["", "nominal,first,second\n"])
+@pytest.mark.parametrize("scatter", [0.01, 0.3, 0.5, 1])
+def test_columns_that_nearly_agree_are_not_wrapped(header, scatter):
+    x = np.arange(1.5, 41)
+    assert points(header + lines(np.c_[x, x[:, None] + scatter * NOISE[:, :2]]))[0] == x.tolist()
+
+
 def scan(start, count=20):
     return lines(((start + row, NOISE[row % 40, 0]) for row in range(count)), " ")
 

@@ -200,8 +200,12 @@ def _starts_a_scan(grid: Grid, top: int, between: range) -> bool:
 
 
 def _is_prose(pattern: str, block: Block) -> bool:
-    """Whether a line is text, as opposed to a row with a word in one cell."""
-    return not reach(pattern) or len(pattern) != len(block.pattern)
+    """Whether a line is text, as opposed to a row with a word in one cell, or with only its labels."""
+    if len(pattern) != len(block.pattern):
+        return True
+    return not reach(pattern) and any(
+        own == WORD != usual for own, usual in zip(pattern, block.pattern, strict=True)
+    )
 
 
 def _has_header(grid: Grid, run: Block) -> bool:

@@ -13,7 +13,7 @@ from gradfit.io.options import Options, either
 
 # As written with a mantissa: all nines, or one of the few other codes that loggers and archives use.
 CODE = re.compile(
-    r"-?9\.9+e\+(?!00)\d+|-?9\.9{2,}e\+00|-(9\.9925e\+02|[67]\.999e\+03|8\.88+e\+0[2-9]|3\.276[78]e\+04)"
+    r"-?9\.9{1,9}e\+0[1-9]|-?9\.9{2,}e\+00|-(9\.9925e\+02|[67]\.999e\+03|8\.88+e\+0[2-9]|3\.276[78]e\+04)"
 )
 HUGE, ORDINARY = 1e30, 1e20  # Overflow marks and fill values are above the first, with nothing near them.
 FAR_ABOVE = 30  # A peak may rise several times the range of the other values above them, but hardly this.

@@ -66,7 +66,7 @@ def _day_comes_first(days: list[str]) -> bool:
     if doubtful and doubtful[0][2] != ".":
         example = doubtful[0][0]
         raise InputError(
-            either(example, ("have the day first", "--dayfirst"), ("have the month", "--monthfirst"))
+            either(example, ("have the day first", "--dayfirst"), ("have the month first", "--monthfirst"))
         )
     return True
 

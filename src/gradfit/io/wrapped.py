@@ -9,17 +9,17 @@ from gradfit.errors import InputError
 from gradfit.io.axes import is_regular, is_sorted
 from gradfit.io.cells import HOLE, NUMBER
 from gradfit.io.frame import Column, LineNumbers
-from gradfit.io.grid import Grid
+from gradfit.io.grid import SPACES, Grid
 from gradfit.io.layout import Layout
 from gradfit.io.numbers import to_float, to_floats
 from gradfit.io.options import WRAPPED, Options, either
 from gradfit.io.table import Table
 
-FEWEST_LINES, FEWEST_VALUES, MANY_A_LINE = 3, 40, 6
+FEWEST_LINES, FEWEST_VALUES, MANY_A_LINE, MOST_A_LINE = 3, 40, 6, 20
 LONGEST_RECORD = 64  # lines
-LINES_SEARCHED = 10
+LINES_SEARCHED, LINES_SAMPLED = 10, 2000
 # In one curve, neighbours along a line differ by less than this share of what neighbours down a column do.
-SMOOTHER = 0.7
+SMOOTHER, AS_ROUGH = 0.7, 1.2
 DOUBT = either(
     "the numbers",
     ("be wrapped over the lines", "--layout wrapped"),
@@ -75,7 +75,10 @@ def unwrapped(table: Table, layout: Layout, options: Options) -> Table | None:
     width, is_named = len(table.columns), any(table.names)
     if not is_asked and (options.layout or not is_numbers or width < 3 or len(table) < FEWEST_LINES):
         return None
-    sample = np.column_stack([column.values[: 50 if is_named else 2000] for column in table.columns])
+    # A line of prose has a word for each column only by chance, and only between spaces.
+    if is_named and not is_asked and (layout.grid.separator != SPACES or width < MANY_A_LINE):
+        return None
+    sample = np.column_stack([column.values[:LINES_SAMPLED] for column in table.columns])
     if is_named and not is_asked and not _runs_along(sample):
         return None
     rest = _short_line(layout, width, options)
@@ -83,9 +86,11 @@ def unwrapped(table: Table, layout: Layout, options: Options) -> Table | None:
     with np.errstate(invalid="ignore"):
         is_counts = bool((sample[:-1] % 1 == 0).all() and (sample[:-1] >= 0).all())
     is_ragged = bool(rest) or bool(np.isnan(sample[-1, -1]))
-    is_one_curve = _runs_along(sample) or (
-        (is_counts or is_ragged) and width >= MANY_A_LINE and _runs_along(sample, margin=1.2)
+    # Flat counts are no smoother along the lines than down, but no column of them could be x.
+    may_be_flat = (
+        (is_counts or is_ragged) and MANY_A_LINE <= width <= MOST_A_LINE and not is_sorted(sample[:, 0])
     )
+    is_one_curve = _runs_along(sample, AS_ROUGH if may_be_flat else SMOOTHER)
     has_x = (
         not is_one_curve and width >= MANY_A_LINE and is_regular(sample[:, 0]) and _runs_along(sample[:, 1:])
     )
@@ -121,8 +126,9 @@ def _runs_along(values: np.ndarray, margin: float = SMOOTHER) -> bool:
     with np.errstate(all="ignore"):
         limit = margin * np.abs(values[1:] - values[:-1]).mean()
         along = np.abs(values[:, 1:] - values[:, :-1]).mean()
-        # There are few line ends, and one may fall on a peak.
-        return bool(along < limit and np.abs(values[1:, 0] - values[:-1, -1]).mean() < max(limit, 2 * along))
+        across = np.abs(values[1:, 0] - values[:-1, -1]).mean()
+        # Long lines have few ends, and one may fall on a peak.
+        return bool(along < limit and across < max(limit, 2 * along * (values.shape[1] >= MANY_A_LINE)))
 
 
 def _has_groups(values: np.ndarray, size: int) -> bool:
