@@ -36,10 +36,12 @@ def pooled_start(problem: StackedProblem, seed: int) -> np.ndarray:
 def _searched(
     problem: StackedProblem, points: Points, constraints: Constraints, seed: int
 ) -> dict[str, float]:
-    """The parameters where the search ends."""
+    """The parameters where the search ends. Only a model's terms take it the way of the peak search."""
     model = problem.curve.model
     try:
-        found = search(model, model.variables, points, constraints, problem.loss, seed).solution
+        found = search(
+            model.terms if model.peaks else model, model.variables, points, constraints, problem.loss, seed
+        ).solution
     except InputError:
         return dict.fromkeys(model.parameters, np.nan)
     return found.problem.curve.named(found.theta)
