@@ -49,6 +49,7 @@ X1, Y1, X2, Y2 = 600.0 - STEPS, NOISE[:12, 0], 450 - 2.0 * np.arange(20), NOISE[
         ("t_control,od_control,t_drug,od_drug\n", "od_drug"),
         ("A,B,C,D\ns,V,s,V\n,first,,second\n", "second"),
         ("UV,,Salt,\nml,mAU,ml,mS/cm\n", "salt"),
+        ("blank,,dye,\n", "dye"),
         ("", 4),
     ],
 )
@@ -66,7 +67,9 @@ def test_a_ramp_with_a_name_of_its_own_is_no_second_x():
     assert points(text, 4, layout="pairs")[0] == X2[:12].tolist()
 
 
-@pytest.mark.parametrize("code", ["-99.99", "-999", "-9999.0", "-999.25", "9999", "9.9e37", "9.96921e+36"])
+@pytest.mark.parametrize(
+    "code", ["-99.99", "-999", "-9999.0", "-999.25", "9999", "1e20", "9.9e37", "9.96921e+36"]
+)
 def test_a_code_far_from_the_other_values_is_dropped_and_counted(code):
     text = lines((row, code if row in (0, 7) else 20 + value) for row, value in enumerate(Y1))
     chosen = select(table_of(text))
@@ -102,6 +105,13 @@ def test_a_remark_may_declare_a_code(remark, code, kept):
     assert len(points(f"{remark}\nt,v\n0,5\n1,{code}\n2,170\n3,4\n")[1]) == kept
 
 
+def test_any_whole_number_is_a_code_if_it_recurs_far_below_the_others():
+    values = np.where(np.arange(40) % 9, NOISE[:, 0], -200)
+    assert points(lines(enumerate(values)))[1] == values[values != -200].tolist()
+    square_wave = [-5, -5, -5, 5, 5, 5] * 5
+    assert points(lines(enumerate(square_wave)))[1] == square_wave
+
+
 def test_codes_can_be_given():
     text = "1,5\n2,-200\n3,0\n4,4\n"
     assert [points(text, missing=given)[1] for given in (-200, "-200,0", [0])] == [
@@ -126,6 +136,14 @@ def test_a_curve_in_each_row(corner, form, unit):
     chosen = select(table_of(by_rows(",".join([corner, *map(form.format, 5 * STEPS)]))), y="A3")
     assert_array_equal(chosen.x["x"] / unit, 5 * STEPS)
     assert_array_equal(chosen.y, NOISE[2, :12])
+
+
+def test_rows_may_begin_late_or_be_empty():
+    full = lines([f"Land {name}", "births", *NOISE[row, :5]] for row, name in enumerate("ABCDEFGH"))
+    rows = f"{full}Land Y,births,,,,,\n{full.lower()}Land Z,births,,,,4,5\n"
+    text = f"Land,Series,1960,1961,1962,1963,1964\n{rows}"
+    assert points(text, "Land A") == (list(range(1960, 1965)), NOISE[0, :5].tolist())
+    assert points(text, "Land Z") == ([1963, 1964], [4, 5])
 
 
 def test_bare_rows_under_a_line_of_wavelengths_are_curves():
@@ -205,10 +223,11 @@ def scan(start, count=20):
         f"theta counts\n{scan(0)}chi counts\n{scan(30)}",
         f"# theta counts\n{scan(0)}\n# chi counts\n{scan(30)}",
         f"{scan(0)}\n{scan(3.5)}",
+        f"{scan(0)}*END\n*HEADER\n*START\n{scan(300)}",
         f"t v\n{scan(0, 200)}\nt v\n{scan(30)}",
         scan(0, 60) + scan(0, 60),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_joined_scans_are_separate_tables(text):
     with pytest.raises(InputError, match=r"2 tables.*--table N"):
@@ -282,6 +301,7 @@ def test_a_cycle_is_x_beside_no_other_variable():
     [
         ("{:9.4f}{:9.5f}", -8.0 - STEPS),
         ("{:8.3f}{:9.3f}", 9995.0 + STEPS),
+        ("{:6.1f}{:6}", 99995 + STEPS),
         ("{:11.4E}{:11.4E}", -1.0 - STEPS),
     ],
 )

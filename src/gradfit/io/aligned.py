@@ -39,15 +39,13 @@ def with_fields_parted(grid: Grid) -> Grid:
 def _part(grid: Grid, lines: list[str], rows: range) -> None:
     sample = [lines[row] for row in rows[:: 1 + len(rows) // LINES_SAMPLED]]
     spans = column_spans(sample)
-    if not spans:
+    if not spans or not any(line.startswith(" ") or "  " in line for line in sample):  # Nothing is padded.
         return
-    is_padded = spans[0][0] > 0 or any("  " in line for line in sample)
     for row in rows:
-        if len(grid.patterns[row]) < len(spans) and (cells := _cells(lines[row], spans)):
-            blanks = cells.count("")
-            # At the top, a line with few cells is more likely to hold settings.
-            if not blanks or (is_padded and (row > rows[0] or 2 * blanks < len(cells))):
-                lines[row] = " ".join(cell or "NA" for cell in cells)
+        cells = len(grid.patterns[row]) < len(spans) and _cells(lines[row], spans)
+        # At the top, a line with few cells is more likely to hold settings.
+        if cells and (row > rows[0] or 2 * cells.count("") < len(cells)):
+            lines[row] = " ".join(cell or "NA" for cell in cells)
 
 
 def column_spans(lines: list[str]) -> list[Span]:
@@ -72,10 +70,10 @@ def _cells(line: str, spans: list[Span]) -> list[str] | None:
         if line[: cuts[0]].strip() or len(line) > cuts[-1]:
             continue
         if all(fits(field, size) for field, size in fields if field.strip()):
-            # Only decimals show that a cut inside a word parts two numbers.
-            cut = set(filter(None, cells)) - set(line.split())
-            cuts_cleanly = all(cell.count(".") == 1 or "***" in cell for cell in cut)
-            if cuts_cleanly and all(OVERFLOW.fullmatch(cell) or kind_of(cell) == NUMBER for cell in cells):
+            # A number that is too wide for its field is not two numbers.
+            is_cut = list(filter(None, cells)) != line.split()
+            is_numbers = all(OVERFLOW.fullmatch(cell) or kind_of(cell) == NUMBER for cell in cells)
+            if is_numbers and (all(cells) or not is_cut):
                 return cells
     return None
 

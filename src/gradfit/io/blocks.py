@@ -23,6 +23,7 @@ FEW_ROWS = 3  # Fewer rows than this may well be metadata.
 LONGEST_INTERRUPTION = 30  # runs
 MOST_STRAYS = 4  # runs that look like a table's, but do not go on with it
 ROWS_SAMPLED = 8
+LEAP = 3  # times the range of the rows sampled
 LINES_SEARCHED = 60  # above a table, for the heading of a scan
 NAME = re.compile(r"[^\W\d_]+")
 DIGITS = re.compile(r"\d+")
@@ -142,7 +143,7 @@ def _belongs(grid: Grid, block: Block, run: Block) -> bool:
         # Columns of unequal length, or a broken row at either end.
         return (below or count_values(run.pattern) > 1) and _carries_on(grid, block, run) is True
 
-    if sizable and _starts_a_scan(grid, min(block.start, run.start), between):
+    if sizable and _starts_a_scan(grid, block, min(block.start, run.start), between):
         return False
     carries_on = _carries_on(grid, block, run) if several_columns else None
     words = [
@@ -161,6 +162,8 @@ def _belongs(grid: Grid, block: Block, run: Block) -> bool:
     header = any(len(pattern) >= reach(block.pattern) > 1 and not reach(pattern) for pattern in words)
     if header and not below and not sizable:
         return carries_on is True and _has_header(grid, run)
+    if carries_on and sizable and len(words) + comments > 2 and _leaps(grid, block, run):
+        return False
     if carries_on is not None:
         stray = len(words) == 1 and not blanks and not header
         return carries_on or (stray and sizable and not _restarts(grid, block, run))
@@ -180,7 +183,7 @@ def _is_not_understood(grid: Grid, block: Block, run: Block) -> bool:
     return begin_alike and (run.start >= block.stop or run.rows > 1)
 
 
-def _starts_a_scan(grid: Grid, top: int, between: range) -> bool:
+def _starts_a_scan(grid: Grid, block: Block, top: int, between: range) -> bool:
     """Whether the lines between two runs head the second as those above head the first, but differently."""
 
     def headings(rows: range) -> set[tuple[str, str]]:
@@ -195,7 +198,8 @@ def _starts_a_scan(grid: Grid, top: int, between: range) -> bool:
         return False
     # "chi, counts" after "theta, counts"
     first, second = (NAME.findall(grid.lines[row]) for row in (top - 1, between[-1]))
-    is_header = len(first) == len(second) > 1 and not reach(grid.patterns[between[-1]])
+    pattern = grid.patterns[between[-1]]
+    is_header = len(first) == len(second) > 1 and not reach(pattern) and _is_prose(pattern, block)
     return is_header and first != second and any(map(str.__eq__, first, second))
 
 
@@ -242,6 +246,16 @@ def _carries_on(grid: Grid, block: Block, run: Block) -> bool | None:
     # Wide enough for a lost row on a logarithmic axis. Keys of times jump at each full hour.
     unbounded = run.rows >= FEW_ROWS or block.pattern[lead(block.pattern)] == TIME
     return 0 <= (ahead[0] - keys[-1]) / step <= (math.inf if unbounded else 120)
+
+
+def _leaps(grid: Grid, block: Block, run: Block) -> bool:
+    """Whether x goes on in another range, as from one scan of a diffractometer to the next."""
+    earlier, later = sorted((block, run), key=lambda part: part.start)
+    keys = _keys(grid, block, range(earlier.start, earlier.stop)[-ROWS_SAMPLED:])
+    ahead = _keys(grid, block, range(later.start, later.start + 1))
+    if block.pattern[lead(block.pattern)] == TIME or len(keys) < FEW_ROWS or not ahead:
+        return False
+    return abs(ahead[0] - keys[-1]) > LEAP * abs(keys[-1] - keys[0])
 
 
 def _restarts(grid: Grid, block: Block, run: Block) -> bool:

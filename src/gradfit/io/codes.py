@@ -15,7 +15,12 @@ from gradfit.io.options import Options, either
 CODE = re.compile(
     r"-?9\.9{1,9}e\+0[1-9]|-?9\.9{2,}e\+00|-(9\.9925e\+02|[67]\.999e\+03|8\.88+e\+0[2-9]|3\.276[78]e\+04)"
 )
-HUGE, ORDINARY = 1e30, 1e20  # Overflow marks and fill values are above the first, with nothing near them.
+HUGE, APART = (
+    1e30,
+    1e10,
+)  # Overflow marks and fill values are above the first, with nothing within this ratio.
+CLIMATE_FILL = 1e20
+MANY = 10  # other values, beside which a number that recurs far below them can be no reading
 FAR_ABOVE = 30  # A peak may rise several times the range of the other values above them, but hardly this.
 NEAR_BELOW = 0.2
 MOST_CODES = 3  # at each end of a column
@@ -55,23 +60,32 @@ def drop_codes(columns: list[Column], options: Options, remarks: Sequence[str] =
             column.remark += "; --missing none keeps it" * (options.missing is None)
 
 
+def _is_huge(value: float) -> bool:
+    return abs(value) >= HUGE or abs(value) == CLIMATE_FILL
+
+
 def _looks_like_code(value: float) -> bool:
     if not 9.98 < abs(value) < math.inf:
         return False
     # Seven digits are those that single precision keeps.
     spellings = (np.format_float_scientific(value, digits, trim="-") for digits in (6, 14))
-    return abs(value) >= HUGE or any(map(CODE.fullmatch, spellings))
+    return _is_huge(value) or any(map(CODE.fullmatch, spellings))
 
 
 def _codes_in(column: Column, declared: set[float]) -> list[float]:
     """A code counts if it is declared, or lies far outside the other values. In between, it is in doubt."""
     values, ends = column.values, (np.fmin.reduce, np.fmax.reduce)
     # "3 values are missing" declares nothing, and nor does a -1 that lies among other negative numbers.
-    codes = [c for c in declared if _looks_like_code(c) or 0 < -c < 1 / ORDINARY or c == ends[0](values) < 0]
-    rest, suspects = values[~np.isin(values, codes)] if codes else values, []
+    codes = [
+        c for c in declared if _looks_like_code(c) or 0 < -c < 1 / CLIMATE_FILL or c == ends[0](values) < 0
+    ]
+    rest = values[~np.isin(values, codes)] if codes else values
+    suspects: list[float] = []
     for end in ends:
         for _ in range(MOST_CODES):
-            if not rest.size or not _looks_like_code(suspect := float(end(rest))):
+            suspect = float(end(rest)) if rest.size else math.nan
+            is_whole_minimum = not suspects and end is ends[0] and suspect <= -9 and suspect.is_integer()
+            if not (_looks_like_code(suspect) or is_whole_minimum):
                 break
             suspects.append(suspect)
             rest = rest[rest != suspect]
@@ -95,11 +109,15 @@ def _codes_in(column: Column, declared: set[float]) -> list[float]:
 def _is_code(suspect: float, repeats: int, others: np.ndarray) -> bool | None:
     """None if it may be either."""
     if not others.size:  # A channel that was never read, or else a setting.
-        return repeats > 2 and not -999 < suspect < HUGE
+        return repeats > 2 and _looks_like_code(suspect) and not -999 < suspect < HUGE
     low, high = float(others.min()), float(others.max())
-    if abs(suspect) >= HUGE:
-        return max(-low, high) < ORDINARY
+    if _is_huge(suspect):
+        return max(-low, high) < min(abs(suspect) / APART, CLIMATE_FILL)
     gap, span = max(low - suspect, suspect - high), high - low
+    if not _looks_like_code(suspect):
+        if repeats < 3 or len(np.unique(others[:1000])) < MANY:
+            return False
+        return gap > MANY * span or (None if low >= 0 and gap > NEAR_BELOW * span else False)
     is_short = abs(suspect) == 99 and repeats < 3  # Too common as a value to be taken for a code.
     if len(others) < 3:
         return suspect <= -999 and low > suspect / 2

@@ -34,6 +34,9 @@ class Converter:
 
     def convert(self, cells: list[str], heading: Heading) -> Column:
         column = Column(np.empty(0), heading.name, heading.unit, heading.above, heading.below)
+        if not any(cells):
+            column.values = np.full(len(cells), np.nan)
+            return column
         kinds = kinds_of(cells)
         kind = max(NUMBER + TIME + QUANTITY, key=kinds.count)
         # A column of readings may be full of "<LOD", but a column of names has many different words.

@@ -97,6 +97,8 @@ def default_y(table: Frame, taken: Collection[int], after: int) -> int:
     """The first column of plain numbers after x, or else the first of all."""
     if y := headed(table, "y", taken):
         return y
+    if table.doubt:
+        raise table.error(table.doubt)
     if table.response and table.response not in taken:
         return table.response
     free = [

@@ -110,6 +110,7 @@ class Frame:
         self.row_noun = "row" if lines is None else "line"  # what `line` counts
         self.layout: str | None = None  # as the user gave it
         self.response: int | None = None  # the column that the file's format means as y
+        self.doubt = ""  # why no column can be taken for y unless it is named
         self._lines = lines
 
     @property

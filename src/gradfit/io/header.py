@@ -55,7 +55,7 @@ def find_headings(grid: Grid, block: Block, width: int) -> list[Heading]:
         names, above = [*rows[index + 1 :], blank, blank][:2]
         # Remarks may stand below the units, as Origin and many loggers write them.
         if (not index or any(names)) and _are_units(units, names):
-            if width > 3 and all(names[::2]) and not any(names[1::2]):  # One name heads each pair.
+            if _heads_pairs(names, grid, block):
                 names, above = blank, names
             below = rows[index - 1] if index else blank
             return list(map(Heading, names, map(_unbracketed, units), _spread(above, names), below))
@@ -63,8 +63,20 @@ def find_headings(grid: Grid, block: Block, width: int) -> list[Heading]:
     if not rows or (passed and (reach(kinds_of(rows[0])) or not AXIS_NAME.search(rows[0][0]))):
         return [Heading()] * width
     names, above = [*rows, blank][:2]
+    if not any(above) and _heads_pairs(names, grid, block):
+        names, above = blank, names
+        return list(map(Heading, names, blank, _spread(above, names)))
     filled = [name or upper for name, upper in zip(names, above, strict=True)]
     return list(map(Heading, filled, blank, _spread(above, names)))
+
+
+def _heads_pairs(names: list[str], grid: Grid, block: Block) -> bool:
+    """Whether each name stands for two columns, of which the first is sorted."""
+    names = names[: reach(block.pattern)]
+    if len(names) < 4 or not all(names[::2]) or any(names[1::2]):
+        return False
+    rows = [grid.cells(row) + names for row in range(block.start, block.stop)[:LINES_SEARCHED]]
+    return all(is_sorted(to_floats([row[index] for row in rows], False, ".")) for index in (0, 2))
 
 
 def _spread(above: list[str], names: list[str]) -> list[str]:
@@ -105,6 +117,8 @@ def _as_header(line: str, grid: Grid, block: Block, width: int) -> list[str] | N
         # Spaces and comments are also found in prose, which matches the table's width only by chance.
         may_be_prose = separator == SPACES or COMMENT.match(line)
         if len(cells) < min(width, max(2, reach(pattern))) or (may_be_prose and any(cells[width:])):
+            continue
+        if may_be_prose and not {":", "="}.isdisjoint(cells):  # a setting
             continue
         cells = (cells + [""] * width)[:width]
         kinds = "".join(map(kind_of, cells))

@@ -48,7 +48,8 @@ def _is_x(table: Frame, first: int, current: int, number: int) -> bool:
         return True
     if not is_sorted(column.values):
         return False
-    if is_namesake or np.array_equal(as_numbers(column.values), as_numbers(original.values)):
+    is_grouped = before.alias != column.alias == y.alias != "" and not column.name  # under its sample's name
+    if is_namesake or is_grouped or np.array_equal(as_numbers(column.values), as_numbers(original.values)):
         return True
     own, of_y, of_original = (np.isnan(each.values) for each in (column, y, original))
     if (~own & of_original).sum() > 1 and np.array_equal(own, of_y):  # It goes on where that x has ended.

@@ -34,12 +34,13 @@ class Sideways:
         self.layout, self.options = layout, options
         grid, above, width = layout.grid, layout.block.start - 1, len(layout.cells)
         last = grid.patterns[layout.rows[-1]]
-        self.is_labelled = WORD in last[: lead(last)]
+        labels = last[: lead(last)].rfind(WORD) + 1
+        self.is_labelled = labels > 0
         self.is_named = any(heading.name for heading in layout.headings)
         self.is_header = above >= 0 and 2 * count_values(grid.patterns[above]) > width
         self.top = grid.cells(above)[:width] if self.is_header else self._row(0)
         names = [heading.name for heading in layout.headings]
-        first = max(lead(last), int(not names[0]))
+        first = labels or int(not names[0])
         matches = (NUMBERED.fullmatch(name) for name in names[first:])
         self.is_numbered = bool(first) and not self.is_header and _have_one_stem(list(matches))
         if self.is_numbered:
@@ -49,7 +50,7 @@ class Sideways:
         if self.top and SPELLED_TIME.fullmatch(self.top[-1]):
             self.top = [_as_clock(cell) for cell in self.top]
         kinds = kinds_of(self.top)
-        self.points = range(max(lead(kinds), lead(last) * self.is_labelled), reach(kinds))
+        self.points = range(max(lead(kinds), labels), reach(kinds))
 
     def is_meant(self) -> bool:
         """Whether the rows are the curves. Raises where that is as plausible as the opposite."""

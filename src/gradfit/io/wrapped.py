@@ -15,7 +15,8 @@ from gradfit.io.numbers import to_float, to_floats
 from gradfit.io.options import WRAPPED, Options, either
 from gradfit.io.table import Table
 
-FEWEST_LINES, FEWEST_VALUES, MANY_A_LINE, MOST_A_LINE = 3, 40, 6, 20
+FEWEST_LINES, FEWEST_VALUES, MANY_A_LINE = 3, 40, 6
+FLAT_WIDTHS = range(4, 21)
 LONGEST_RECORD = 64  # lines
 LINES_SEARCHED, LINES_SAMPLED = 10, 2000
 # In one curve, neighbours along a line differ by less than this share of what neighbours down a column do.
@@ -87,14 +88,15 @@ def unwrapped(table: Table, layout: Layout, options: Options) -> Table | None:
         is_counts = bool((sample[:-1] % 1 == 0).all() and (sample[:-1] >= 0).all())
     is_ragged = bool(rest) or bool(np.isnan(sample[-1, -1]))
     # Flat counts are no smoother along the lines than down, but no column of them could be x.
-    may_be_flat = (
-        (is_counts or is_ragged) and MANY_A_LINE <= width <= MOST_A_LINE and not is_sorted(sample[:, 0])
-    )
+    may_be_flat = (is_counts or is_ragged) and width in FLAT_WIDTHS and not is_sorted(sample[:, 0])
     is_one_curve = _runs_along(sample, AS_ROUGH if may_be_flat else SMOOTHER)
     has_x = (
         not is_one_curve and width >= MANY_A_LINE and is_regular(sample[:, 0]) and _runs_along(sample[:, 1:])
     )
-    if not (is_asked or is_one_curve or group > 1 or has_x):
+    if not (is_asked or is_one_curve or group > 1):
+        if has_x:  # Each column is a true curve too, such as one month of every year.
+            table.doubt = DOUBT
+            table.notes.append("The values seem to run on along the lines; --layout wrapped takes them all.")
         return None
     values = np.concatenate([np.column_stack([column.values for column in table.columns]).ravel(), rest])
     values = values[: len(values) - np.isnan(values[::-1]).argmin()]

@@ -75,7 +75,7 @@ def _entry_count(settings: dict[str, str]) -> float:
 def _headings(first: Record, settings: dict[str, str]) -> list[tuple[str, str]]:
     """Names such as ReS21, with units."""
     words, shape = settings.get("#", "").split(), settings.get("matrix format", "full")
-    letter = next((word for word in words if word in "SYZHG"), "S")
+    letter = next((word for word in words if word in set("SYZHG")), "S")
     parts = next((PARTS[word] for word in words if word in PARTS), PARTS["MA"])
     ports = range(1, 1 + math.isqrt(len(first[1]) // 2 * (1 if shape == "full" else 2)))
     entries = [(i, j) for i in ports for j in ports if {"lower": j <= i, "upper": j >= i}.get(shape, True)]
