@@ -52,8 +52,9 @@ def learn(
     rescue.search_doubtful(unsearched, FEW_OF_WHOLE if whole else 0)
     if not started:
         rescue.search_worst(unsearched)
-    rescue.usual = Usual.of(solved)
-    _remember_the_good(rescue, everyone)
+    if not whole:  # Otherwise no curve is left to use the templates.
+        rescue.usual = Usual.of(solved)
+        _remember_the_good(rescue, everyone)
     return rescue
 
 

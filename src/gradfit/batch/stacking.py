@@ -56,6 +56,8 @@ def _surveyed(y: np.ndarray, weights: np.ndarray | None, counts: np.ndarray) -> 
 def _reordered(table: Any, order: np.ndarray) -> Any:
     if table is None or len(order) == 1:
         return None if table is None else table.take(order[0], axis=-1)
+    if table.size == order.shape[1]:  # One row for all, for which this is several times as quick.
+        return table.take(order).reshape(len(order), *table.shape[1:])
     return np.ascontiguousarray(np.take_along_axis(table, order[:, None] if table.ndim == 3 else order, -1))
 
 
