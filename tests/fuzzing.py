@@ -11,10 +11,13 @@ import sys
 import time
 import traceback
 import warnings
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
+from unittest.mock import patch
 
 import numpy as np
+import polars  # noqa: F401 (so that no input is charged with the time of this import)
 
+from gradfit.cli.batching.columns import Wanted, curves_in
 from gradfit.errors import InputError
 from gradfit.io import read, select
 from gradfit.io.account import account
@@ -107,13 +110,26 @@ def some_formula(rng, depth=0):
     return form.format(some_formula(rng, depth + 1), some_formula(rng, depth + 1))
 
 
+@contextmanager
+def in_bulk():
+    """Small files take the path of large ones."""
+    with patch("gradfit.io.text.SMALLEST_IN_BULK", 0), patch("gradfit.io.bulk.END_BYTES", 50):
+        yield
+
+
 def try_file(rng):
     choices = {"decimal": [".", ","], "dayfirst": [True, False], "table": [1, 2], "layout": LAYOUTS}
     options = {name: rng.choice(values) for name, values in choices.items() if rng.random() < 0.15}
     data = some_file(rng)
-    account(io.BytesIO(data), Options(**options))
-    table = read(io.BytesIO(data), **options)
+    with in_bulk() if rng.random() < 0.1 else nullcontext():
+        if rng.random() < 0.5:
+            account(io.BytesIO(data), Options(**options))
+        table = read(io.BytesIO(data), **options)
     repr(table)
+    with suppress(InputError):
+        curves_in(
+            table, Wanted([], [], [], [], None, rng.choice([[], ["1:9"]]), [], [], rng.random() < 0.2, "y")
+        )
     points = select(table, y=rng.choice([None, None, 2, 4]))
     assert np.isfinite(points.y).all() and len(points.x["x"]) == len(points.y) > 0
 

@@ -9,6 +9,7 @@ from gradfit.io.frame import Frame
 from gradfit.io.options import COLUMNS, PAIRS, either
 
 FEWEST_TO_TELL = 6  # Fewer values are sorted by chance too often.
+SHORT_NAME = 2  # Up to this length, as with a spreadsheet's letters, a name says nothing.
 WORDS = re.compile(r"[^\W\d_]+")
 
 
@@ -38,40 +39,37 @@ def _words(table: Frame, number: int) -> set[str]:
 
 
 def _is_x(table: Frame, first: int, current: int, number: int) -> bool:
-    original, before, column, y = (table.columns[n - 1] for n in (current, number - 1, number, number + 1))
+    """`current` is the x that the column after this one would otherwise have."""
+    x, before, column, y = (table.columns[n - 1] for n in (current, number - 1, number, number + 1))
+    words = [_words(table, n) for n in (first, first + 1, number, number + 1)]
     # What a header shares with the next names the sample, as in "time A, signal A".
-    quantities = [_words(table, n) - _words(table, n + 1) for n in (first, number)]
-    is_namesake = bool(quantities[0]) and quantities[0] == quantities[1]
-    if is_namesake and (
-        column.label == original.label or _words(table, first + 1) == _words(table, number + 1)
-    ):
+    is_namesake = set() != words[0] - words[1] == words[2] - words[3]
+    if is_namesake and (column.label == x.label or words[1] == words[3]):
         return True
     if not is_sorted(column.values):
         return False
     is_grouped = before.alias != column.alias == y.alias != "" and not column.name  # under its sample's name
-    if is_namesake or is_grouped or np.array_equal(as_numbers(column.values), as_numbers(original.values)):
+    is_copy = np.array_equal(as_numbers(column.values), as_numbers(x.values))
+    ended = np.isnan(column.values)
+    outlasts = (~ended & np.isnan(x.values)).sum() > 1 and np.array_equal(ended, np.isnan(y.values))
+    if is_namesake or is_grouped or is_copy or outlasts:
         return True
-    own, of_y, of_original = (np.isnan(each.values) for each in (column, y, original))
-    if (~own & of_original).sum() > 1 and np.array_equal(own, of_y):  # It goes on where that x has ended.
-        return True
-    # A name of its own makes it another measurement, unless an empty column sets it apart.
-    is_named = len(column.name) > 2 and not (before.is_empty and not before.name)
-    has_same_unit = table.unit(number) == table.unit(first) != "" and table.unit(number) != table.unit(
-        first + 1
-    )
-    if (is_named and not has_same_unit) or (~own).sum() < FEWEST_TO_TELL or y.is_empty:
-        return False
-    measured = table.columns[current]
-    if (
-        measured.is_text
-        or (is_regular(column.values) and not is_regular(y.values))
-        or not (is_sorted(measured.values) or is_sorted(y.values))
-    ):
-        raise table.error(
-            either(
-                table.describe(number),
-                (f"be the x of column {number + 1}", f"--layout pairs (or --x {number})"),
-                ("be one more curve", f"--layout columns (or --x {current})"),
-            )
-        )
+    if (~ended).sum() >= FEWEST_TO_TELL and _may_be_x(table, current, number):
+        pair = f"be the x of column {number + 1}", f"--layout pairs (or --x {number})"
+        curve = "be one more curve", f"--layout columns (or --x {current})"
+        raise table.error(either(table.describe(number), pair, curve))
     return False
+
+
+def _may_be_x(table: Frame, current: int, number: int) -> bool:
+    """Whether a sorted column is unlike the measurements on each side of it, and has no name of its own."""
+    measured, before, column, y = (
+        table.columns[n - 1] for n in (current + 1, number - 1, number, number + 1)
+    )
+    is_set_apart = before.is_empty and not before.name
+    has_unit_of_x = "" != table.unit(current) == table.unit(number) != table.unit(current + 1)
+    if y.is_empty or (len(column.name) > SHORT_NAME and not is_set_apart and not has_unit_of_x):
+        return False
+    if measured.is_text or (is_regular(column.values) and not is_regular(y.values)):
+        return True
+    return not is_sorted(measured.values) and not is_sorted(y.values)

@@ -88,9 +88,8 @@ def _in_bulk(
             parsed[len(lines) - 1] = rows
     if not parsed:
         return []
-    grid = _grid(
-        lines + last_lines, options, dialect.separator, {i: len(rows[0]) for i, rows in parsed.items()}
-    )
+    skipped = {index: len(rows[0]) for index, rows in parsed.items()}
+    grid = _grid(lines + last_lines, options, dialect.separator, skipped)
 
     def load(index: int, found: Found) -> Table:
         layout = lay_out(grid, found.block, options)
@@ -99,11 +98,8 @@ def _in_bulk(
         inside = {row: parsed.pop(row, []) for row in grid.skipped if start <= row < stop}
         # Parsed rows go with the line before them, so the table must not begin or end among them.
         is_whole = not {start - 1, stop - 1} & grid.skipped.keys() and inside.keys() <= set(layout.rows)
-        if (
-            is_whole
-            and all(inside.values())
-            and (not inside or _parsed_rightly(layout, options, dialect, inside))
-        ):
+        is_whole = is_whole and all(inside.values())
+        if is_whole and (not inside or _parsed_rightly(layout, options, dialect, inside)):
             return assemble(layout, options, found.others, inside)
         tables = by_line()
         if len(tables) != len(candidates):

@@ -20,7 +20,9 @@ FLAT_WIDTHS = range(4, 21)
 LONGEST_RECORD = 64  # lines
 LINES_SEARCHED, LINES_SAMPLED = 10, 2000
 # In one curve, neighbours along a line differ by less than this share of what neighbours down a column do.
+# The second share allows for chance where there is only noise.
 SMOOTHER, AS_ROUGH = 0.7, 1.2
+YS, XY, XYE, X_THEN_YS = "y", "xy", "xye", "x, then y"  # the points on a line, with a letter for each value
 DOUBT = either(
     "the numbers",
     ("be wrapped over the lines", "--layout wrapped"),
@@ -70,54 +72,66 @@ def unwrapped(table: Table, layout: Layout, options: Options) -> Table | None:
     is_asked = options.layout == WRAPPED and not layout.grid.is_unwrapped
     is_numbers = all(column.values.dtype.kind == "f" for column in table.columns)
     if is_asked and (not is_numbers or layout.broken):
-        raise InputError(
-            "--layout wrapped needs lines of numbers whose lengths are equal, or repeat in a cycle."
-        )
-    width, is_named = len(table.columns), any(table.names)
-    if not is_asked and (options.layout or not is_numbers or width < 3 or len(table) < FEWEST_LINES):
+        raise InputError("--layout wrapped needs lines of numbers that are equal in length, or go in cycles.")
+    if not is_asked and (options.layout or not is_numbers or not _may_be_wrapped(table, layout)):
         return None
-    # A line of prose has a word for each column only by chance, and only between spaces.
-    if is_named and not is_asked and (layout.grid.separator != SPACES or width < MANY_A_LINE):
-        return None
-    sample = np.column_stack([column.values[:LINES_SAMPLED] for column in table.columns])
-    if is_named and not is_asked and not _runs_along(sample):
-        return None
-    rest = _short_line(layout, width, options)
-    group = next((size for size in (2, 3) if _has_groups(sample, size)), 1)
-    with np.errstate(invalid="ignore"):
-        is_counts = bool((sample[:-1] % 1 == 0).all() and (sample[:-1] >= 0).all())
-    is_ragged = bool(rest) or bool(np.isnan(sample[-1, -1]))
-    # Flat counts are no smoother along the lines than down, but no column of them could be x.
-    may_be_flat = (is_counts or is_ragged) and width in FLAT_WIDTHS and not is_sorted(sample[:, 0])
-    is_one_curve = _runs_along(sample, AS_ROUGH if may_be_flat else SMOOTHER)
-    has_x = (
-        not is_one_curve and width >= MANY_A_LINE and is_regular(sample[:, 0]) and _runs_along(sample[:, 1:])
-    )
-    if not (is_asked or is_one_curve or group > 1):
-        if has_x:  # Each column is a true curve too, such as one month of every year.
-            table.doubt = DOUBT
-            table.notes.append("The values seem to run on along the lines; --layout wrapped takes them all.")
+    rest = _short_line(layout, len(table.columns), options)
+    form = _form_of(table, is_ragged=bool(rest))
+    if not is_asked and form == X_THEN_YS:  # Each column is a true curve too, such as one month of each year.
+        table.doubt = DOUBT
+        table.notes.append("The values seem to run on along the lines; --layout wrapped takes them all.")
+    if not is_asked and form in (None, X_THEN_YS):
         return None
     values = np.concatenate([np.column_stack([column.values for column in table.columns]).ravel(), rest])
     values = values[: len(values) - np.isnan(values[::-1]).argmin()]
+    width, note = len(table.columns), "The values were read along the lines, as one curve."
     lines = np.array([*map(table.line, range(len(table))), table.line(-1) + 1]).repeat(width)[: len(values)]
-    stated = _stated_axis(layout, len(values), width) if group == 1 and not has_x else None
-    if not is_asked and stated is None:
+    if form in (None, YS) and (x := _stated_axis(layout, len(values), width)) is not None:
+        arrays, lines = [x, values[: len(x)]], lines[: len(x)]
+        note += " Its x comes from the start, step and end above them."
+    elif is_asked:
+        arrays, lines = _points(values, lines, width, form or YS)
+    else:
         raise InputError(DOUBT)
-    with np.errstate(all="ignore"):
-        if stated is not None:
-            arrays, lines = [stated, values[: len(stated)]], lines[: len(stated)]
-        elif has_x:  # Each line begins with the x of its first value.
-            x, is_y = values[::width], np.arange(len(values)) % width > 0
-            steps = np.append(np.diff(x), x[-1] - x[-2])
-            x = (x[:, None] + steps[:, None] * np.arange(width - 1) / (width - 1)).ravel()
-            arrays, lines = [x[: is_y.sum()], values[is_y]], lines[is_y]
-        else:
-            count = len(values) // group
-            arrays, lines = list(values[: count * group].reshape(count, group).T), lines[::group][:count]
-    note = "The values were read along the lines, as one curve."
-    note += " Its x comes from the start, step and end above them." * (stated is not None)
     return Table(list(map(Column, arrays)), LineNumbers(np.arange(len(lines)), lines), [note])
+
+
+def _may_be_wrapped(table: Table, layout: Layout) -> bool:
+    width = len(table.columns)
+    # Names rule it out, but between spaces a line of prose may have a word for each column by chance.
+    is_named = any(table.names) and (layout.grid.separator != SPACES or width < MANY_A_LINE)
+    return width > 2 and len(table) >= FEWEST_LINES and not is_named
+
+
+def _form_of(table: Table, is_ragged: bool) -> str | None:
+    """What each line seems to hold, if not one value of each column."""
+    sample = np.column_stack([column.values[:LINES_SAMPLED] for column in table.columns])
+    width, first = sample.shape[1], sample[:, 0]
+    if any(table.names):
+        return YS if _runs_along(sample) else None
+    for form in (XY, XYE):
+        if _has_groups(sample, len(form)):
+            return form
+    is_counts = bool((sample[:-1] == np.abs(np.trunc(sample[:-1]))).all())
+    # Flat counts are no smoother along the lines than down, but no column of them could be x.
+    may_be_flat = (is_counts or is_ragged or np.isnan(sample[-1, -1])) and width in FLAT_WIDTHS
+    if _runs_along(sample, AS_ROUGH if may_be_flat and not is_sorted(first) else SMOOTHER):
+        return YS
+    return X_THEN_YS if width >= MANY_A_LINE and is_regular(first) and _runs_along(sample[:, 1:]) else None
+
+
+def _points(
+    values: np.ndarray, lines: np.ndarray, width: int, form: str
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The columns of the curve, and the line of each point."""
+    if form != X_THEN_YS:
+        size, count = len(form), len(values) // len(form)
+        return list(values[: count * size].reshape(count, size).T), lines[::size][:count]
+    firsts, is_y = values[::width], np.arange(len(values)) % width > 0
+    with np.errstate(all="ignore"):
+        steps = np.append(np.diff(firsts), firsts[-1] - firsts[-2])
+        x = firsts[:, None] + steps[:, None] * np.arange(width - 1) / (width - 1)
+    return [x.ravel()[: is_y.sum()], values[is_y]], lines[is_y]
 
 
 def _runs_along(values: np.ndarray, margin: float = SMOOTHER) -> bool:
