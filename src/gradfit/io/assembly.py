@@ -43,6 +43,8 @@ def _upright(layout: Layout, options: Options, parsed: dict[int, Rows]) -> Table
     lines = LineNumbers(np.cumsum(counts) - counts, layout.grid.numbers[layout.rows])
     converter = Converter(layout.cells, layout.grid.separator, options)
     columns = []
+    patterns = set(layout.grid.patterns[layout.block.start : layout.block.stop])
+    kinds = iter(patterns.pop() if len(patterns) == 1 and not parsed else "")
     for cells, heading in zip(layout.cells, layout.headings, strict=True):
         between = [rows.pop(0) for rows in parsed.values()]  # Taken out, so that each is soon freed.
         if between and isinstance(between[0], np.ndarray):
@@ -53,7 +55,8 @@ def _upright(layout: Layout, options: Options, parsed: dict[int, Rows]) -> Table
                 column.written[lines.rows] = words
             column.values = np.concatenate(list(_spliced(column.values, cuts, between)))
         else:
-            column = converter.convert(list(chain.from_iterable(_spliced(cells, cuts, between))), heading)
+            whole = list(chain.from_iterable(_spliced(cells, cuts, between)))
+            column = converter.convert(whole, heading, next(kinds, ""))
         columns.append(column)
     return Table(join_dates_and_times(_without_margins(columns, layout)), lines)
 

@@ -32,12 +32,13 @@ class Converter:
     def marks(self) -> set[str | None]:
         return {evident_mark(_numbers(cells[:1000])) for cells in self.columns} - {None}
 
-    def convert(self, cells: list[str], heading: Heading) -> Column:
+    def convert(self, cells: list[str], heading: Heading, kind: str = "") -> Column:
+        """`kind` is that of every cell, where that is known already."""
         column = Column(np.empty(0), heading.name, heading.unit, heading.above, heading.below)
         if not any(cells):
             column.values = np.full(len(cells), np.nan)
             return column
-        kinds = kinds_of(cells)
+        kinds = kind * len(cells) or kinds_of(cells)
         kind = max(NUMBER + TIME + QUANTITY, key=kinds.count)
         # A column of readings may be full of "<LOD", but a column of names has many different words.
         mixed = kinds.count(kind) + kinds.count(HOLE) < len(kinds)

@@ -232,6 +232,8 @@ def _sort_rows(grid: Grid, block: Block, width: int) -> tuple[list[int], list[in
     """The block's rows, and its lines whose cells cannot be told to their columns."""
     patterns, span = grid.patterns, range(block.start, block.stop)
     reaches = {pattern: reach(pattern) for pattern in set(patterns[block.start : block.stop])}
+    if list(map(len, reaches)) == [width] and all(reaches.values()):  # All lines are alike.
+        return list(span), []
     needed = min(width, max(reaches.values()))
     last_full = next((row for row in reversed(span) if len(patterns[row]) >= needed), block.start)
     rows: list[int] = []
