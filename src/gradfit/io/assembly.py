@@ -47,13 +47,18 @@ def _upright(layout: Layout, options: Options, parsed: dict[int, Rows]) -> Table
     kinds = iter(patterns.pop() if len(patterns) == 1 and not parsed else "")
     for cells, heading in zip(layout.cells, layout.headings, strict=True):
         between = [rows.pop(0) for rows in parsed.values()]  # Taken out, so that each is soon freed.
-        if between and isinstance(between[0], np.ndarray):
+        if between and not isinstance(between[0], list):
             column = converter.convert(cells, heading)
             if column.written is not None:
                 words = np.where(np.isnan(column.values), column.written, "")
                 column.written = np.zeros(counts.sum(), dtype=words.dtype)
                 column.written[lines.rows] = words
-            column.values = np.concatenate(list(_spliced(column.values, cuts, between)))
+            # Polars holds each in several chunks, which are copied only once this way.
+            chunks = [[chunk.to_numpy() for chunk in series.get_chunks()] for series in between]
+            own = np.split(column.values, cuts)
+            column.values = np.concatenate(
+                [own[0], *chain(*([*a, b] for a, b in zip(chunks, own[1:], strict=True)))]
+            )
         else:
             whole = list(chain.from_iterable(_spliced(cells, cuts, between)))
             column = converter.convert(whole, heading, next(kinds, ""))

@@ -36,7 +36,7 @@ class Dialect:
     numeric: tuple[bool, ...]
 
 
-Rows = list[Any]  # Adjacent plain rows, by column: an array of numbers or a list of cells.
+Rows = list[Any]  # Adjacent plain rows, by column: a Series of numbers or a list of cells.
 Stretch = tuple[list[str], Rows]  # Lines of text, and the plain rows after them. Either may be empty.
 
 
@@ -191,7 +191,7 @@ def _suspect(frame: "pl.DataFrame", dialect: Dialect) -> np.ndarray:
 
 def _columns(frame: "pl.DataFrame", dialect: Dialect) -> Rows:
     return [
-        series.to_numpy() if numeric else series.fill_null("").str.strip_chars().to_list()
+        series if numeric else series.fill_null("").str.strip_chars().to_list()
         for series, numeric in zip(frame, dialect.numeric, strict=True)
     ]
 

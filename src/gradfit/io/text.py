@@ -132,7 +132,7 @@ def _parsed_rightly(layout: Layout, options: Options, guess: Dialect, parsed: di
     # A column that was empty at the ends may turn out to hold a few remarks.
     for index in np.flatnonzero(np.greater(guess.numeric, dialect.numeric)):
         for rows in parsed.values():
-            if not np.isnan(rows[index]).all():
+            if not np.isnan(rows[index].to_numpy()).all():
                 return False
             rows[index] = [""] * len(rows[index])
     return True
