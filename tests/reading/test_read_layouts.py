@@ -61,6 +61,12 @@ def test_each_y_goes_with_its_own_x(header, key, separator):
     assert (first.x["x"].tolist(), first.y.tolist(), first.dropped) == (X1.tolist(), Y1.tolist(), 0)
 
 
+@pytest.mark.parametrize("header", ["", "t," + ",".join(f"A{well}" for well in range(1, 25)) + "\n"])
+def test_wells_that_fall_steadily_are_no_second_x(header):
+    wells = np.exp(-STEPS[:, None] / np.linspace(2, 9, 24)) + 0.01 * NOISE[:12, :24]
+    assert all(points(header + lines(np.c_[STEPS, wells]), y)[0] == STEPS.tolist() for y in range(2, 26))
+
+
 def test_a_ramp_with_a_name_of_its_own_is_no_second_x():
     text = "Time,Signal,Temperature,Resistance\n" + side_by_side(X1, Y1, X2[:12], Y2[:12])
     assert points(text, 4)[0] == X1.tolist()

@@ -9,7 +9,7 @@ from gradfit.io.frame import Frame
 from gradfit.io.options import COLUMNS, PAIRS, either
 
 FEWEST_TO_TELL = 6  # Fewer values are sorted by chance too often.
-SHORT_NAME = 2  # Up to this length, as with a spreadsheet's letters, a name says nothing.
+LARGEST_GROUP = 3  # x, y and its error
 WORDS = re.compile(r"[^\W\d_]+")
 
 
@@ -62,14 +62,19 @@ def _is_x(table: Frame, first: int, current: int, number: int) -> bool:
 
 
 def _may_be_x(table: Frame, current: int, number: int) -> bool:
-    """Whether a sorted column is unlike the measurements on each side of it, and has no name of its own."""
-    measured, before, column, y = (
-        table.columns[n - 1] for n in (current + 1, number - 1, number, number + 1)
-    )
-    is_set_apart = before.is_empty and not before.name
+    """Whether a sorted column is set apart, or has no name of its own and is part of a pattern."""
+    before, column, y = table.columns[number - 2 : number + 1]
+    if y.is_empty or (before.is_empty and not before.name):
+        return not y.is_empty
     has_unit_of_x = "" != table.unit(current) == table.unit(number) != table.unit(current + 1)
-    if y.is_empty or (len(column.name) > SHORT_NAME and not is_set_apart and not has_unit_of_x):
+    size = number - current
+    # A spreadsheet's letter is no name.
+    if size > LARGEST_GROUP or (len(column.name) > 1 and not has_unit_of_x):
         return False
-    if measured.is_text or (is_regular(column.values) and not is_regular(y.values)):
+    xs, ys = (
+        [own.values for own in table.columns[start::size] if not own.is_text]
+        for start in (number - 1, current)
+    )
+    if all(map(is_regular, xs)) and not any(map(is_regular, ys)):
         return True
-    return not is_sorted(measured.values) and not is_sorted(y.values)
+    return all(map(is_sorted, xs)) and not any(map(is_sorted, ys))
