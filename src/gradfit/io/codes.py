@@ -118,10 +118,13 @@ def _is_code(suspect: float, repeats: int, others: np.ndarray) -> bool | None:
         if repeats < 3 or len(np.unique(others[:1000])) < MANY:
             return False
         return gap > MANY * span or (None if low >= 0 and gap > NEAR_BELOW * span else False)
-    is_short = abs(suspect) == 99 and repeats < 3  # Too common as a value to be taken for a code.
     if len(others) < 3:
         return suspect <= -999 and low > suspect / 2
-    if is_short and (suspect > 0 or low < 0):
+    # A short run of nines is common as a value, and a few other values say little of their range.
+    is_short = abs(suspect) < 100 and not (suspect < 0 <= low and repeats > 2)
+    if is_short and len(np.unique(others[:1000])) < MANY and gap < MANY * span:
+        return False
+    if abs(suspect) == 99 and repeats < 3 and (suspect > 0 or low < 0):
         return False
     if suspect < 0:
         if gap > span or low >= 0 or (repeats > 2 and gap > NEAR_BELOW * span):

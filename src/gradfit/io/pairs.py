@@ -8,7 +8,7 @@ from gradfit.io.axes import as_numbers, is_regular, is_sorted
 from gradfit.io.frame import Frame
 from gradfit.io.options import COLUMNS, PAIRS, either
 
-FEWEST_TO_TELL = 6  # Fewer values are sorted by chance too often.
+FEWEST_TO_TELL = 8  # Fewer values are sorted by chance too often.
 LARGEST_GROUP = 3  # x, y and its error
 WORDS = re.compile(r"[^\W\d_]+")
 

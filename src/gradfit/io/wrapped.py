@@ -16,6 +16,7 @@ from gradfit.io.options import WRAPPED, Options, either
 from gradfit.io.table import Table
 
 FEWEST_LINES, FEWEST_VALUES, MANY_A_LINE = 3, 40, 6
+MANY_LINES = 10
 FLAT_WIDTHS = range(4, 21)
 LONGEST_RECORD = 64  # lines
 LINES_SEARCHED, LINES_SAMPLED = 10, 2000
@@ -108,14 +109,15 @@ def _form_of(table: Table, is_ragged: bool) -> str | None:
     sample = np.column_stack([column.values[:LINES_SAMPLED] for column in table.columns])
     width, first = sample.shape[1], sample[:, 0]
     if any(table.names):
-        return YS if _runs_along(sample) else None
+        return YS if len(sample) >= MANY_LINES and _runs_along(sample, SMOOTHER / 2) else None
     for form in (XY, XYE):
         if _has_groups(sample, len(form)):
             return form
     is_counts = bool((sample[:-1] == np.abs(np.trunc(sample[:-1]))).all())
     # Flat counts are no smoother along the lines than down, but no column of them could be x.
     may_be_flat = (is_counts or is_ragged or np.isnan(sample[-1, -1])) and width in FLAT_WIDTHS
-    if _runs_along(sample, AS_ROUGH if may_be_flat and not is_sorted(first) else SMOOTHER):
+    is_in_order = (first[1:] >= first[:-1]).all() or (first[1:] <= first[:-1]).all()
+    if _runs_along(sample, AS_ROUGH if may_be_flat and not is_in_order else SMOOTHER):
         return YS
     return X_THEN_YS if width >= MANY_A_LINE and is_regular(first) and _runs_along(sample[:, 1:]) else None
 
