@@ -35,6 +35,7 @@ SCOUTING_ROUNDS, CONTENDING_ROUNDS = 1, 3
 FEWEST_FOR_PEAKS = 20  # Distinct x. Fewer cannot show more than the lone peaks among the laws do.
 NARROW = 0.1  # As a share of the range of x. A narrower peak is seen even on a steep slope.
 PEAKS_RARITY = 14.0  # Peaks on a background are as free in form as a polynomial of the fourth degree.
+BETTER_SHAPE = 0.5  # Of the sum of squares of a plain peak.
 NO_LAW = (
     "No law fitted the data, so this polynomial only describes it. "
     "Its coefficients have no meaning, and it says nothing beyond the range of x."
@@ -119,8 +120,8 @@ def choose_family(
                 (Term("peaks", None),), variables, selection.plain_points, constraints, SQUARES, seed
             )
             if _has_a_visible_peak(solution):
-                if is_lone_peak and len(solution.problem.curve.model.peaks) > 1:
-                    selection.candidates.clear()  # How many there are is for the search for peaks to say.
+                if is_lone_peak and _outdoes(solution, leader):
+                    selection.candidates.clear()
                 candidate = selection.add(solution, Law("", PEAKS_RARITY))
                 shapes = ranking() if candidate is selection.leader else []
     found = selection.conclude(points, loss)
@@ -129,6 +130,13 @@ def choose_family(
         return found
     others = [rival for rival in found.rank() if rival.model not in {shape.model for shape in shapes}]
     return found._replace(rank=sorted([*shapes[:4], *others], key=lambda rival: rival.behind).copy)
+
+
+def _outdoes(peaks: Solution, lone_peak: Candidate) -> bool:
+    """The score would excuse a missing peak or a wrong shape as noise that is correlated and grows."""
+    points, lone = peaks.problem.points, lone_peak.solution
+    left = lone.problem.on(points).residuals(lone.theta)
+    return len(peaks.problem.curve.model.peaks) > 1 or peaks.cost < BETTER_SHAPE * (left @ left)
 
 
 def _has_a_visible_peak(solution: Solution) -> bool:

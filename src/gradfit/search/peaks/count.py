@@ -107,7 +107,9 @@ def _with_hidden(start: PeakFit, sign: int, seen: PeakFit, choices: Choices) -> 
         return seen
     found = found.refitted(found.peaks) if found.sites else found
     found = steps.pruned(_plain(choices).chosen(found))
-    return found if _is_believable(found, seen, choices) else None
+    if not _is_believable(found, seen, choices):
+        return None
+    return found if len(found) > len(seen) or not choices.shapes[1:] else choices.chosen(found)
 
 
 def _is_believable(found: PeakFit, seen: PeakFit, choices: Choices) -> bool:

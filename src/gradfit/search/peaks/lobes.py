@@ -27,6 +27,7 @@ WIDEST = 0.3  # Of the series. A wider bend is background, unless it is all that
 GLITCH_LAG, RESOLUTION = 2, 20  # In points. Beside lines this wide, what shows at such a lag is a glitch.
 COMPACT = 3.5  # In lags: the length of a peak's lobe. That of a foot runs on along the background.
 BLUR = 0.3  # In lags. A lobe also holds the finer features that lie this far outside it.
+KINK = 0.1  # Of a lobe. Smaller features within it do not add up to it, and are kinks unless they are maxima.
 FALL = 0.25  # Of its bend: how far y falls from a maximum to its feet, at least.
 LEAST_SIGMA = 0.63, 0.25  # In points and in lags. The transform cannot tell a narrower Gaussian.
 
@@ -148,17 +149,19 @@ def _credible(lobes: Iterable[Lobe], y: np.ndarray, span: float) -> list[Lobe]:
     return [lobe for lobe in narrow if lobe.lag > GLITCH_LAG or abs(lobe.size) > 2 * LARGE * span]
 
 
-def features(lobes: Iterable[Lobe]) -> list[Lobe]:
+def features(lobes: Iterable[Lobe], y: np.ndarray) -> list[Lobe]:
     """One lobe for each feature. A feature shows at many lags, until it merges with its neighbours."""
     apexes, tracks = list[float](), list[list[Lobe]]()  # From left to right.
     for lobe in lobes:
         blur = BLUR * lobe.lag
         first, end = bisect_left(apexes, lobe.left - blur), bisect_right(apexes, lobe.right + blur)
-        if first == end:
-            apexes.insert(first, lobe.apex)
-            tracks.insert(first, [lobe])
-        elif end - first == 1 and abs(lobe.apex - tracks[first][-1].apex) <= lobe.lag / 2 + 1:
-            tracks[first].append(lobe)
+        held = tracks[first:end]
+        if len(held) == 1 and abs(lobe.apex - held[0][-1].apex) <= lobe.lag / 2 + 1:
+            held[0].append(lobe)
+        elif not any(abs(fine.size) > KINK * abs(lobe.size) for track in held for fine in track):
+            held = [track for track in held if track[-1].is_extreme(y)]
+            tracks[first:end] = sorted([*held, [lobe]], key=lambda track: track[0].apex)
+            apexes[first:end] = [track[0].apex for track in tracks[first : first + len(held) + 1]]
     found = []
     for track in tracks:
         # The finest lag with half of the size is the least blurred one that has the whole feature.

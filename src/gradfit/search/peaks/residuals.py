@@ -61,7 +61,9 @@ class Residuals:
     def are_noise(self) -> bool:
         left = self._whitened(self.correlation)
         likeness = abs(correlation_of(left)) if self.correlation else self.likeness
-        if not likeness < min(MOST_BY_CHANCE, CHANCE / math.sqrt(left.size)):
+        if self.likeness > MOST_CORRELATION or not likeness < min(
+            MOST_BY_CHANCE, CHANCE / math.sqrt(left.size)
+        ):
             return self.are_nil
         # Spikes, and a very smooth misfit once it is whitened, are uncorrelated too, but too large.
         return dot(left, left) < left.size * (EXCESS + 2 * self.correlation) * self._roughness(1) ** 2

@@ -15,6 +15,8 @@ from gradfit.search.peaks.table import CENTER, EXTRAS, FWHM
 POINTS_PER_PARAMETER, POINTS_BESIDES = 4, 10
 AKAIKE = 2.0  # The price of a shape's parameter where no shape is exact, and so the closest is wanted.
 INTEGRATED = 3.0  # In widths from its apex: how far a peak is integrated by hand.
+ISOLATED = 5.0  # In summed widths. A closer neighbour's wing would lift the baseline.
+FEWEST_INTEGRATED = 15  # Points. Fewer give no better area than the fit does.
 AREA_WEIGHT = 15.0  # Areas are what users take away: 5 % in them counts like 45 % in the residuals.
 
 
@@ -61,9 +63,9 @@ def _integrals(fit: PeakFit) -> list[tuple[float, float, float]]:
     if SHAPES[fit.spectrum.shape].is_specialised or fit.spectrum.doublet:
         return []
     lows, highs, found = centers - INTEGRATED * widths, centers + INTEGRATED * widths, []
-    is_alone = ((lows[:, None] < highs) & (lows < highs[:, None])).sum(axis=1) == 1
+    is_alone = (np.abs(centers - centers[:, None]) < ISOLATED * (widths + widths[:, None])).sum(axis=1) == 1
     for first, last in np.searchsorted(x, np.array([lows, highs]).T[is_alone]).tolist():
-        if 0 < first <= last < x.size - 1:
+        if 0 < first <= last - FEWEST_INTEGRATED and last < x.size - 1:
             flank, rows = (last - first) // (4 * round(INTEGRATED)), slice(first, last + 1)
             level = sum(y[max(end - flank, 0) : end + flank + 1].mean() for end in (first, last)) / 2
             found.append((x[first], x[last], float(np.trapezoid(y[rows] - level, x[rows]))))

@@ -61,7 +61,7 @@ def readings(
     skew = _skew(lobes, span) + CLEAR_SKEW / 2 * _side_of_baseline(
         y, span
     )  # Among crowded peaks, the valleys bend as much.
-    found = {sign: features(lobe for lobe in lobes if lobe.size * sign > 0) for sign in signs}
+    found = {sign: features((lobe for lobe in lobes if lobe.size * sign > 0), y) for sign in signs}
     ways = []
     for sign in sorted(signs, key=lambda sign: -sign * skew)[: 1 if abs(skew) > CLEAR_SKEW else 2]:
         way = _with_opposites(found[sign], [] if as_crowded else found.get(-sign, []), y)
