@@ -188,7 +188,7 @@ def test_the_emg_is_scipys():
     np.testing.assert_allclose(f(x), derived["area"] * density(x - 1 + apex), atol=1e-6)
 
 
-@pytest.mark.parametrize("asymmetry", [0, 0.15, -0.3, 0.6])
+@pytest.mark.parametrize("asymmetry", [0, 0.15, -0.3, 0.5])
 def test_the_doniach_line_is_the_published_one(asymmetry):
     f, derived = peak("doniach", asymmetry)
     x, alpha = np.linspace(-3, 5, 200), abs(asymmetry)

@@ -82,7 +82,7 @@ class Shape:
 
         apex = _crossing(lambda u: at(u - 1e-5) - at(u + 1e-5), -1.0, 5.0)
         half = at(apex) / 2
-        width = _crossing(lambda u: half - at(u), apex, 20 + most) - _crossing(
+        width = _crossing(lambda u: half - at(u), apex, 10 + most) - _crossing(
             lambda u: at(u) - half, -9, apex
         )
         side = apply("where", apply("less", parameter(name), 0), -1, 1) if self.signed else ONE
@@ -214,7 +214,7 @@ SHAPES = {
         f"cos(pi/2*{_ALPHA} - (1 - {_ALPHA})*arctan({_SIDE}*u))*(1 + u^2)^(({_ALPHA} - 1)/2)",
         # The tail's integral is infinite, so the area is that within ten widths of the apex.
         f"{_doniach_integral('(abs(apex) + 10*width)')} - {_doniach_integral('(abs(apex) - 10*width)')}",
-        (Extra("asymmetry", (0.1, -0.1), -0.6, 0.6),),
+        (Extra("asymmetry", (0.1, -0.1), -0.5, 0.5),),
         spread="asymmetry",
         is_lopsided=True,
         signed=True,

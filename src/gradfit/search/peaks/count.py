@@ -18,7 +18,7 @@ from gradfit.search.peaks.table import CENTER, FWHM, HEIGHT, overshadowed, unres
 
 # Hidden peaks may have these shapes. A lopsided or flat one fits too much to be evidence of anything.
 PLAIN_SHAPES = ("gaussian", "lorentzian", "pseudo_voigt", "voigt", "pearson7")
-FIRST_TRIED = ("gaussian", "pseudo_voigt")
+FIRST_TRIED = PLAIN_SHAPES[:3]
 # What two plain peaks may really be. If the first two come nowhere near, the others will not.
 SUPPLE_SHAPES = ("split_pseudo_voigt", "super_gaussian", "emg", "skew_normal", "pseudo_voigt")
 HIDDEN_SHARE = 0.5  # Of the sites. One more than that may hide among them, and two more elsewhere.
@@ -133,7 +133,7 @@ def _is_believable(found: PeakFit, seen: PeakFit, choices: Choices) -> bool:
     lead = float(np.subtract(*scores([rival, found])))
     if len(found) <= len(seen) and lead > steps.price_of(found):  # As many peaks, and far fewer parameters.
         return True
-    return lead > 0 and rival.cost > margin * found.cost
+    return lead > 0 and (margin == 1 or rival.cost > margin * found.cost)
 
 
 def _loses_a_site(found: PeakFit, sites: Sequence[Site], sign: int) -> bool:

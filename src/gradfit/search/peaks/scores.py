@@ -41,8 +41,9 @@ def best_of(fits: Sequence[PeakFit]) -> PeakFit:
 
 
 def _background_size(fit: PeakFit) -> int:
-    """Under peaks, a spline's parameters count double: it can rise with them and take from their areas."""
-    return fit.base.size * (1 + any(term.kind == "spline" and len(fit) for term in fit.spectrum.background))
+    """Under peaks, a spline or a step counts double: it can rise with them and take from their areas."""
+    is_supple = any(term.kind in ("spline", "step") for term in fit.spectrum.background)
+    return fit.base.size * (2 if is_supple and len(fit) else 1)
 
 
 def _area_errors(fits: Sequence[PeakFit], closest: PeakFit) -> np.ndarray:

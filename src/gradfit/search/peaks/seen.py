@@ -91,13 +91,13 @@ def _crowd(fit: PeakFit, choices: Choices) -> PeakFit | None:
     constraints = replace(choices.constraints, share=("fwhm", "fraction"))
     alike = replace(crowd.spectrum, shape=shape, background=backgrounds.LINE, constraints=constraints)
     is_one_sided = max(left.max(), -left.min()) > ONE_SIDED * min(left.max(), -left.min())
-    most = fit.cost * (ONE_SIDED_MISFIT if is_one_sided else CROWD_MISFIT)
+    most = _closest(fit, choices).cost * (ONE_SIDED_MISFIT if is_one_sided else CROWD_MISFIT)
     return crowd if alike.fit(alike.starts(crowd.peaks), np.zeros(2)).cost < most else None
 
 
 def _closest(fit: PeakFit, choices: Choices) -> PeakFit:
     """In a supple form, whatever the user's own, so that little but noise is left."""
-    if len(fit) > MOST_AT_ONCE or SHAPES[fit.form[0]].is_specialised:
+    if len(fit) > MOST_AT_ONCE or (SHAPES[fit.form[0]].is_specialised and len(fit)):
         return fit
     free = choices._replace(backgrounds=None)
     return free.converted(fit, "split_pseudo_voigt", backgrounds.supplest_linear(free.backgrounds_for(fit)))

@@ -10,7 +10,7 @@ from gradfit.search.peaks.sites import Site
 from gradfit.search.peaks.spectrum import PeakFit
 from gradfit.search.peaks.table import CENTER, EXTRAS, FWHM, HEIGHT, SPLITS, merged, split, unresolved
 
-FAINT_BUMP = 3.5  # In standard deviations. A peak that is worth its price leaves more in the residuals.
+FAINT_BUMP = 3.9  # In standard deviations. A peak that is worth its price leaves more in the residuals.
 EXTRA_PRICE = 2.5  # In χ², for each parameter of the shape: one more way to follow the noise.
 CERTAIN = 6.0  # In prices. A peak whose height has a greater squared t-ratio is not tried for dropping.
 SHARED_HEIGHT = 0.05  # A height with a greater relative error may be shared with a neighbour.
@@ -38,7 +38,7 @@ def richer(fit: PeakFit, sign: int, least_score: float = FAINT_BUMP) -> PeakFit 
     if len(fit) >= spectrum.room or not (bumps := fit.bumps(0, 3, least_score)):
         return None
     own = [bump for bump in bumps if bump.height * sign >= 0][:2]
-    if not own or bumps[0].score < FAINT_BUMP + 1:  # Among faint bumps, the order says little.
+    if not own or bumps[0].score < FAINT_BUMP + 0.5:  # Among faint bumps, the order says little.
         own = fit.bumps(sign, MOST_TRIED, least_score / 2)
     sets = [np.concatenate([peaks, new]) for bump in own for new in spectrum.starts([bump])]
     distance = np.abs(peaks[:, CENTER] - bumps[0].center) / (peaks[:, FWHM] + bumps[0].fwhm)
