@@ -105,7 +105,7 @@ class Result(Fit):
         range: Range = None,
         band: str | None = None,
         log_x: bool | None = None,
-        log_y: bool = False,
+        log_y: bool | None = None,
         title: str | None = None,
         x_label: str | None = None,
         y_label: str | None = None,
@@ -118,7 +118,7 @@ class Result(Fit):
             range: The ends of the x axis. They may lie beyond the data, or descend.
             band: "confidence", "prediction" or "both".
             log_x: By default, x is logarithmic where it steps by factors, as doses do.
-            log_y: Zeros are shown apart on either axis, not dropped.
+            log_y: By default, y is logarithmic too for a power law over decades. Zeros are shown apart.
             title: The default is the model, and "" is none.
             x_label, y_label: In place of the columns' headers.
             ax: Matplotlib axes of your own to draw in, without the residuals.
@@ -138,7 +138,7 @@ class Result(Fit):
         range: Range = None,
         band: str | None = None,
         log_x: bool | None = None,
-        log_y: bool = False,
+        log_y: bool | None = None,
         title: str | None = None,
         x_label: str | None = None,
         y_label: str | None = None,

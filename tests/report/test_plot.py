@@ -228,3 +228,11 @@ def test_the_page_works_offline_in_a_browser(peaks, tmp_path):
     assert found, "the plot was not drawn"
     assert unescape(found[1]).split("|") == [f"y against {MARKUP}", MARKUP, "10", "4", "1", "true", "0", "0"]
     assert all(f"<td>{name}</td>" in dom for name in peaks.params)
+
+
+def test_a_power_law_over_decades_is_drawn_on_two_logarithmic_axes():
+    x = np.geomspace(0.01, 1000, 30)
+    result = gradfit.fit(x, 3 * x**0.8 * (1 + NOISE[:30]), "power_law")
+    assert result.plot().axes[0].get_yscale() == "log"
+    assert result.plot(log_y=False).axes[0].get_yscale() == "linear"
+    assert gradfit.fit(x, 3 * x**0.2, "power_law").plot().axes[0].get_yscale() == "linear"

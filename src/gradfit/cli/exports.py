@@ -32,7 +32,7 @@ PlotRange = Annotated[
 ]
 Band = Annotated[str | None, option("--band", "KIND", PLOTS, "confidence, prediction or both.")]
 LogX = Annotated[bool | None, option("--log-x/--linear-x", None, PLOTS, "By default, as x is spaced.")]
-LogY = Annotated[bool, option("--log-y", None, PLOTS, "A logarithmic y axis.")]
+LogY = Annotated[bool | None, option("--log-y/--linear-y", None, PLOTS, "By default, for a power law.")]
 Title = Annotated[str | None, option("--title", "TEXT", PLOTS, "The heading; '' is none.")]
 XLabel = Annotated[str | None, option("--x-label", "TEXT", PLOTS, "In place of the header of x.")]
 YLabel = Annotated[str | None, option("--y-label", "TEXT", PLOTS, "In place of the header of y.")]

@@ -62,7 +62,7 @@ def fit(
     plot_range: exports.PlotRange = None,
     band: exports.Band = None,
     log_x: exports.LogX = None,
-    log_y: exports.LogY = False,
+    log_y: exports.LogY = None,
     title: exports.Title = None,
     x_label: exports.XLabel = None,
     y_label: exports.YLabel = None,

@@ -66,7 +66,8 @@ def scene_of(fit: Fit, view: View, detail: Detail) -> PlotData:
     everything, loss = _groups(fit), fit.solution.problem.loss
     across, groups = _across(fit, view, everything)
     count = sum(group.x.size for group in groups)
-    up = Axis.around(_chosen(view.y_label, _y_label(fit)), [g.y for g in groups or everything], view.log_y)
+    log_y = across.log and _scales(fit) if view.log_y is None else view.log_y
+    up = Axis.around(_chosen(view.y_label, _y_label(fit)), [g.y for g in groups or everything], log_y)
     left_out = _left_out(fit, across)
     # The curve is also drawn through its values at the data, so that no peak falls between two steps.
     landmarks = [g.x[thinned(g.x, g.fitted, across, up, (1200, 100))] for g in groups]
@@ -177,6 +178,12 @@ def _across(fit: Fit, view: View, groups: list[_Group]) -> tuple[Axis, list[_Gro
 def _suits_log(fit: Fit, x: np.ndarray) -> bool:
     doses = any(part.kind == "dose_response" for part in fit.curve.model.components)
     return is_geometric(x) or (doses and x.min() >= 0 and x.max() >= 100 * x[x > 0].min(initial=np.inf))
+
+
+def _scales(fit: Fit) -> bool:
+    """Whether it is a power law over three decades, of which a linear axis would show only the top."""
+    is_power_law = [part.kind for part in fit.curve.model.components] == ["power_law"]
+    return is_power_law and 0 < 1000 * fit.train.y.min() < fit.train.y.max()
 
 
 def _widened(axis: Axis, values: list[np.ndarray], reach: float) -> Axis:

@@ -24,7 +24,7 @@ def bands_named(name: str | bool | None) -> tuple[str, ...]:
 class View:
     range: tuple[float | None, float | None] = (None, None)
     log_x: bool | None = None  # None leaves it to the spacing of the data.
-    log_y: bool = False
+    log_y: bool | None = None
     bands: tuple[str, ...] = ()
     title: str | None = None  # For these three, None is the default and "" is none.
     x_label: str | None = None
@@ -36,7 +36,7 @@ class View:
         variables: int,
         range: Any = None,
         log_x: bool | None = None,
-        log_y: bool = False,
+        log_y: bool | None = None,
         band: Any = None,
         **texts: str | None,
     ) -> "View":
