@@ -152,6 +152,14 @@ def test_rows_may_begin_late_or_be_empty():
     assert points(text, "Land Z") == ([1963, 1964], [4, 5])
 
 
+@pytest.mark.parametrize("last", ["", "Label: OD"])
+def test_settings_above_rows_on_a_sheet_are_no_header(last):
+    settings = [["Wavelength", "", "", 600, "nm"], ["Bandwidth", "", "", 9, "nm"], [""], [last]]
+    rows = [["Cycle Nr.", *(STEPS + 1)], ["Time [s]", *(600.5 * STEPS)], ["A1", *Y1], ["A2", *Y2[:12]]]
+    text = lines(([*row, *[""] * 13][:13] for row in settings + rows), "\t")
+    assert points(text, "A2") == ((600.5 * STEPS).tolist(), Y2[:12].tolist())
+
+
 def test_bare_rows_under_a_line_of_wavelengths_are_curves():
     assert points(lines([400 + STEPS, *NOISE[:9, :12]])) == ((400 + STEPS).tolist(), NOISE[0, :12].tolist())
 
@@ -267,6 +275,7 @@ def test_replicates_and_labelled_scans_stay_in_one_table():
         ("t\tT\tp\ns\tK\tkPa\nfrom start\tprobe\tgauge\n", "{}\t{}\t{}", ["t (s)", "T (K)", "p (kPa)"]),
         ("t,T,p\ns,K,kPa\nfrom start,,\n", "{},{},{}", ["t (s)", "T (K)", "p (kPa)"]),
         ("\tPt\tT\tE\n\t#\ts\tV vs. Ref.\n", "\t{}\t{}\t{}", ["Pt (#)", "T (s)", "E (V vs. Ref.)"]),
+        ("Instrument,,X200\nGain,,dB\n\nt,a,b\n", "{},{},{}", ["t", "a", "b"]),
         ("Time,a,b\n>>> Begin <<<\n", "{},{},{}", ["Time", "a", "b"]),
     ],
 )

@@ -23,6 +23,7 @@ FEW_ROWS = 3  # Fewer rows than this may well be metadata.
 LONGEST_INTERRUPTION = 30  # runs
 MOST_STRAYS = 4  # runs that look like a table's, but do not go on with it
 ROWS_SAMPLED = 8
+SPARSE = 4  # times fewer values than a row has
 LEAP = 3  # times the range of the rows sampled
 LINES_SEARCHED = 60  # above a table, for the heading of a scan
 NAME = re.compile(r"[^\W\d_]+")
@@ -143,6 +144,8 @@ def _belongs(grid: Grid, block: Block, run: Block) -> bool:
         # Columns of unequal length, or a broken row at either end.
         return (below or count_values(run.pattern) > 1) and _carries_on(grid, block, run) is True
 
+    if between and not below and SPARSE * count_values(run.pattern) < count_values(block.pattern):
+        return False  # Settings on a sheet, whose lines are all filled out to the table's width.
     if sizable and _starts_a_scan(grid, block, min(block.start, run.start), between):
         return False
     carries_on = _carries_on(grid, block, run) if several_columns else None

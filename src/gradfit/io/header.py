@@ -7,7 +7,18 @@ from dataclasses import dataclass
 from gradfit.io.aligned import LINES_SAMPLED, column_spans, names_over
 from gradfit.io.axes import AXIS_NAME, counts_rows, is_regular, is_sorted
 from gradfit.io.blocks import Block
-from gradfit.io.cells import HOLE, LONGEST_VALUE, NUMBER, TIME, WORD, kind_of, kinds_of, lead, reach
+from gradfit.io.cells import (
+    HOLE,
+    LONGEST_VALUE,
+    NUMBER,
+    TIME,
+    WORD,
+    count_values,
+    kind_of,
+    kinds_of,
+    lead,
+    reach,
+)
 from gradfit.io.grid import COMMENT, RULE, SEPARATORS, SPACES, Grid, split_cells
 from gradfit.io.numbers import to_floats
 
@@ -38,13 +49,17 @@ class Heading:
 
 def find_headings(grid: Grid, block: Block, width: int) -> list[Heading]:
     """A heading for each column, or more than one if a header of several names stands over a lone column."""
-    nearest_line = next(_lines_above(grid, block), "")
-    if width == 1 and (names := several_names(nearest_line)):
+    above_block = _rows_above(grid, block)
+    if width == 1 and above_block and (names := several_names(grid.lines[above_block[0]])):
         return [Heading(name) for name in names]
     rows: list[list[str]] = []  # from the nearest
     passed: list[str] = []  # lines between the header and the table that are none of it
-    for line in _lines_above(grid, block):
-        if cells := _as_header(line, grid, block, width):
+    for row, lower in zip(above_block, [block.start, *above_block], strict=False):
+        line = grid.lines[row]
+        cells = _as_header(line, grid, block, width)
+        # On a sheet, every line of settings has as many cells as the table, but few are filled.
+        is_apart = (passed and not rows) or any(not own.strip(" \t,;") for own in grid.lines[row + 1 : lower])
+        if cells and (not is_apart or (_is_full(cells, block) and not cells[0].endswith(":"))):
             rows.append(cells)
         elif rows or len(passed) == MOST_PASSED or (grid.separator == SPACES and not COMMENT.match(line)):
             break
@@ -54,7 +69,7 @@ def find_headings(grid: Grid, block: Block, width: int) -> list[Heading]:
     for index, units in enumerate(rows):
         names, above = [*rows[index + 1 :], blank, blank][:2]
         # Remarks may stand below the units, as Origin and many loggers write them.
-        if (not index or any(names)) and _are_units(units, names):
+        if (not index or (_is_full(units, block) and any(names))) and _are_units(units, names):
             if _heads_pairs(names, grid, block):
                 names, above = blank, names
             below = rows[index - 1] if index else blank
@@ -84,7 +99,8 @@ def _spread(above: list[str], names: list[str]) -> list[str]:
     if len(set(names)) == len(names):
         return above
     last = ""
-    return [last := cell or last for cell in above]
+    spread = [last := cell or last for cell in above]
+    return [cell * (bool(name) or not any(names)) for cell, name in zip(spread, names, strict=True)]
 
 
 def several_names(line: str) -> list[str]:
@@ -102,10 +118,13 @@ def several_names(line: str) -> list[str]:
     return []
 
 
-def _lines_above(grid: Grid, block: Block) -> Iterator[str]:
-    for line in reversed(grid.lines[max(0, block.start - LINES_SEARCHED) : block.start]):
-        if not RULE.fullmatch(re.sub('[#,;"]', "", line)):
-            yield line
+def _rows_above(grid: Grid, block: Block) -> list[int]:
+    rows = range(max(0, block.start - LINES_SEARCHED), block.start)[::-1]
+    return [row for row in rows if not RULE.fullmatch(re.sub('[#,;"]', "", grid.lines[row]))]
+
+
+def _is_full(cells: list[str], block: Block) -> bool:
+    return 2 * sum(map(bool, cells)) > count_values(block.pattern)
 
 
 def _as_header(line: str, grid: Grid, block: Block, width: int) -> list[str] | None:
@@ -193,7 +212,7 @@ def _are_units(cells: list[str], names: list[str]) -> bool:
 
 
 def _is_unit(cell: str) -> bool:
-    if len(cell) > LONGEST_VALUE or re.fullmatch(r"[A-Z]\d+", cell):  # a well, or a numbered channel
+    if len(cell) > LONGEST_VALUE or re.fullmatch(r"[A-Z]\d+|(?!1$)\d+", cell):  # a well, or a number
         return False
     symbols = (part.strip() for part in BETWEEN_UNITS.split(_unbracketed(cell)) if part)
     return all(UNIT.fullmatch(own) or all(map(UNIT.fullmatch, own.split())) for own in symbols)

@@ -46,7 +46,7 @@ def curve_columns(table: Table, numbers: list[int]) -> list[int]:
         return numbers
     if count < len(numbers):
         family = np.array([table[number] for number in numbers if patterns[number] == usual])
-        reach = FOREIGN_SIZE * np.nanmax(np.abs(family))
+        reach = FOREIGN_SIZE * float(np.nanmax(np.abs(family)))
         numbers = [n for n in numbers if patterns[n] == usual or np.nanmedian(np.abs(table[n])) <= reach]
     return sorted(
         {*numbers, *(n for n in patterns if patterns[n] == usual and table.columns[n - 1].is_empty)}

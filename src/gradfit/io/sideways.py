@@ -36,7 +36,7 @@ class Sideways:
         last = grid.patterns[layout.rows[-1]]
         labels = last[: lead(last)].rfind(WORD) + 1
         self.is_labelled = labels > 0
-        self.is_named = any(heading.name for heading in layout.headings)
+        self.is_named = 2 * sum(bool(heading.name) for heading in layout.headings) > width
         self.is_header = above >= 0 and 2 * count_values(grid.patterns[above]) > width
         self.top = grid.cells(above)[:width] if self.is_header else self._row(0)
         names = [heading.name for heading in layout.headings]
