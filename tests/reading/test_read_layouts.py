@@ -160,6 +160,18 @@ def test_settings_above_rows_on_a_sheet_are_no_header(last):
     assert points(text, "A2") == ((600.5 * STEPS).tolist(), Y2[:12].tolist())
 
 
+def test_a_map_with_a_spectrum_at_each_place_needs_a_choice():
+    text = lines([["", "", *(400 + STEPS)], *([row // 3, row % 3, *NOISE[row, :12]] for row in range(9))])
+    with pytest.raises(InputError, match="--layout rows or --layout columns"):
+        table_of(text)
+    assert points(text, layout="rows") == ((400 + STEPS).tolist(), NOISE[0, :12].tolist())
+
+
+def test_the_end_of_one_table_is_no_axis_of_the_next():
+    table = "name,a,b,c,d\n" + lines([f"s{row}", *np.sort(NOISE[row, :4])] for row in range(9))
+    assert table_of(f"{table}\n{table}", table=2).names == ["name", "a", "b", "c", "d"]
+
+
 def test_bare_rows_under_a_line_of_wavelengths_are_curves():
     assert points(lines([400 + STEPS, *NOISE[:9, :12]])) == ((400 + STEPS).tolist(), NOISE[0, :12].tolist())
 

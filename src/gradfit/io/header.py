@@ -137,7 +137,7 @@ def _as_header(line: str, grid: Grid, block: Block, width: int) -> list[str] | N
         may_be_prose = separator == SPACES or COMMENT.match(line)
         if len(cells) < min(width, max(2, reach(pattern))) or (may_be_prose and any(cells[width:])):
             continue
-        if may_be_prose and not {":", "="}.isdisjoint(cells):  # a setting
+        if may_be_prose and any(cell == ":" or cell.endswith("=") for cell in cells):  # a setting
             continue
         cells = (cells + [""] * width)[:width]
         kinds = "".join(map(kind_of, cells))

@@ -15,7 +15,7 @@ from gradfit.io.options import ROWS, Options, either
 from gradfit.io.table import Table
 from gradfit.lazy import lazy
 
-FEW_POINTS, MANY_POINTS, ROWS_SAMPLED = 4, 8, 200
+FEW_POINTS, MANY_POINTS, ROWS_SAMPLED, HEADER_LINES = 4, 8, 200, 3
 LABEL_NAME = re.compile(r"(sample|well|spectrum|curve|name|id|label|series|gene|content|country)s?\b.*", re.I)
 NUMBERED = re.compile(r"(\D+)(\d+(?:\.\d+)?)(\D*)")  # as in "X400" or "Day 7"
 SPELLED_TIME = re.compile(r"(\d+) h(?: (\d\d?) min)?(?: (\d\d?) s)?")
@@ -32,13 +32,17 @@ class Sideways:
 
     def __init__(self, layout: Layout, options: Options) -> None:
         self.layout, self.options = layout, options
-        grid, above, width = layout.grid, layout.block.start - 1, len(layout.cells)
+        grid, start, width = layout.grid, layout.block.start, len(layout.cells)
         last = grid.patterns[layout.rows[-1]]
         labels = last[: lead(last)].rfind(WORD) + 1
         self.is_labelled = labels > 0
         self.is_named = 2 * sum(bool(heading.name) for heading in layout.headings) > width
-        self.is_header = above >= 0 and 2 * count_values(grid.patterns[above]) > width
-        self.top = grid.cells(above)[:width] if self.is_header else self._row(0)
+        nearby = range(max(0, start - HEADER_LINES), start)
+        above = [row for row in nearby if 2 * count_values(grid.patterns[row]) > width]
+        if above and above[-1] and grid.patterns[above[-1] - 1] == grid.patterns[above[-1]]:
+            above = []  # It is the end of another table.
+        self.is_header = bool(above)
+        self.top = (grid.cells(above[-1]) + [""] * width)[:width] if above else self._row(0)
         names = [heading.name for heading in layout.headings]
         first = labels or int(not names[0])
         matches = (NUMBERED.fullmatch(name) for name in names[first:])
@@ -128,7 +132,8 @@ class Sideways:
         if down.dtype.kind != "f" or x.dtype.kind != "f":
             return False
         if self.points.start:
-            if not counts_rows(down) or counts_rows(x) or AXIS_NAME.search(self.top[0]):
+            is_x = self.points.start == 1 and is_sorted(down) and not counts_rows(down)
+            if is_x or counts_rows(x) or AXIS_NAME.search(self.top[0]):
                 return False
             if LABEL_NAME.fullmatch(self.top[0]):
                 return True
