@@ -109,6 +109,12 @@ def test_counts_are_recognised_and_other_whole_numbers_are_not():
     counts, readings = np.random.default_rng(0).poisson(mean) * 1.0, np.round(mean + NOISE)
     assert prepared(Points(X[None], counts)).variances == pytest.approx(mean, rel=0.3)
     assert np.ptp(prepared(Points(X[None], readings)).variances) == 0
+    assert prepared(Points(X[None], 1e-7 * counts)).variances == pytest.approx(1e-14 * mean, rel=0.3, abs=0)
+    fits = (
+        gradfit.fit(X, y, "peaks", loss=loss)
+        for y, loss in ((counts, "squares"), (counts, "poisson"), (readings, "squares"))
+    )
+    assert ["as counts do" in " ".join(result.notes) for result in fits] == [True, False, False]
 
 
 @pytest.mark.parametrize(

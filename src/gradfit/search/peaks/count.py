@@ -128,12 +128,12 @@ def _is_believable(found: PeakFit, seen: PeakFit, choices: Choices) -> bool:
         return True
     if doubts > 1 or (has_new_dip and (has_weak & (heights < 0)).any()) or _is_padding(found, seen, choices):
         return False
-    margin = DECISIVE if doubts else CLEAR if left.correlation and has_weak.any() else 1.0
-    rival = _closest_rival(seen, choices, CLEAR * margin * found.cost)
+    margin = DECISIVE if doubts else CLEAR if left.correlation and has_weak.any() else 0.0
+    rival = _closest_rival(seen, choices, CLEAR * max(margin, 1) * found.cost)
     lead = float(np.subtract(*scores([rival, found])))
     if len(found) <= len(seen) and lead > steps.price_of(found):  # As many peaks, and far fewer parameters.
         return True
-    return lead > 0 and (margin == 1 or rival.cost > margin * found.cost)
+    return lead > 0 and rival.cost > margin * found.cost
 
 
 def _loses_a_site(found: PeakFit, sites: Sequence[Site], sign: int) -> bool:

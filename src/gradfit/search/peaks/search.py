@@ -39,6 +39,10 @@ MOST_BACKGROUNDS = 12  # Where several numbers are open.
 # The general search for starts may be asked as well, up to this many parameters. Ties and known places
 # call for it more, since the search for peaks knows nothing of them.
 FEW_PARAMETERS, FEW_IF_CONSTRAINED = 7, 16
+COUNTS = (
+    "The values scatter as counts do. The search for peaks allowed for that, but the fit does not. "
+    "The 'poisson' loss gives more precise values."
+)
 ROLES = {role for shape in SHAPES.values() for role in shape.parameters}
 
 
@@ -181,7 +185,9 @@ def _fit_open(
     # A count that was chosen belongs to these peaks, so they may not wander off and become others.
     starts = _starts(replace(problem, points=easier, loss=SQUARES), resolved, best)
     solution = min((solve_fenced(problem, start, best) for start in starts), key=lambda found: found.cost)
-    return Found(in_order(solution, resolved.start), (), rank)
+    return Found(
+        in_order(solution, resolved.start), (COUNTS,) * (series.are_counts and series.is_reweighted), rank
+    )
 
 
 def _fit_stated(

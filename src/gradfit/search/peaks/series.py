@@ -15,12 +15,18 @@ SIXTH_DIFFERENCE = np.array([1, -6, 15, -20, 15, -6, 1]) / math.sqrt(924)  # It 
 FEWEST_FOR_A_LAW = 40  # Points, to tell how the noise depends on the signal.
 MOST_FOR_A_LAW = 4000  # More would not change the answer.
 POISSON_DISPERSION = 0.5, 2.0  # Variance over mean. Detectors smooth counts a little, or add to their noise.
-SPARSE = 5  # Up to this median, counts are known by their steps even as a rate.
+OFF_STEP = 0.01  # Counts may have been saved as a rate, and rounded by this share of one.
 LAW_EVIDENCE = 30.0  # The gain in log-likelihood for which noise is taken to grow with the signal.
 BROAD = 12  # Points across a line, for its sixth difference to be noise.
 SPIKE = 6.0  # A spike jumps this many times further than its neighbours differ, and than the noise.
 MANY_POINTS = 20_000  # Looking at every scale takes about a millisecond for each thousand.
-FEWEST_BINNED = 300
+FEWEST_BINNED = 300  # A fit of fewer points is hardly quicker.
+FEW_REPEATS = 0.1  # Of the points. So few are not worth weights, which would hide a law of the noise.
+LEAST_GROWTH = 1.3  # Of the noise from low signal to high. With less, no law would gain enough.
+FLOORS = np.geomspace(1e-4, 1, 9)[:, None]  # Of the range of y: where the noise of a law levels off.
+LOST_DETAIL = 7.0  # In standard deviations. Among millions of points, noise stays below it.
+NOISELESS = 1e-4  # Of the range of y: about the error of a bin's mean.
+MEDIAN_SIZE = 0.6745  # Of a unit Gaussian.
 POINTS_PER_PEAK = 16  # Across its width. With as many, the means of bins lose nothing of its shape.
 WEIGHT_RANGE = 1e3  # To either side of the median. Running sums of variances have no digits for more.
 PRECISION = 1e-12  # Of the data's size. Residuals below it are the solver's and the arithmetic's.
@@ -30,6 +36,7 @@ class Series(NamedTuple):
     points: Points  # In order.
     least_variance: float  # Of a weighted point: 1 for counts, and otherwise what rounding alone gives.
     is_reweighted: bool = False  # Whether the weights were inferred, and so are not those of the final fit.
+    are_counts: bool = False
 
     @property
     def variances(self) -> np.ndarray:
@@ -60,7 +67,8 @@ def prepared(points: Points) -> Series:
     least = rounding + PRECISION**2 * points.power / len(points)
     if poisson is not None and points.weights is not None:
         least = float(np.median(points.weights / poisson)) ** 2
-    return Series(_coarsened(points), least + 1e-300, unweighted and points.weights is not None)
+    is_reweighted, are_counts = unweighted and points.weights is not None, poisson is not None and step == 1
+    return Series(_coarsened(points), least + 1e-300, is_reweighted, are_counts)
 
 
 def _merged(points: Points) -> Points:
@@ -69,13 +77,17 @@ def _merged(points: Points) -> Points:
     if is_first.all():
         return points
     means = replace(points.means(np.flatnonzero(is_first)), x=points.x.compress(is_first, 1))
-    return replace(means, weights=None) if points.weights is None and is_first.mean() > 0.9 else means
+    return (
+        replace(means, weights=None)
+        if points.weights is None and 1 - is_first.mean() < FEW_REPEATS
+        else means
+    )
 
 
 def _without_spikes(points: Points, step: float) -> Points:
     """A cosmic ray lifts one point alone. The narrowest line lifts its neighbours too."""
     y = points.y
-    if y.size < 20:
+    if y.size < FEWEST_FOR_A_LAW / 2:
         return points
     jumps = y[2:-2] - (y[1:-3] + y[3:-1]) / 2
     noise = max(quiet_size.run(jumps, 1e-9 * np.abs(jumps).max() + 1e-300, y.size // 500 + 1), step)
@@ -92,11 +104,8 @@ def _poisson_weights(y: np.ndarray, step: float) -> np.ndarray | None:
     """None unless the values are whole numbers of steps that scatter as counts do."""
     if y.size < FEWEST_FOR_A_LAW or not step or y.min() < 0:
         return None
-    if (y == np.rint(y)).all():
-        step = 1.0
-    elif np.median(y) > SPARSE * step or np.abs(y / step - np.rint(y / step)).max() > 0.01:
+    if np.abs((counts := y / step) - np.rint(counts)).max() > OFF_STEP:
         return None
-    counts = y / step
     mean, squares = smoothed(counts, 3)[3:-3], np.convolve(counts, SIXTH_DIFFERENCE, "valid") ** 2
     # Sharp lines are rough too, so no point counts for more than three standard deviations.
     dispersion = np.minimum(squares[mean > 1e-6] / mean[mean > 1e-6], 9).mean()
@@ -116,16 +125,13 @@ def _weights_by_level(points: Points) -> np.ndarray | None:
     sizes, seen = np.abs(np.convolve(y, SIXTH_DIFFERENCE, "valid"))[::stride], level[3:-3:stride]
     order = seen.argsort()
     low, high = sizes[order[: order.size // 2]].mean(), sizes[order[-(order.size // 10) :]].mean()
-    if not high > 1.3 * low > 0:  # No law would gain enough.
+    if not high > LEAST_GROWTH * low > 0:
         return None
-    floors = np.geomspace(1e-4, 1, 9)[:, None]
     # Narrow lines are rough in proportion to their height, which is no noise.
     is_broad = np.convolve(level > 0.5, np.ones(BROAD), "valid").max() == BROAD
-    spreads = np.vstack(
-        [np.ones(seen.size), np.sqrt(seen + floors), seen + floors[2 if is_broad else len(floors) :]]
-    )
+    spreads = np.vstack([np.ones(seen.size), np.sqrt(seen + FLOORS), *[seen + FLOORS[2:]] * bool(is_broad)])
     scaled = sizes / spreads
-    usual = np.median(scaled, axis=1, keepdims=True) / 0.6745 + 1e-3 * low
+    usual = np.median(scaled, axis=1, keepdims=True) / MEDIAN_SIZE + 1e-3 * low
     # By Student's t with four degrees of freedom, as sharp lines look like outliers.
     surprise = (np.log(spreads * usual) + 2.5 * np.log1p((scaled / usual) ** 2 / 4)).sum(axis=1)
     if surprise[0] - surprise[best := int(surprise.argmin())] < LAW_EVIDENCE:
@@ -140,7 +146,7 @@ def _coarsened(points: Points) -> Points:
         means = _means(points, size)
         between = points.weigh(points.y - np.interp(points.x[0], means.x[0], means.y))[size : -2 * size]
         details = (np.convolve(between, np.ones(width), "valid") for width in (3, min(size, 12)))
-        if all(np.abs(d).max() <= 7 * np.median(np.abs(d[::size])) / 0.6745 for d in details):
+        if all(np.abs(d).max() <= LOST_DETAIL * np.median(np.abs(d[::size])) / MEDIAN_SIZE for d in details):
             return means
         size //= 4
     return points
@@ -153,7 +159,8 @@ def binned(series: Series, narrowest: float) -> Series:
     if size < 2:
         return series
     # Averaging bends a shape a little, which matters where there is next to no noise to average away.
-    noiseless = np.median(np.abs(np.convolve(points.y, SIXTH_DIFFERENCE, "valid"))) < 1e-4 * np.ptp(points.y)
+    noise = np.median(np.abs(np.convolve(points.y, SIXTH_DIFFERENCE, "valid")))
+    noiseless = noise < NOISELESS * np.ptp(points.y)
     return series._replace(points=points.take(slice(None, None, size)) if noiseless else _means(points, size))
 
 
