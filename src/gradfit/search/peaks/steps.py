@@ -72,7 +72,8 @@ def poorer(fit: PeakFit, most_certainty: float = math.inf) -> PeakFit | None:
 def pruned(fit: PeakFit) -> PeakFit:
     """Without the peaks that are faulty or not worth their price."""
     price = price_of(fit)
-    while fewer := poorer(fit, CERTAIN * price):
+    # With no noise at all, even a needless peak has a certain height.
+    while fewer := poorer(fit, math.inf if fit.residuals.are_nil else CERTAIN * price):
         if fit.residuals.gain_over(fewer.residuals) > price and not fit.faulty.any():
             break
         fit = fewer
@@ -170,8 +171,10 @@ def counted(fit: PeakFit, sign: int, count: int, seed: int) -> PeakFit:
         anywhere = [Site(0.0 * sign, (low + high) / 2, (high - low) / 4)]
         fit = other or fit.refitted(np.concatenate([fit.peaks, fit.spectrum.starts(anywhere)[0]]))
     # Going by way of one more peak can lead to a better place for the same number.
-    while 1 < count <= MOST_AT_ONCE and not fit.residuals.are_nil and (more := richer(fit, sign)):
-        if not (other := poorer(more)) or not _improves(other, fit):
+    while 1 < count <= MOST_AT_ONCE and not fit.residuals.are_nil:
+        # Only a doubtful peak could lose its place to a bump that hardly shows.
+        more = richer(fit, sign, 0.0 if _doubtful(fit, price_of(fit)) else FAINT_BUMP)
+        if not (more and (other := poorer(more)) and _improves(other, fit)):
             break
         fit = other
     return _shaken(fit, np.random.default_rng(seed)) if 1 < count <= MOST_AT_ONCE / 2 else fit
