@@ -120,8 +120,7 @@ def default_y(table: Frame, taken: Collection[int], after: int) -> int:
 
 def free_columns(table: Frame, taken: Collection[int]) -> list[int]:
     reserved = {*taken, *table.named("sigma")[:1]} if len(table.columns) > 2 else set(taken)
-    numbered = enumerate(table.columns, start=1)
-    return [n for n, column in numbered if n not in reserved and not column.is_text and not column.is_empty]
+    return [number for number in table.with_values if number not in reserved]
 
 
 def _numbers_records(column: Column) -> bool:

@@ -126,6 +126,11 @@ class Frame:
         """Name and unit of each column, as an axis shows them."""
         return [printable(column.label) for column in self.columns]
 
+    @lazy
+    def with_values(self) -> list[int]:
+        """The numbers of the columns that are neither text nor empty."""
+        return [n for n, column in enumerate(self.columns, 1) if not column.is_text and not column.is_empty]
+
     def keys(self) -> list[str]:
         """A key for each column: its header, else a name above or below that, else its number."""
         counts = Counter(self.names)
@@ -133,7 +138,9 @@ class Frame:
         def key(number: int, column: Column) -> str:
             if column.name and counts[column.name] == 1:
                 return column.name
-            others = (name for name in (column.alias, column.comment) if self.named(name) == [number])
+            others = (
+                name for name in (column.alias, column.comment) if name and self.named(name) == [number]
+            )
             return next(others, str(number))
 
         return [key(number, column) for number, column in enumerate(self.columns, start=1)]
@@ -171,6 +178,9 @@ class Frame:
         indexes: list[dict[str, list[int]]] = [{} for _ in range(6)]
         before = ""
         for number, column in enumerate(self.columns, start=1):
+            if not (column.name or column.unit or column.alias or column.comment):
+                before = ""
+                continue
             stem, alias = column.stem, folded(column.alias)
             loose = {folded(stem), folded(column.label)}
             aliases = {alias, folded(f"{alias} {column.name}"), folded(f"{alias} {stem}")} if alias else set()
