@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.search.peaks import curvature
-from gradfit.search.peaks.curvature import APEX, FIELDS, SIZE, curvatures, quiet_size
+from gradfit.search.peaks.curvature import APEX, FIELDS, SCORE, SIZE, curvatures, quiet_size
 from gradfit.search.peaks.series import SIXTH_DIFFERENCE
 
 SIXTH_LAG = 0.8  # The lag at which a second difference passes the same band as the sixth difference.
 FEWEST_SAMPLES = 12  # Noise is measured only at lags that fit into the series this many times.
+FEWEST_LOBES = 10  # Likewise, it has to give this many lobes above one standard deviation.
 DRIFT = 1.0  # The power of the lag by which noise may always grow: that of a random walk.
 SLACK = 1.5  # The factor by which the measured noise scatters from one lag to the next.
 SURE = 1.7  # In thresholds. Measured noise has longer tails than a Gaussian, but they end about here.
@@ -86,10 +87,12 @@ class NoiseLadder(NamedTuple):
             return cls(SIXTH_LAG, least, least, math.inf)
         return cls(SIXTH_LAG, least, math.inf, math.inf)
 
-    def climbed(self, lag: int, scores: np.ndarray) -> "NoiseLadder":
+    def climbed(self, lag: int, scores: np.ndarray, lobes: np.ndarray) -> "NoiseLadder":
         if lag > 1 and lag * FEWEST_SAMPLES > scores.size:
             return self
         noise, ratio = quiet_size.run(scores, self.noise, lag // 3 + 1), lag / self.lag
+        if noise > SLACK * self.noise and np.count_nonzero(lobes[:, SCORE] > noise) < FEWEST_LOBES:
+            return self  # So few bends of this size are the peaks themselves.
         # Growth counts only beyond its own standard error.
         noise = max(self.noise, noise * (1 - (lag > 1) * math.sqrt(lag / scores.size)))
         # The growth of noise levels off with the lag. Where it picks up again, that may be peaks.
@@ -112,8 +115,8 @@ def standing_lobes(
     recent = deque[np.ndarray](maxlen=3)  # An octave of lags.
     for lag, bends, scores in curvatures(y, variances):
         quiet = next(quieter)[2] if quieter else scores
-        ladder = ladder.climbed(lag, quiet)
         lobes = table[: curvature.list_lobes.run(bends, scores, lag, table)]
+        ladder = ladder.climbed(lag, quiet, lobes)
         noise = ladder.noise, min(ladder.noise, ladder.ceiling)
         # At long lags the neighbourhood is most of the series, and the only measure of the background.
         recent.append(quiet / ladder.noise)
