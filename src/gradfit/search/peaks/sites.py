@@ -22,6 +22,7 @@ WEAKEST_OPPOSITE = 0.1  # Of the tallest peak. Smaller dips among peaks are unde
 WIDEST_OPPOSITE = 4.0  # Of the widest peak. Wider dips among peaks are the background between them.
 CLEARANCE = 1.5  # In widths from an apex: where the baseline begins.
 BEYOND = 0.5  # Of its bend: how far a dip goes below the baseline. A Gaussian goes 1.6 times its bend.
+STEEP = 8.0  # In median second differences. Interpolation moves no point of mere noise so far.
 GAP = 10  # In spacings of x. So long a step is a gap in the data, and no jitter.
 JITTER = 0.01, 8  # Spacings that change by more than this share are evened out, over this many to each side.
 # A Gaussian's height over its bend, and its width over the lag, where its score is greatest.
@@ -76,7 +77,10 @@ def _evenly_spaced(x: np.ndarray, *columns: np.ndarray | None) -> list[np.ndarra
         return [x, *present]
     grid = np.append(0, smoothed(gaps, JITTER[1]).cumsum())
     grid = x[0] + grid * ((x[-1] - x[0]) / grid[-1])
-    return [grid, *(np.interp(grid, x, column) for column in present)]
+    evened = [np.interp(grid, x, column) for column in present]
+    # Interpolation colours the noise, so it is worth while only where jitter on steep flanks exceeds that.
+    noise = np.median(np.abs(np.diff(present[0], 2)))
+    return [grid, *evened] if np.abs(evened[0] - present[0]).max() > STEEP * noise else [x, *present]
 
 
 def _skew(lobes: list[Lobe], span: float) -> float:
