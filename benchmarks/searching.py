@@ -186,6 +186,19 @@ def long_spectra(rng):
     )
 
 
+def whole_spectra(rng):
+    """Long tails reach every point, which makes these the dearest peaks."""
+    drawn = spectrum(rng.integers(2**31), (50, 50), "voigt", points=4000, gaps=(1.5, 6))
+    yield Case(
+        "peaks on 50 Voigts and 4,000 points",
+        lambda: gradfit.fit(drawn.x, drawn.y, "peaks").rss,
+        "gradfit, told the model and the truth",
+        lambda: gradfit.fit(drawn.x, drawn.y, "voigts(50) + line", start=drawn.truth).rss,
+        lambda ours, theirs: ours < 1.1 * theirs,
+        goal=0.01,
+    )
+
+
 def cases(scale):
     rng = np.random.default_rng()
     for n in (200 * scale, 20_000 * scale):
@@ -196,3 +209,4 @@ def cases(scale):
     if scale == 1:  # Their sizes are a part of what they are.
         yield from certified() if SHARED.is_dir() else ()
         yield from long_spectra(rng)
+        yield from whole_spectra(rng)
