@@ -5,7 +5,7 @@ import io
 import os
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, datetime, time, timedelta
 from typing import IO, Any
 
@@ -19,6 +19,7 @@ from gradfit.io.source import check_expansion, reading_as
 from gradfit.io.text import tables_in_text
 
 FAR = 100  # columns
+CLOCK = re.compile(r"(^|\t|\")\d\d:\d\d:\d\d")  # A cell that is a time of day, with no date.
 DAY_ZERO = {1900: datetime(1899, 12, 31), 1904: datetime(1904, 1, 1)}
 
 
@@ -70,11 +71,14 @@ def _sheet_name(names: list[str], visible: list[str], wanted: str | int) -> str:
 
 
 def _as_text(sheet: Any, options: Options) -> str:
-    rows = _with_durations(list(sheet.iter_rows()))
-    lines = _lines(rows, sheet.width == 1, spare_zero=False)
+    lines = _lines(sheet.iter_rows(), sheet.width == 1, spare_zero=False)
+    # Holding every row takes several times the memory, so that waits for the sight of a time.
+    has_times = any(":" in line and CLOCK.search(line) for line in lines)
     # Beside text with decimal commas, the point in the number 1.234 could be taken to mark thousands.
-    if options.decimal == "," or any(re.search(r"\d,\d", line) for line in lines if "," in line):
-        lines = _lines(rows, sheet.width == 1, spare_zero=True)
+    has_commas = options.decimal == "," or any(re.search(r"\d,\d", line) for line in lines if "," in line)
+    if has_times or has_commas:
+        rows = _with_durations(list(sheet.iter_rows())) if has_times else sheet.iter_rows()
+        lines = _lines(rows, sheet.width == 1, spare_zero=has_commas)
     # Rows are filled out to one width, though not to that of a lone cell far to the right.
     tabs = [line.count("\t") for line in lines]
     widest, second = heapq.nlargest(2, [*tabs, 0, 0])
@@ -97,7 +101,7 @@ def _with_durations(rows: list[list[Any]]) -> list[list[Any]]:
     return rows
 
 
-def _lines(rows: list[list[Any]], quoted: bool, spare_zero: bool) -> list[str]:
+def _lines(rows: Iterable[list[Any]], quoted: bool, spare_zero: bool) -> list[str]:
     """One column is `quoted`, as it is when Excel saves it: it may hold the pasted lines of a CSV."""
 
     def spelled(value: object) -> str:
