@@ -20,6 +20,8 @@ from gradfit.threads import in_order, spans
 LARGEST = 1e100
 CHUNK = 1 << 15
 _FLOAT = np.dtype(float)
+# Several curves in one fit are one long `Points`. These variables come last, and number each point's curve.
+RESPONSE, GROUP = LABELS = "<response>", "<group>"
 
 
 @dataclass(eq=False)

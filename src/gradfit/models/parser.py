@@ -17,7 +17,7 @@ MOST_NESTING = 50
 _TOKEN = re.compile(
     r"""\s*(?:
       (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)
-    | (?:(?:np|numpy|math|special|scipy\.special)\.)?(?P<name>[^\W\d²³][^\W²³]*)
+    | (?:(?:np|numpy|math|special|scipy\.special)\.)?(?P<name>[^\W\d²³][^\W²³]*(?:\[[^][]*\])?)
     | `(?P<quoted>[^`]+)`
     | (?P<symbol>\*\*|[<>=!]=|\S))""",
     re.VERBOSE,
@@ -158,6 +158,8 @@ class Parser:
             return variable(token.text)
         if token.kind == "quoted":
             raise self.error(str(unknown("variable", token.text, self.variables)), token)
+        if "[" in token.text and self.variables:  # Ties and derived values may name a group: vmax[treated].
+            raise self.error("A model takes no square brackets. Give each variable a name.", token)
         if token.text in ("pi", "π"):
             return constant(math.pi)
         # The Greek letter and the two ends of a range are everyday names for parameters.

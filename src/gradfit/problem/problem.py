@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gradfit.data.points import Points
+from gradfit.data.points import LABELS, Points
 from gradfit.engine.evaluate import gram_matrix, tabulate
 from gradfit.engine.program import Program, compile_program
 from gradfit.errors import InputError
@@ -75,6 +75,14 @@ class Problem:
     @property
     def n_points(self) -> Any:
         return self.points.y.size
+
+    @lazy
+    def series(self) -> np.ndarray | None:
+        """Each point's curve, from 0, where groups or responses make several."""
+        if not (count := sum(name in LABELS for name in self.curve.model.variables[-2:])):
+            return None
+        labels = self.points.x[-count:].astype(int)
+        return np.unique(np.ravel_multi_index(tuple(labels), labels.max(axis=1) + 1), return_inverse=True)[1]
 
     @property
     def present(self) -> Any:
