@@ -8,6 +8,7 @@ import numpy as np
 
 from gradfit.data.chunks import is_out_of_memory
 from gradfit.data.points import Dataset, check_points, held_out
+from gradfit.data.series import check_series
 from gradfit.data.windows import Windows
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Terms
@@ -25,6 +26,7 @@ def fit(
     model: ModelLike = "auto",
     *,
     sigma: Any = None,
+    group: Any = None,
     start: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     fixed: Mapping[str, float] | None = None,
@@ -43,14 +45,15 @@ def fit(
 
     Args:
         x: One column, or a mapping or data frame of several. Dates and durations are accepted.
-        y: The measured values. Rows with a missing value are dropped and counted.
+        y: The measured values, or a mapping or data frame of several responses. Missing values are dropped.
         model: Text such as "gaussians + line" or "a*exp(-x/tau)", or a function f(x, a, b, ...).
-        sigma: The standard deviation of each y, or one for all.
+        sigma: The standard deviation of each y, or one for all. For several responses, it may be a mapping.
+        group: A label for each point. Each group gets its own parameters, such as "vmax[treated]".
         start: Values to start from, for any of the parameters.
         bounds: (low, high) by name; None is no limit.
         fixed: Values that are not fitted.
         ties: Parameters as formulas of others, such as {"center2": "center1 + 3.67"}.
-        share: Parameters that all peaks have in common, such as ["fwhm"].
+        share: Parameters that all groups have in common or, without groups, all peaks, such as ["fwhm"].
         priors: Earlier measurements, as (mean, standard deviation) by name.
         loss: "squares", "poisson", "huber", "soft_l1" or "cauchy".
         solver: "lm", "gd", "sgd", "minibatch", "adam", or a `Descent` with settings.
@@ -63,11 +66,14 @@ def fit(
     constraints = Constraints.checked(start, bounds, fixed, ties, share, priors)
     model, reading = reading_for(model, Windows.of(range, exclude))
     spec = FitSpec.checked(model, constraints, loss, relative_sigma, seed, solver, test)
-    if type(y) is not np.ndarray and is_out_of_memory(y) and reading.is_plain and not (spec.descends or test):
+    if type(y) is np.ndarray and group is None and not y.dtype.names:
+        data = check_points(x, y, sigma, reading)
+    elif is_out_of_memory(y) and reading.is_plain and group is None and not (spec.descends or test):
         from gradfit.streaming import fit_in_chunks
 
         return fit_in_chunks(x, y, sigma, reading.names, partial(fit_dataset, spec=spec))
-    data = check_points(x, y, sigma, reading)
+    else:
+        data = check_series(x, y, sigma, reading, group)
     if len(data.variables) > 1 and type(x) is np.ndarray and x.ndim == 2:
         data.arrange = np.transpose if len(x) == np.size(y) else np.asarray
     return fit_dataset(data, spec)
@@ -78,8 +84,12 @@ def fit_dataset(data: Dataset, spec: FitSpec) -> Result:
     model, constraints, loss, solver, test, seed = spec
     check_data(data, spec)
     find = _by_descent(solver) if spec.descends else search
-    understood = understand(model, data, constraints, checked_later=True)
     is_test = held_out(data.points, test, seed)
+    if data.groups or len(data.responses) > 1:
+        from gradfit.several import fit_several
+
+        return fit_several(data, is_test, spec, find)
+    understood = understand(model, data, constraints, checked_later=True)
 
     def fitted(written: Model | Terms) -> Found:
         train = data.points if is_test is None else data.points.take(~is_test)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.intake import AS_GIVEN, LeftSide, Reading
-from gradfit.data.points import CHUNK, Dataset, Points
+from gradfit.data.points import CHUNK, RESPONSE, Dataset, Points
 from gradfit.data.windows import Windows
 from gradfit.engine.evaluate import tabulate
 from gradfit.engine.program import compile_program
@@ -23,6 +23,7 @@ from gradfit.models.left_side import sides_of
 from gradfit.models.model import Model, Piece
 from gradfit.models.parser import parse_formula
 from gradfit.models.signature import by_position, parameter_names
+from gradfit.models.system import is_system, names_in_system, system_model
 from gradfit.models.tracing import traced_model
 from gradfit.problem.curve import layout_of
 from gradfit.problem.spec import ModelLike
@@ -47,6 +48,8 @@ def reading_for(model: ModelLike, windows: Windows | None = None) -> tuple[Model
 
 @lru_cache(maxsize=256)
 def _reading_for(text: str) -> tuple[ModelLike, Reading]:
+    if is_system(text):
+        return text, Reading((*names_in_system(text), RESPONSE), has_equations=True)
     right, names, response, formula = sides_of(text)
     left_side = LeftSide(formula, response, partial(_left_side, formula, response)) if formula else None
     return right, Reading(names, None, left_side)
@@ -89,6 +92,8 @@ def understand(
 
     With `checked_later`, the caller will put the solution to `trace_holds`.
     """
+    if isinstance(model, str) and is_system(model):
+        return system_model(model, data.variables, tuple(data.responses))
     if isinstance(model, str):
         return parse_model(model, data.variables)
     parameters = parameters or parameter_names(model)

@@ -8,11 +8,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gradfit.data.points import new_x
+from gradfit.data.series import for_each_curve
 from gradfit.inference.estimate import Estimate
 from gradfit.inference.fit import Fit
 from gradfit.inference.net_area import net_area
@@ -58,8 +60,25 @@ class Result(Fit):
     def model(self) -> str:
         return with_left_side(self.data.left_side, super().model)
 
-    def predict(self, x: Any) -> np.ndarray:
-        """The curve at x. For a formula with a left side, such as log(y), it is that side."""
+    @property
+    def groups(self) -> tuple[str, ...]:
+        """The labels, as the parameters' names have them."""
+        return self.data.groups
+
+    @property
+    def responses(self) -> tuple[str, ...]:
+        """The columns of y that equations describe."""
+        return tuple(self.data.responses)
+
+    def predict(self, x: Any, group: Any = None) -> Any:
+        """The curve at x. For a formula with a left side, such as log(y), it is that side.
+
+        With groups, `group` is a label or one for each x; without it, the answer is a dict by label. With
+        named responses, it is a dict by response.
+        """
+        return for_each_curve(self.data, self._predict, x, group)
+
+    def _predict(self, x: Any) -> np.ndarray:
         found = super().predict(x)
         if self._traced is None or not np.size(found):
             return found
@@ -67,9 +86,14 @@ class Result(Fit):
         own = own_values(self.solution, self._traced, self.data, rows)
         return found if own is None else own.reshape(shape)[()]
 
-    def band(self, x: Any, kind: str = "confidence") -> tuple[np.ndarray, np.ndarray]:
+    def band(self, x: Any, kind: str = "confidence", group: Any = None) -> Any:
+        """(low, high), 95 % at each x, for the curve or for a "prediction". `group` is as for `predict`."""
         check_unchanged(self.curve.model, self.rmse)
-        return super().band(x, kind)
+        return for_each_curve(self.data, partial(super().band, kind=kind), x, group)
+
+    def components(self, x: Any, group: Any = None) -> Any:
+        """Each peak, decay or background term by itself. `group` is as for `predict`."""
+        return for_each_curve(self.data, super().components, x, group)
 
     def net_area(self, low: Any = None, high: Any = None) -> Estimate:
         """The integral of the data above the fitted background, or else above a local straight baseline."""
@@ -128,7 +152,16 @@ class Result(Fit):
 
         texts = {"title": title, "x_label": x_label, "y_label": y_label}
         return plot(
-            self, View.checked(len(self.data.variables), range, log_x, log_y, band, **texts), path, ax
+            self,
+            View.checked(
+                range,
+                log_x,
+                log_y,
+                band,
+                **texts,
+            ),
+            path,
+            ax,
         )
 
     def report(
@@ -148,7 +181,7 @@ class Result(Fit):
         from gradfit.report.view import View
 
         texts = {"title": title, "x_label": x_label, "y_label": y_label}
-        view = View.checked(len(self.data.variables), range, log_x, log_y, band, **texts)
+        view = View.checked(range, log_x, log_y, band, **texts)
         write_page(self, self._summary(), view, path)
 
     def plot_history(self, path: FilePath | None = None) -> Figure:

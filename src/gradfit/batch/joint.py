@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gradfit.batch import local
+from gradfit.batch.joint_errors import JointErrors, Sums, sums_of
 from gradfit.batch.joint_start import first_shared_values
 from gradfit.batch.judge import ROUNDING
 from gradfit.batch.schedule import Batch
 from gradfit.errors import InputError
-from gradfit.inference.covariance import Covariance, noise_squares
 from gradfit.problem.stack import StackedProblem
 from gradfit.solvers import marquardt as lm
-from gradfit.solvers.factor import CovarianceFactor
 from gradfit.solvers.minimise import iterate
 from gradfit.solvers.scales import SCALE_TOLERANCE, estimated_scale
 from gradfit.solvers.shared import Swept
@@ -121,14 +120,11 @@ def fit_jointly(batch: Batch) -> None:
 
 
 def _enter(joint: Joint, held: StackedProblem, status: int) -> None:
-    batch, places, output = joint.batch, held.shared_places, joint.batch.output
+    batch, output = joint.batch, joint.batch.output
 
     @np.errstate(all="ignore")
-    def sums(rows: slice) -> tuple[np.ndarray, float, int]:
-        solved = joint.refit(held, rows)
-        swept = Swept.of(solved.gram, held.moving)
-        dof = (solved.problem.n_points - swept.eliminated.sum(axis=0)).sum()
-        return swept.reduced(places), noise_squares(solved).sum(), dof
+    def sums(rows: slice) -> Sums:
+        return sums_of(joint.refit(held, rows))
 
     @np.errstate(all="ignore")
     def enter(rows: slice) -> None:
@@ -139,20 +135,8 @@ def _enter(joint: Joint, held: StackedProblem, status: int) -> None:
             solved.status[solved.converged] = status
             output.enter(solved)
 
-    def covariance(solved: StackedSolution) -> Covariance:
-        own = Swept.of(solved.gram, held.moving)
-        factor = CovarianceFactor.of_swept(solved.gram, own).with_shared(
-            own.directions()[..., places], shared
-        )
-        return Covariance(factor, np.zeros(solved.theta.shape, bool), output.joint_dof, variance)
-
-    gram, squares, dof = (
-        np.sum(part, axis=0) for part in zip(*in_order(sums, joint.pieces, batch.threads), strict=True)
-    )
-    swept = Swept.of(gram[None], np.ones(places.size, bool))
-    shared, dof = CovarianceFactor.of_swept(gram[None], swept), dof - swept.eliminated.sum()
-    absolute = held.loss.noise_is_known(batch.curves.sigma is not None)
-    variance = 1.0 if absolute else squares / dof if dof > 0 else np.inf
-    output.joint_covariance, output.joint_dof = covariance, np.inf if absolute else float(dof)
+    is_known = held.loss.noise_is_known(batch.curves.sigma is not None)
+    errors = JointErrors.of(in_order(sums, joint.pieces, batch.threads), is_known)
+    output.joint_covariance, output.joint_dof = errors.covariance, errors.dof
     output.blank(np.arange(batch.curves.size), lm.UNDEFINED)
     list(in_order(enter, list(batch.pieces(0, batch.curves.size)), batch.threads))

@@ -85,6 +85,7 @@ def batch(
     from gradfit.cli.batching import sheet as batch_sheet
     from gradfit.cli.batching.columns import Wanted
     from gradfit.cli.batching.files import gather
+    from gradfit.cli.dataset import variables_in
     from gradfit.models.left_side import sides_of
     from gradfit.problem.spec import FitSpec
     from gradfit.request import reading_for
@@ -94,7 +95,7 @@ def batch(
     right, reading = reading_for(model)
     job = Job(FitSpec.checked(right, constraints, loss, relative_sigma, seed), {}, shared, workers)
     wanted = Wanted(
-        options.variables_in(model),
+        variables_in(model),
         group or [],
         x or [],
         y or [],

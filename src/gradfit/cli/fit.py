@@ -46,7 +46,8 @@ def fit(
     solver: descent.Solver = "lm",
     seed: options.Seed = 0,
     x: options.XColumns = None,
-    y: options.YColumn = None,
+    y: options.YColumns = None,
+    group: options.GroupColumn = None,
     sigma: Sigma = None,
     ranges: options.Ranges = None,
     excluded: options.Excluded = None,
@@ -108,13 +109,16 @@ def fit(
     steps = {"epochs": epochs, "batch_size": batch_size, "momentum": momentum, "schedule": schedule}
     method = descent.solver_of(solver, rate, no_shuffle, log_every, target=target, **steps)
     points = options.read_table(file, options.reading(sheet, decimal, dayfirst, table, layout, missing))
-    data = options.dataset(points, model, x, y, sigma, ranges, excluded, where)
+
+    from gradfit.cli.dataset import dataset
+
+    data = dataset(points, model, x, y, sigma, ranges, excluded, where, group)
     areas = options.stretches("--net-area", net_area, data)
     del points  # Its columns may be large, and `data` has its own.
     if plot or report:
         from gradfit.report.view import View
 
-        View.checked(len(data.variables), **view)
+        View.checked(**view).check_bands(data)
 
     from gradfit.fitting import fit_dataset
     from gradfit.problem.spec import FitSpec

@@ -6,7 +6,7 @@ Heavy modules are imported inside the functions, so that `--help` does not wait 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -34,12 +34,13 @@ Start = Annotated[Texts, option("--start", "NAME=VALUE", MODEL, "A value to star
 Bound = Annotated[Texts, option("--bound", "NAME=LO:HI", MODEL, "Limits; either end may be empty.")]
 Fix = Annotated[Texts, option("--fix", "NAME=VALUE", MODEL, "A value that is not fitted.")]
 Tie = Annotated[Texts, option("--tie", "NAME=FORMULA", MODEL, "A parameter that follows from others.")]
-Share = Annotated[Texts, option("--share", "NAME", MODEL, "A parameter to have in common, such as fwhm.")]
+Share = Annotated[Texts, option("--share", "NAME", MODEL, "A parameter that groups or peaks have in common.")]
 Prior = Annotated[Texts, option("--prior", "NAME=MEAN:SD", MODEL, "An earlier measurement and its error.")]
 Seed = Annotated[int, option("--seed", "N", MODEL, "Decides every random choice.")]
 
 XColumns = Annotated[Texts, option("--x", "COL", DATA, "A header, or a number from 1. Repeat for several.")]
-YColumn = Annotated[str | None, option("--y", "COL", DATA, "The measured values.")]
+YColumns = Annotated[Texts, option("--y", "COL", DATA, "The measured values. Repeat for several.")]
+GroupColumn = Annotated[str | None, option("--group", "COL", DATA, "Labels, each with its own parameters.")]
 SigmaColumn = Annotated[str | None, option("--sigma", "COL", DATA, "The standard deviation of each y.")]
 Ranges = Annotated[Texts, option("--range", "LO:HI", DATA, "Keep this window of x. Repeat for several.")]
 Excluded = Annotated[Texts, option("--exclude", "LO:HI", DATA, "Leave out this window. Repeat for several.")]
@@ -57,16 +58,15 @@ Missing = Annotated[
 Json = Annotated[bool, option("--json", None, OUTPUT, "Print one JSON object instead of text.")]
 
 # A comma separates settings only before a name and "=", so decimal commas and max(a, b) survive.
-_NEXT_SETTING = re.compile(r"[,;]\s*(?=[^\W\d]\w*\s*=(?!=))")
-# A whole number is a column's.
-_DECIMAL = re.compile(r"(?!\d+$)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_NEXT_SETTING = re.compile(r"[,;]\s*(?=[^\W\d]\w*(?:\[[^][]*\])?\s*=(?!=))(?![^[]*\])")
+_SETTING = re.compile(r"((?:\[[^][]*\]|[^=])*)=?(.*)", re.DOTALL)  # A group's label may hold a "=".
 
 
 def settings(flag: str, given: Iterable[str] | None, example: str) -> dict[str, str]:
     """From NAME=TEXT, repeated or separated by commas."""
     found: dict[str, str] = {}
     for setting in (part for text in given or () for part in _NEXT_SETTING.split(text)):
-        name, _, value = (part.strip() for part in setting.partition("="))
+        name, value = (part.strip() for part in _SETTING.findall(setting)[0])
         if not (name and value):
             raise InputError(f"{flag} takes a name and a value, as in {flag} {example}, not {setting!r}.")
         if found.setdefault(name, value) != value:
@@ -148,57 +148,3 @@ def read_table(file: str, options: Options) -> Table:
     from gradfit.io.reader import table_of
 
     return table_of(file, options)
-
-
-def variables_in(model: str) -> list[str]:
-    """The names in a model that may head a column. A column headed "sine" does not capture that term."""
-    from gradfit.models.language import KEYWORDS
-    from gradfit.models.left_side import sides_of
-
-    return [name for name in sides_of(model).names if name not in KEYWORDS]
-
-
-def dataset(
-    table: Table,
-    model: str,
-    x: Sequence[str] | None = None,
-    y: str | None = None,
-    sigma: str | None = None,
-    ranges: Texts = None,
-    excluded: Texts = None,
-    where: Iterable[str] | None = None,
-) -> Dataset:
-    """Checked points, with the file's labels and the account of how it was read."""
-    from gradfit.data.points import check_points
-    from gradfit.io import select
-    from gradfit.io.selection import y_named
-    from gradfit.models.left_side import sides_of
-    from gradfit.request import reading_for
-
-    variables, y_key = (
-        variables_in(model),
-        next(iter(y_named(table, sides_of(model).response, [y] if y else [])), None),
-    )
-    x = [key for text in x or () for key in ([text] if table.named(text) else text.split(","))]
-    same_sigma = float(sigma) if sigma and _DECIMAL.fullmatch(sigma) and not table.named(sigma) else None
-    column = sigma if same_sigma is None else None
-    chosen = select(
-        table,
-        x=x or None,
-        y=y_key,
-        sigma=column,
-        variables=variables,
-        ranges=ranges or (),
-        excluded=excluded or (),
-        where=where or (),
-    )
-    data = check_points(
-        {name: chosen.measured(name) for name in chosen.x},
-        chosen.measured("y"),
-        chosen.measured("sigma") if same_sigma is None else same_sigma,
-        reading_for(model, chosen.windows)[1]._replace(names=tuple(chosen.x)),
-    )
-    data.x_label, data.y_label = chosen.x_label, chosen.y_label
-    data.dropped += chosen.dropped
-    data.notes = (*chosen.notes, *data.notes)
-    return data

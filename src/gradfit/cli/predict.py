@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json as json_module
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -65,9 +66,10 @@ def predict(
     else:
         rows = options.read_table(file, options.reading(sheet, decimal, dayfirst, table, layout, missing))
         places = _from_table(result, rows, x, ranges, excluded, where)
-    found = {result.data.left_side or "y": result.predict(places)}
+    found = _by_curve(result.predict(places), lambda name: name or result.data.left_side or "y")
     for kind in sorted(kinds):
-        found[f"{kind}_low"], found[f"{kind}_high"] = result.band(places, kind)
+        for name, ends in _by_curve(result.band(places, kind), lambda name: name and f"{name}_").items():
+            found[f"{name}{kind}_low"], found[f"{name}{kind}_high"] = ends
     plain = {name: getattr(values, "magnitude", values) for name, values in places.items()}
     columns = {f"{name}_" if name in found else name: values for name, values in plain.items()} | found
     text = _as_json(result.model, columns) if json else _as_csv(columns)
@@ -78,10 +80,18 @@ def predict(
     return None
 
 
+def _by_curve(found: Any, named: Callable[[str], str], path: str = "") -> dict[str, Any]:
+    """A column for each group and response, headed as in "treated/conc"."""
+    if not isinstance(found, dict):
+        return {named(path): found}
+    each = (_by_curve(own, named, f"{path}/{key}" if path else key) for key, own in found.items())
+    return {name: values for columns in each for name, values in columns.items()}
+
+
 def _typed(result: Result, at: Texts) -> dict[str, np.ndarray]:
     import numpy as np
 
-    name, *others = result.data.variables
+    name, *others = result.data.own_variables
     if others:
         raise InputError(
             f"--at gives one variable, but the fit has {name}, {', '.join(others)}. Give a FILE."
@@ -101,7 +111,7 @@ def _from_table(
     """The columns are those named, else those headed as in the fit, else the one that a fit would take."""
     from gradfit.io import select
 
-    variables, label = result.data.variables, result.data.x_label
+    variables, label = result.data.own_variables, result.data.x_label
     if x and len(x) != len(variables):
         raise InputError(
             f"The fit has the variables {', '.join(variables)}. Give --x once for each, in order."

@@ -67,10 +67,11 @@ class Reading(NamedTuple):
     names: Collection[str] = ()  # Of named columns, these are the variables; all are, where it names none.
     windows: Windows | None = None
     left_side: LeftSide | None = None
+    has_equations: bool = False  # They say which columns of y they describe.
 
     @property
     def is_plain(self) -> bool:
-        return self.windows is None and self.left_side is None
+        return self.windows is None and self.left_side is None and not self.has_equations
 
 
 AS_GIVEN = Reading()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,6 +79,11 @@ class Points:
         return self.take(order)
 
 
+class Groups(NamedTuple):
+    labels: tuple[str, ...]
+    numbers: np.ndarray  # Each row's place among the labels, or NaN.
+
+
 @dataclass(eq=False)
 class Dataset:
     """Points, and what a report says about them."""
@@ -95,15 +100,33 @@ class Dataset:
     left_side: str = ""  # The formula of y that the points hold in its place, such as "log(y)".
     left_out: Points | None = None  # Those in the gaps between the windows.
     source: tuple[np.ndarray, np.ndarray] | None = None  # Where rows are gone: x as given, and those kept.
+    groups: tuple[str, ...] = ()  # The labels that GROUP numbers.
+    responses: Mapping[str, str] = field(default_factory=dict)  # y's columns, and their labels on axes.
+    columns: Mapping[str, int | None] = field(default_factory=dict)  # Of a file: each role's, from 1.
+
+    @property
+    def own_variables(self) -> tuple[str, ...]:
+        """Without those that number the curves."""
+        return tuple(name for name in self.variables if name not in LABELS)
+
+    def unit_label(self, role: str) -> str:
+        """That of "y" or "x" with its unit, unless the label, as a file's header, holds it already."""
+        label, name = (self.y_label, "y") if role == "y" else (self.x_label, self.variables[0])
+        clock = self.clocks.get(name)
+        is_shown = clock is None or not clock.unit or (clock.origin is None and label.endswith((")", "]")))
+        return label if is_shown else f"{label} ({clock})"
 
 
-def check_points(x: Any, y: Any, sigma: Any = None, reading: Reading = AS_GIVEN) -> Dataset:
-    """One curve's data, copied into float64, without the rows that are missing or outside the windows."""
-    is_short = type(x) is np.ndarray and x.ndim == 1 and x.size <= CHUNK
+def check_points(
+    x: Any, y: Any, sigma: Any = None, reading: Reading = AS_GIVEN, groups: Groups | None = None
+) -> Dataset:
+    """One column of y, copied into float64, without the rows that are missing or outside the windows."""
+    is_short = type(x) is np.ndarray and x.ndim == 1 and x.size <= CHUNK and groups is None
     if is_short and reading.is_plain and (points := if_clean(x[None].copy(), y, sigma)):
         points.y = y.copy()
         return Dataset(points, ("x",))
     variables, x_label = variables_of(x, reading.names, y)
+    variables = {**variables, GROUP: groups.numbers} if groups else variables
     columns = take_in(variables, y, sigma, reading.windows, _flat)
     n = columns.y.size
     if not n and not next(iter(columns.x.values())).size:
@@ -117,6 +140,7 @@ def check_points(x: Any, y: Any, sigma: Any = None, reading: Reading = AS_GIVEN)
             )
     data = _complete(columns, reading)
     data.x_label, data.y_label = x_label, _label(y, "y")
+    data.groups = groups.labels if groups else ()
     return data
 
 

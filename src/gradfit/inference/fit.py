@@ -23,7 +23,6 @@ from gradfit.inference.uncertainty import Uncertainty
 from gradfit.inference.validation import Validation, cross_validate
 from gradfit.lazy import lazy
 from gradfit.models.constraints import UNBOUNDED, Constraints
-from gradfit.models.functions import compute
 from gradfit.models.graph import parameter
 from gradfit.problem.curve import Curve
 from gradfit.search.given import Caution
@@ -151,7 +150,7 @@ class Fit:
     @property
     def reduced_chi2(self) -> float | None:
         """None without sigma."""
-        return self.quality.reduced_chi2
+        return None if self.data.points.weights is None else self.quality.reduced_chi2
 
     @property
     def outliers(self) -> np.ndarray | None:
@@ -172,7 +171,7 @@ class Fit:
             return self.given_remarks.notes
         found = [*self.data.notes, *(note for note in self.search_notes if not isinstance(note, Caution))]
         loss = self.solution.problem.loss
-        if self.train.weights is not None:
+        if self.data.points.weights is not None:
             found.append(
                 diagnostics.ABSOLUTE_SIGMA if self.uncertainty.absolute else diagnostics.RELATIVE_SIGMA
             )
@@ -303,11 +302,8 @@ class Fit:
     def components(self, x: Any) -> dict[str, np.ndarray]:
         """Each peak, decay or background term by itself."""
         rows, shape = new_x(x, self.data.variables, self.data.clocks)
-        leaves = self.uncertainty.values | dict(zip(self.data.variables, rows, strict=True))
-        return {
-            c.label: (compute(c.node, leaves) + np.zeros(rows.shape[1])).reshape(shape)
-            for c in self.curve.model.components
-        }
+        found = self.curve.model.parts(self.uncertainty.values, rows)
+        return {label: values.reshape(shape) for label, values in found.items()}
 
     def profile(self) -> dict[str, Interval]:
         """95 % intervals from the profile likelihood, which follow a model's nonlinearity."""

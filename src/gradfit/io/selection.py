@@ -30,6 +30,8 @@ class Selection:
     windows: Windows | None  # still to be applied: the rows outside them are here too
     units: dict[str, str]  # by role
     roles: str  # which column is which, in words
+    columns: Variables  # and by role
+    group: np.ndarray | None  # each row's label
 
     def measured(self, role: str) -> Any:
         """A variable, "y" or "sigma", with its header's unit."""
@@ -44,6 +46,8 @@ def select(
     x: ColumnKey | Sequence[ColumnKey] | None = None,
     y: ColumnKey | None = None,
     sigma: ColumnKey | None = None,
+    group: ColumnKey | None = None,
+    others: Iterable[ColumnKey] = (),
     variables: Iterable[str] = (),
     ranges: Iterable[str] = (),
     excluded: Iterable[str] = (),
@@ -54,12 +58,16 @@ def select(
 
     `variables` are the names in a formula: those that head a column become the variables. The windows are
     "LO:HI" on the first variable, and each of `where` is "COL=VALUE". With `need_y=False` only x is chosen.
+    `others` are columns that have a use elsewhere, as further responses do.
     """
     conditions = [(text, *matching(table, text)) for text in ([where] if isinstance(where, str) else where)]
     taken = [number for _, number, _ in conditions]
     y_column = None if y is None or not need_y else table.number(y)
     sigma_column = None if sigma is None or not need_y else table.number(sigma)
-    taken += [number for number in (y_column, sigma_column) if number]
+    group_column = None if group is None else table.number(group)
+    taken += [
+        number for number in (y_column, sigma_column, group_column, *map(table.number, others)) if number
+    ]
 
     # Beside a column of uncertainties, "sigma" in a formula is still the width of a peak.
     names = [name for name in variables if name.casefold() != "sigma"]
@@ -75,6 +83,8 @@ def select(
 
     roles = [*xs.items(), *((role, n) for role, n in [("y", y_column), ("sigma", sigma_column)] if n)]
     values = {number: role_values(table, role, number, is_variable=role in xs) for role, number in roles}
+    labels = table.columns[group_column - 1].texts() if group_column else None
+    roles += [("group", group_column)] if group_column else []
     length = _length(list(values.values())) if len(table.columns) > 3 else len(table)
     used = ", ".join(f"{role} is {table.describe(n) if n else 'the row number from 0'}" for role, n in roles)
     place = f"{table.source}, sheet {table.sheet!r}" if table.sheet else table.source
@@ -98,28 +108,33 @@ def select(
         if not (keep := keep & ~outside).any():
             raise table.error(f"--range and --exclude leave none of {counted(outside.sum(), 'row')}.")
     dropped = sum(_drop_missing(table, keep, number, column, notes) for number, column in values.items())
+    dropped += 0 if labels is None else _drop_missing(table, keep, group_column, labels, notes)
     for number, column in values.items():
         _refuse_unusable(table, keep, number, column, is_sigma=number == sigma_column)
 
     keep |= outside
     rows = slice(None) if keep.all() else keep
-    if need_y and len(xs) == 1 and not table.layout and (starts := sweep_starts(first[rows])):
+    is_one_curve = need_y and len(xs) == 1 and not (table.layout or group_column)
+    if is_one_curve and (starts := sweep_starts(first[rows])):
         notes.append(
             f"x runs {len(starts) + 1} times through its range, and all runs were taken as one curve. "
-            "If they are separate scans, choose one with --where, or give --group to gradfit batch."
+            "If they are separate scans, choose one with --where, or give --group."
         )
-    labels = table.labels
     return Selection(
         x={name: values[number][rows] for name, number in xs.items()},
         y=values[y_column][rows] if y_column else np.empty(0),
         sigma=values[sigma_column][rows] if sigma_column else None,
-        x_label=", ".join((labels[number - 1] or name) if number else "row" for name, number in xs.items()),
-        y_label=(y_column and labels[y_column - 1]) or "y",
+        x_label=", ".join(
+            (table.labels[number - 1] or name) if number else "row" for name, number in xs.items()
+        ),
+        y_label=(y_column and table.labels[y_column - 1]) or "y",
         notes=[printable(note) for note in notes],
         dropped=dropped + table.broken,
         windows=windows,
         units={role: table.unit(number) for role, number in roles if number},
         roles=used,
+        columns=dict(roles),
+        group=None if labels is None else labels[rows],
     )
 
 

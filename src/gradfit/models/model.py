@@ -8,9 +8,12 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from gradfit.errors import InputError
 from gradfit.lazy import lazy
 from gradfit.models import graph
+from gradfit.models.functions import compute
 from gradfit.models.graph import Node, apply, parameter, substitute, variable
 from gradfit.models.language import Doublet, Term, Terms, text_of
 from gradfit.models.named import NAMED
@@ -67,6 +70,10 @@ class Model:
     def peaks(self) -> tuple[Component, ...]:
         return tuple(component for component in self.components if component.kind in SHAPES)
 
+    @property
+    def kinds(self) -> list[str]:
+        return [component.kind for component in self.components]
+
     @lazy
     def doublet(self) -> Doublet | None:
         return next((term.doublet for term in self.terms if term.doublet), None)
@@ -114,6 +121,11 @@ class Model:
     @lazy
     def parameter_set(self) -> frozenset[str]:
         return frozenset(self.parameters)
+
+    def parts(self, values: Mapping[str, Any], x: np.ndarray) -> dict[str, np.ndarray]:
+        """Each component by itself. x has a row for each variable."""
+        leaves = {**values, **dict(zip(self.variables, x, strict=True))}
+        return {c.label: compute(c.node, leaves) + np.zeros(x.shape[1]) for c in self.components}
 
 
 def formula_component(node: Node, source: str) -> Component:

@@ -37,7 +37,8 @@ class Layout:
         self.model, self.fixed, self.ties = model, fixed, dict(ties)
         self.evaluator = evaluator_for(model)
         self.tied = tie_graphs(ties, model)
-        self.free = tuple(name for name in model.parameters if name not in fixed and name not in self.tied)
+        known = {*fixed, *self.tied}
+        self.free = tuple(name for name in model.parameters if name not in known)
         self.index = {name: k for k, name in enumerate(self.free)}
         self.pieces = [substituted(piece, self.tied) for c in model.components for piece in c.pieces]
         x = variable(model.variables[0])
@@ -62,7 +63,8 @@ class Layout:
     @lazy
     def linear(self) -> np.ndarray:
         """1 for each free parameter that can be solved for directly, else 0."""
-        found = linear_parameters([piece.node for piece in self.pieces], self.free) if self.pieces else []
+        nodes = [piece.node for piece in self.pieces]
+        found = linear_parameters(nodes, self.free) if nodes else self.evaluator.linear(self)
         return np.array([name in found for name in self.free], float)
 
     @lazy

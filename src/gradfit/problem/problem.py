@@ -60,6 +60,9 @@ class Problem:
             problem.scale = loss.cutoff * float(np.median(np.abs(steps))) / MAD_OF_NORMAL / 2**0.5
         return problem
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_tangent"}  # It is made again.
+
     def restated(self, model: Model, constraints: Constraints) -> "Problem":
         """The same points, likelihood and blocks, under a model with the same parameters."""
         curve = Curve.of(model, constraints, self.points)

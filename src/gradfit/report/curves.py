@@ -8,9 +8,11 @@ import numpy as np
 
 from gradfit.inference.fit import Fit
 from gradfit.models.functions import compute
+from gradfit.models.grouped import split_name
 from gradfit.models.model import Component
 from gradfit.report.sampling import VISIBLE, traced
-from gradfit.report.style import MOST_NUMBERED_PEAKS
+from gradfit.report.style import CURVE, MOST_NUMBERED_PEAKS
+from gradfit.report.traces import Trace
 from gradfit.report.view import Axis
 
 # Where a peak is sampled, in widths from its apex: finely at the top, and out into the tails.
@@ -40,6 +42,7 @@ class Curves:
     x: np.ndarray  # As placed on the axis. NaN is a break.
     y: np.ndarray
     name: str = "fit"
+    colour: str = CURVE
     background: np.ndarray | None = None
     parts: list[Part] = field(default_factory=list)
     bands: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
@@ -63,49 +66,64 @@ class Curves:
             self.x,
             np.maximum(self.y, least),
             self.name,
+            self.colour,
             None if self.background is None else np.maximum(self.background, least),
             [p._replace(y=np.maximum(p.y, least), base=np.maximum(p.base, least)) for p in self.parts],
             {k: (np.maximum(low, least), np.maximum(high, least)) for k, (low, high) in self.bands.items()},
         )
 
 
-def curves_of(fit: Fit, across: Axis, up: Axis, bands: tuple[str, ...], landmarks: np.ndarray) -> Curves:
-    if len(fit.data.variables) > 1:
-        diagonal, _ = traced(lambda x: x, across, up, np.empty(0))
-        return Curves(diagonal, diagonal, "perfect agreement")
-    x, y = _curve(fit, across, up, landmarks)
-    curves = Curves(across.place(x), y, bands={kind: fit.band(x, kind) for kind in bands})
+def diagonal(across: Axis, up: Axis) -> Curves:
+    x, _ = traced(lambda x: x, across, up, np.empty(0))
+    return Curves(x, x, "perfect agreement")
+
+
+def curves_of(
+    fit: Fit, trace: Trace, across: Axis, up: Axis, bands: tuple[str, ...], landmarks: np.ndarray
+) -> Curves:
+    x, y = _curve(fit, trace, across, up, landmarks)
+    places = dict(zip(fit.data.variables, trace.at(x), strict=True))
+    ends = {kind: Fit.band(fit, places, kind) for kind in bands}
+    curves = Curves(across.place(x), y, trace.name, trace.colour, bands=ends)
     if across.floor and x[0] == x[1] == 0:
         curves.x[:2] = min(across.limits), np.sqrt(across.floor) * np.sqrt(across.gap[0])
-    _add_components(fit, curves, x, across, up)
+    if not trace.constants.size:
+        _add_components(fit, curves, x, across, up)
     return curves
 
 
-def _curve(fit: Fit, across: Axis, up: Axis, landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _curve(
+    fit: Fit, trace: Trace, across: Axis, up: Axis, landmarks: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     values = fit.curve.named(fit.solution.theta)
     roles = (peak.names for peak in fit.curve.model.peaks)
     around_peaks = [values[own["center"]] + values[own["fwhm"]] * ACROSS_A_PEAK for own in roles]
-    # In a formula, any parameter may be the place of a narrow feature.
+    # In a formula, any parameter may be the place of a narrow feature. Those of other groups are not.
+    values = {name: value for name, value in values.items() if split_name(name)[1] in ("", trace.name)}
     try:
         x, y = traced(
-            _predictor(fit), across, up, np.concatenate([landmarks, list(values.values()), *around_peaks])
+            _predictor(fit, trace),
+            across,
+            up,
+            np.concatenate([landmarks, list(values.values()), *around_peaks]),
         )
     except Exception:  # A function may need the data's own x, as a convolution does, and object in any way.
         if fit.solution.problem.evaluator.is_pointwise:
             raise
         points = fit.data.points
         grid = points.source[0] if points.source else points.x
+        grid = grid[:, (trace.constants == grid[1:].T).all(axis=1)]
         order = np.argsort(grid[0])
-        return grid[0, order], _predictor(fit)(grid[0])[order]
+        return grid[0, order], _predictor(fit, trace)(grid[0])[order]
     if across.floor and across.floor_label == "0":
         # Twice, since the value at zero is drawn as a short level.
         zeros = np.array([0, 0, np.nan])
-        return np.append(zeros, x), np.append(zeros + _predictor(fit)(np.zeros(1)), y)
+        return np.append(zeros, x), np.append(zeros + _predictor(fit, trace)(np.zeros(1)), y)
     return x, y
 
 
-def _predictor(fit: Fit) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda x: fit.curve.predict(fit.solution.theta, x[np.newaxis])
+def _predictor(fit: Fit, trace: Trace) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda x: fit.curve.predict(fit.solution.theta, trace.at(x))
 
 
 def _split(fit: Fit) -> tuple[list[Component], list[Component]]:

@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from gradfit.inference.fit import Fit
 from gradfit.io.output import FilePath, replacing
 from gradfit.report.interactive import DETAIL, figure_of
-from gradfit.report.scene import scene_of
+from gradfit.report.scene import scenes_of
 from gradfit.report.style import check_page_path
 from gradfit.report.tables import Summary
 from gradfit.report.view import View
@@ -34,14 +34,15 @@ def _plotly() -> bytes:
 
 def write_page(fit: Fit, summary: Summary, view: View, path: FilePath) -> None:
     check_page_path(path)
-    scene, data = scene_of(fit, view, DETAIL), fit.data
+    scenes, data = scenes_of(fit, view, DETAIL), fit.data
     page = _templates().get_template("page.html")
     text = page.render(
         title=view.title or f"{view.y_label or data.y_label} against {view.x_label or data.x_label}",
         summary=summary,
-        figure=figure_of(scene),
-        count=scene.in_range,
-        drawn=sum(dots.x.size for dots in scene.main.dots),
+        figure=figure_of(scenes),
+        height=max(600, 400 * len(scenes)),
+        count=sum(scene.in_range for scene in scenes),
+        drawn=sum(dots.x.size for scene in scenes for dots in scene.main.dots),
     )
     # The library goes straight to the file: the template would copy its five megabytes several times.
     before, opening, after = text.encode(errors="backslashreplace").partition(b'<script id="plotly">')

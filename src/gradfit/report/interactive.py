@@ -22,19 +22,31 @@ DETAIL = Detail(whole=100_000, cells=(600, 250))
 Json = dict[str, Any]
 
 
-def figure_of(scene: PlotData) -> Json:
-    below = {"yaxis": "y2", "showlegend": False}
-    data = [
-        *_bands(scene.curves),
-        *_parts(scene.curves),
-        *(_dots(dots, scene.in_range) for dots in scene.main.dots),
-        *(_dots(dots, scene.in_range) | below for dots in scene.residuals.dots),
-        _line(scene.curves.name, scene.curves.x, scene.curves.y, color=style.CURVE, width=2),
-    ]
+def figure_of(scenes: list[PlotData]) -> Json:
+    """The responses stand one above the other, each over its residuals, along one x."""
+    data, axes, share = [], {}, 1 / len(scenes)
+    for k, scene in enumerate(scenes):
+        upper, lower, bottom = 2 * k + 1 if k else "", 2 * k + 2, 1 - (k + 1) * share
+        top = 1 if k == 0 else 0.93  # The gap between two responses.
+        data += [trace | {"yaxis": f"y{upper}"} for trace in _main(scene)]
+        below = {"yaxis": f"y{lower}", "showlegend": False}
+        data += [_dots(dots, scene.in_range) | below for dots in scene.residuals.dots]
+        axes[f"yaxis{upper}"] = _axis(scene.main.axis) | {
+            "domain": [bottom + 0.28 * share, bottom + top * share]
+        }
+        axes[f"yaxis{lower}"] = _axis(scene.residuals.axis) | {
+            "domain": [max(bottom, 0), bottom + 0.23 * share],
+            "zeroline": True,
+        }
+    unlisted = set(style.for_legend([*dict.fromkeys(t["name"] for t in data if t.get("showlegend", True))]))
+    for trace in (trace for trace in data if trace.get("showlegend", True)):
+        trace["showlegend"] = trace["name"] in unlisted
+        unlisted.discard(trace["name"])
+    ends = [end for scene in scenes for end in _axis(scene.across)["range"]]
+    whole = sorted([min(ends), max(ends)], reverse=ends[0] > ends[1])
     layout = {
-        "xaxis": _axis(scene.across) | {"anchor": "y2"},
-        "yaxis": _axis(scene.main.axis) | {"domain": [0.28, 1]},
-        "yaxis2": _axis(scene.residuals.axis) | {"domain": [0, 0.23], "zeroline": True},
+        "xaxis": _axis(scenes[0].across) | {"anchor": f"y{2 * len(scenes)}", "range": whole},
+        **axes,
         "legend": {
             "orientation": "h",
             "x": 0,
@@ -46,7 +58,7 @@ def figure_of(scene: PlotData) -> Json:
         "margin": {"l": 70, "r": 10, "t": 50, "b": 50},
         "font": {"family": "system-ui, sans-serif", "size": 13, "color": style.INK},
         "hovermode": "closest",
-        "annotations": [*_peak_numbers(scene)],
+        "annotations": [*_peak_numbers(scenes[0])],
     }
     config = {
         "responsive": True,
@@ -57,6 +69,13 @@ def figure_of(scene: PlotData) -> Json:
         "doubleClick": "reset",
     }
     return {"data": data, "layout": layout, "config": config}
+
+
+def _main(scene: PlotData) -> Iterator[Json]:
+    for curves in scene.curves:
+        yield from (*_bands(curves), *_parts(curves))
+    yield from (_dots(dots, scene.in_range) for dots in scene.main.dots)
+    yield from (_line(own.name, own.x, own.y, color=own.colour, width=2) for own in scene.curves)
 
 
 def _text(text: str) -> str:
@@ -130,11 +149,11 @@ def _dots(dots: Dots, count: int) -> Json:
 
 def _bands(curves: Curves) -> Iterator[Json]:
     for kind, (low, high) in curves.bands.items():
-        yield _area(f"95 % {kind} band", curves.x, low, high, style.CURVE, style.BAND_OPACITY[kind])
+        yield _area(f"95 % {kind} band", curves.x, low, high, curves.colour, style.BAND_OPACITY[kind])
 
 
 def _peak_numbers(scene: PlotData) -> Iterator[Json]:
-    for part, colour in zip(scene.curves.parts, cycle(style.PARTS)):
+    for part, colour in zip(scene.curves[0].parts, cycle(style.PARTS)):
         if part.apex:
             number, x, y, sign = part.apex
             # An annotation on a logarithmic axis is placed by its logarithm.
@@ -147,13 +166,11 @@ def _peak_numbers(scene: PlotData) -> Iterator[Json]:
 
 
 def _parts(curves: Curves) -> Iterator[Json]:
-    listed = set()
     for part, colour in zip(curves.parts, cycle(style.PARTS)):
         name = style.part_name(part.label, part.is_peak, len(curves.parts))
         if part.is_peak:
             yield _area(name, part.x, part.base, part.y, colour, 0.16) | {"showlegend": False}
-        look = {"showlegend": name not in listed, "text": _text(part.label), "hoverinfo": "x+y+text"}
+        look = {"text": _text(part.label), "hoverinfo": "x+y+text"}
         yield _line(name, part.x, part.y, color=colour, width=1.2) | look
-        listed.add(name)
     if curves.background is not None:
         yield _line("background", curves.x, curves.background, color=style.BACKGROUND, width=1.2, dash="dash")

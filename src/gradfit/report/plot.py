@@ -1,41 +1,48 @@
 """A fit as a Matplotlib figure: the points, the curve and its components, and the residuals below."""
 
+import math
 from itertools import cycle
 from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.patheffects import withStroke
 
+from gradfit.errors import InputError
 from gradfit.inference.fit import Fit
 from gradfit.io.output import FilePath
 from gradfit.report import style
 from gradfit.report.curves import Curves, Part
 from gradfit.report.figures import headed, literal, new_figure, save_figure, tidy
 from gradfit.report.rulers import set_ruler, widest_number
-from gradfit.report.scene import Detail, Dots, PlotData, scene_of
+from gradfit.report.scene import Detail, Dots, PlotData, scenes_of
 from gradfit.report.view import View
 
 WIDTH, HEIGHT = 7.5, 5.2  # Inches.
+SMALL_WIDTH, SMALL_HEIGHT = 4.4, 3.7  # Of each of several responses.
 # A cell is smaller than the smallest marker, so that thinning leaves no holes.
 DETAIL = Detail(whole=20_000, cells=(800, 400))
 MOST_AS_VECTORS = 5_000  # More markers than these go into an SVG or a PDF as one image.
 HALO = [withStroke(linewidth=2, foreground="white")]  # Keeps a number legible among the points.
 
-Legend = dict[str, Artist]
+Legend = dict[str, Any]  # An artist for each name, or a tuple of them.
 
 
 def plot(fit: Fit, view: View, path: FilePath | None, axes: Axes | None = None) -> Figure:
     """Given axes get the upper panel only."""
     if path is not None:
         style.picture_format(path)
-    scene = scene_of(fit, view, DETAIL)
-    if axes is None:
+    scene, *others = scenes_of(fit, view, DETAIL)
+    if others and axes is not None:
+        raise InputError("Each response is drawn in a panel of its own, so one ax is too few. Leave it out.")
+    if others:
+        figure = _grid([scene, *others], for_file=path is not None)
+    elif axes is None:
         figure = _both_panels(scene, for_file=path is not None)
     else:
         figure = axes.figure.figure
-        _main_panel(axes, scene)
+        _show(_main_panel(axes, scene), axes, scene.in_range, ncols=1)
         axes.set_title("").set(**literal(view.title or ""))
     if path is not None:
         save_figure(figure, path)
@@ -46,17 +53,10 @@ def plot(fit: Fit, view: View, path: FilePath | None, axes: Axes | None = None) 
 
 def _both_panels(scene: PlotData, for_file: bool) -> Figure:
     figure = new_figure(WIDTH, HEIGHT, for_file, layout="none")
-    main, below = figure.subplots(2, sharex=True, height_ratios=(3.2, 1))
-    for panel in (main, below):
-        tidy(panel)
-    set_ruler(below, "y", scene.residuals.axis)
-    below.axhline(0, color=style.CURVE, linewidth=0.9, zorder=4)
-    legend = _main_panel(main, scene, outside=True)
-    set_ruler(below, "x", scene.across)
-    for dots in scene.residuals.dots:
-        _dots(below, dots, scene.in_range)
-    main.xaxis.label.set_visible(False)
-    figure.align_ylabels()
+    legend = _pair(figure, scene)
+    _show(
+        legend, figure.axes[0], scene.in_range, loc="lower center", bbox_to_anchor=(0.5, 1), borderaxespad=0.2
+    )
     _make_room(figure, above=0.3 * bool(scene.title) + 0.19 * _rows(legend))
     middle = (figure.subplotpars.left + figure.subplotpars.right) / 2
     # A long title needs the whole width.
@@ -65,6 +65,33 @@ def _both_panels(scene: PlotData, for_file: bool) -> Figure:
         if scene.title
         else figure
     )
+
+
+def _grid(scenes: list[PlotData], for_file: bool) -> Figure:
+    """A pair of panels for each response, under one legend."""
+    columns = math.ceil(len(scenes) ** 0.5)
+    rows, legend = math.ceil(len(scenes) / columns), Legend()
+    figure = new_figure(SMALL_WIDTH * columns, SMALL_HEIGHT * rows + 0.6, for_file)
+    for cell, scene in zip(figure.subfigures(rows, columns, squeeze=False).flat, scenes, strict=False):
+        legend |= _pair(cell, scene)
+    _show(legend, figure, scenes[0].in_range, loc="outside lower center")
+    return headed(figure, scenes[0].title, most=50 * columns) if scenes[0].title else figure
+
+
+def _pair(figure: FigureBase, scene: PlotData) -> Legend:
+    """The fit, and the residuals below it."""
+    main, below = figure.subplots(2, sharex=True, height_ratios=(3.2, 1))
+    for panel in (main, below):
+        tidy(panel)
+    set_ruler(below, "y", scene.residuals.axis)
+    below.axhline(0, color=style.CURVE if len(scene.curves) == 1 else style.INK, linewidth=0.9, zorder=4)
+    legend = _main_panel(main, scene)
+    set_ruler(below, "x", scene.across)
+    for dots in scene.residuals.dots:
+        _dots(below, dots, scene.in_range)
+    main.xaxis.label.set_visible(False)
+    figure.align_ylabels()
+    return legend
 
 
 def _make_room(figure: Figure, above: float) -> None:
@@ -83,35 +110,36 @@ def _make_room(figure: Figure, above: float) -> None:
     )
 
 
-def _main_panel(axes: Axes, scene: PlotData, outside: bool = False) -> Legend:
+def _main_panel(axes: Axes, scene: PlotData) -> Legend:
     set_ruler(axes, "x", scene.across)
     set_ruler(axes, "y", scene.main.axis)
-    legend = {dots.name: _dots(axes, dots, scene.in_range) for dots in scene.main.dots}
-    legend |= _curves(axes, scene.curves) | _parts(axes, scene.curves.parts)
-    above: dict[str, Any] = {
-        "loc": "lower center",
-        "bbox_to_anchor": (0.5, 1),
-        "ncols": -(-len(legend) // _rows(legend)),
-        "borderaxespad": 0.2,
-    }
-    box = axes.legend(
-        legend.values(),
+    marks = {dots.name: _dots(axes, dots, scene.in_range) for dots in scene.main.dots}
+    legend, are_many = Legend(marks), len(scene.curves) > style.MOST_IN_LEGEND
+    for curves in scene.curves:
+        legend |= _curves(axes, curves, are_many) | _parts(axes, curves.parts)
+        if curves.name in marks:  # A group's points and its curve have one entry.
+            legend[curves.name] = marks[curves.name], legend[curves.name]
+    return {name: legend[name] for name in style.for_legend(list(legend))}
+
+
+def _show(legend: Legend, place: Axes | Figure, count: int, **where: Any) -> None:
+    box = place.legend(
+        list(legend.values()),
         ["label"] * len(legend),
         frameon=False,
         fontsize=8.5,
         columnspacing=1.4,
         handlelength=1.6,
         handletextpad=0.5,
-        markerscale=max(1, 4 / style.marker_size(scene.in_range)),
-        **(above if outside else {}),
+        markerscale=max(1, 4 / style.marker_size(count)),
+        **({"ncols": -(-len(legend) // _rows(legend))} | where),
     )
     for text, name in zip(box.get_texts(), legend, strict=True):
         text.set(**literal(name, 26))
-    return legend
 
 
 def _rows(legend: Legend) -> int:
-    return 1 + sum(min(len(name), 26) + 7 for name in legend) // 105
+    return 1 + sum(min(len(name), 26) + 8 for name in legend) // 110
 
 
 def _dots(axes: Axes, dots: Dots, count: int) -> Artist:
@@ -129,13 +157,13 @@ def _dots(axes: Axes, dots: Dots, count: int) -> Artist:
     return axes.plot(dots.x, dots.y, linestyle="", color=dots.colour, zorder=3, rasterized=many, **look)[0]
 
 
-def _curves(axes: Axes, curves: Curves) -> Legend:
-    width = 1.3 if len(curves.parts) <= style.MOST_NUMBERED_PEAKS else 0.5
+def _curves(axes: Axes, curves: Curves, are_many: bool) -> Legend:
+    width = 0.5 if are_many or len(curves.parts) > style.MOST_NUMBERED_PEAKS else 1.3
     legend: Legend = {
-        curves.name: axes.plot(curves.x, curves.y, color=style.CURVE, linewidth=width, zorder=4)[0]
+        curves.name: axes.plot(curves.x, curves.y, color=curves.colour, linewidth=width, zorder=4)[0]
     }
     for kind, (low, high) in curves.bands.items():
-        look: dict[str, Any] = {"color": style.CURVE, "alpha": style.BAND_OPACITY[kind], "linewidth": 0}
+        look: dict[str, Any] = {"color": curves.colour, "alpha": style.BAND_OPACITY[kind], "linewidth": 0}
         legend[f"95 % {kind} band"] = axes.fill_between(curves.x, low, high, zorder=1, **look)
     if curves.background is not None:
         [line] = axes.plot(

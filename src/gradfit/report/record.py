@@ -3,18 +3,23 @@
 import csv
 import math
 from importlib.util import find_spec
+from itertools import count
 from typing import Any
 
 import numpy as np
 
+from gradfit.data.points import GROUP, RESPONSE
 from gradfit.errors import InputError, unknown
 from gradfit.inference.estimate import Estimate
 from gradfit.inference.fit import Fit
+from gradfit.inference.quality import rmse
 from gradfit.io.output import FilePath, replacing
 from gradfit.models.left_side import with_left_side
 from gradfit.report.extras import Extras
+from gradfit.solvers.levels import responses_of
 
 PEAK_VALUES = ("center", "height", "fwhm", "area")
+RESPONSE_ERRORS = {"rmse": "RMSE", "test_rmse": "test RMSE"}
 
 
 def _finite(value: float | None) -> float | None:
@@ -27,6 +32,17 @@ def _entry(estimate: Estimate) -> dict[str, Any]:
     return {"value": _finite(estimate.value), "stderr": _finite(estimate.stderr), "interval": interval}
 
 
+def by_response(fit: Fit) -> dict[str, dict[str, float]]:
+    """The RMSE of each of several responses, and the test RMSE of those that have held-out points."""
+    found: dict[str, dict[str, float]] = {}
+    for kind, points in {"RMSE": fit.train, "test RMSE": fit.test}.items():
+        if points is not None and len(fit.data.responses) > 1:
+            own = (points.take(responses_of(points, fit.data.variables) == k) for k in count())
+            pairs = zip(fit.data.responses, own, strict=False)
+            found[kind] = {name: rmse(fit.solution, part) for name, part in pairs if len(part)}
+    return found
+
+
 def as_dict(fit: Fit, extras: Extras) -> dict[str, Any]:
     parameters = {name: _entry(estimate) for name, estimate in fit.params.items()}
     for method, intervals in extras.intervals.items():
@@ -34,6 +50,7 @@ def as_dict(fit: Fit, extras: Extras) -> dict[str, Any]:
             parameters[name][method] = [_finite(end) for end in intervals[name]]
     measures = ("rss", "rmse", "test_rmse", "reduced_chi2", "r_squared", "aic", "bic")
     validation = {"folds": extras.folds, "rmse": _finite(extras.validation_rmse)}
+    own = by_response(fit)
     return {
         "model": fit.model,
         "converged": fit.converged,
@@ -41,6 +58,11 @@ def as_dict(fit: Fit, extras: Extras) -> dict[str, Any]:
         "peaks": [{"shape": p.shape} | {n: _entry(getattr(p, n)) for n in PEAK_VALUES} for p in fit.peaks],
         "derived": {name: _entry(estimate) for name, estimate in {**fit.derived, **extras.derived}.items()},
         **{name: _finite(getattr(fit, name)) for name in measures},
+        "groups": list(fit.data.groups),
+        "responses": {
+            name: {key: _finite(own.get(kind, {}).get(name)) for key, kind in RESPONSE_ERRORS.items()}
+            for name in (own.get("RMSE") or ())
+        },
         "cross_validation": validation if extras.folds else None,
         "n_train": fit.n_train,
         "n_test": fit.n_test,
@@ -95,15 +117,18 @@ def _point_columns(fit: Fit, _: Extras) -> dict[str, Any]:
     if fit.outliers is not None:
         columns["outlier"] = np.zeros(len(points), bool)
         columns["outlier"][~held_out] = fit.outliers
-    variables = (f"{name}_" if name in columns else name for name in fit.data.variables)
-    return dict(zip(variables, points.x.copy(), strict=True)) | columns
+    places: dict[str, Any] = dict(zip(fit.data.variables, points.x.copy(), strict=True))
+    for name, labels in {RESPONSE: fit.data.responses, GROUP: fit.data.groups}.items():
+        if name in places:
+            places[name.strip("<>")] = np.array(list(labels))[places.pop(name).astype(int)].tolist()
+    return {f"{name}_" if name in columns else name: values for name, values in places.items()} | columns
 
 
 def _component_columns(fit: Fit, extras: Extras) -> dict[str, Any]:
     columns = _point_columns(fit, extras)
-    if len(fit.curve.model.components) == 1:  # It is the fit.
+    parts = fit.curve.model.parts(fit.curve.named(fit.solution.theta), fit.data.points.x)
+    if len(parts) == 1:  # It is the fit.
         return columns
-    parts = fit.components(dict(zip(fit.data.variables, fit.data.points.x, strict=True)))
     return columns | {f"{name}_" if name in columns else name: values for name, values in parts.items()}
 
 

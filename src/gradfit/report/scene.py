@@ -1,18 +1,19 @@
 """What a plot of a fit shows. Matplotlib and the page's Plotly only draw it."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.data.columns import Clock
-from gradfit.data.points import Points
+from gradfit.data.points import GROUP, RESPONSE, Points
 from gradfit.errors import InputError
 from gradfit.inference.fit import Fit
 from gradfit.report import style
-from gradfit.report.curves import Curves, curves_of
+from gradfit.report.curves import Curves, curves_of, diagonal
 from gradfit.report.sampling import thinned
+from gradfit.report.traces import Trace, traces_of
 from gradfit.report.view import Axis, View, extent, is_geometric
 
 MOST_ERROR_BARS = 300
@@ -41,12 +42,12 @@ class PlotData(NamedTuple):
     across: Axis
     main: Panel
     residuals: Panel
-    curves: Curves
+    curves: list[Curves]  # One for each group.
     in_range: int  # The number of points in range, which may be more than are drawn.
 
 
 @dataclass
-class _Group:
+class _Marks:
     name: str
     colour: str
     x: np.ndarray
@@ -55,36 +56,49 @@ class _Group:
     residuals: np.ndarray
     weights: np.ndarray | None
 
-    def take(self, rows: np.ndarray) -> "_Group":
+    def take(self, rows: np.ndarray) -> "_Marks":
         weights = None if self.weights is None else self.weights[rows]
         columns = (self.x[rows], self.y[rows], self.fitted[rows], self.residuals[rows])
-        return _Group(self.name, self.colour, *columns, weights)
+        return _Marks(self.name, self.colour, *columns, weights)
+
+
+def scenes_of(fit: Fit, view: View, detail: Detail) -> list[PlotData]:
+    """One for each response."""
+    view.check_bands(fit.data)
+    traces = traces_of(fit.data)
+    return [_scene(fit, view, detail, traces, response) for response in range(len(fit.data.responses) or 1)]
 
 
 @np.errstate(all="ignore")
-def scene_of(fit: Fit, view: View, detail: Detail) -> PlotData:
-    everything, loss = _groups(fit), fit.solution.problem.loss
-    across, groups = _across(fit, view, everything)
+def _scene(fit: Fit, view: View, detail: Detail, traces: list[Trace] | None, response: int) -> PlotData:
+    traces = traces and [trace for trace in traces if trace.response == response]
+    everything, loss = _marks(fit, traces, response), fit.solution.problem.loss
+    across, groups = _across(fit, view, everything, None if traces else f"fitted {_y_label(fit, response)}")
     count = sum(group.x.size for group in groups)
     log_y = across.log and _scales(fit) if view.log_y is None else view.log_y
-    up = Axis.around(_chosen(view.y_label, _y_label(fit)), [g.y for g in groups or everything], log_y)
-    left_out = _left_out(fit, across)
+    up = Axis.around(
+        _chosen(view.y_label, _y_label(fit, response)), [g.y for g in groups or everything], log_y
+    )
+    left_out = _left_out(fit, across, response) if traces else []
     # The curve is also drawn through its values at the data, so that no peak falls between two steps.
     landmarks = [g.x[thinned(g.x, g.fitted, across, up, (1200, 100))] for g in groups]
-    curves = curves_of(fit, across, up, view.bands, np.concatenate([[], *landmarks]))
+    marks = np.unique(np.concatenate([[], *landmarks]))
+    curves = [curves_of(fit, own, across, up, view.bands, marks) for own in traces or ()] or [
+        diagonal(across, up)
+    ]
     barred = count <= MOST_ERROR_BARS and fit.train.weights is not None and not fit.relative_sigma
     bars = [g.y + side / g.weights for g in groups if barred and g.weights is not None for side in (-1, 1)]
-    up = _widened(up, [curves.bulk], reach=np.inf)
-    up = _widened(up, [*curves.extremes, *bars], reach=1)
+    up = _widened(up, [own.bulk for own in curves], reach=np.inf)
+    up = _widened(up, [*(values for own in curves for values in own.extremes), *bars], reach=1)
     up = _widened(up, [group.y for group in left_out], reach=_reach_for_left_out(fit))
     below = Axis.around(
-        loss.residual_label(fit.train), [np.zeros(1), *(group.residuals for group in groups)], False
+        loss.residual_label(fit.data.points), [np.zeros(1), *(group.residuals for group in groups)], False
     )
     below.margins = (0.1, 0.1)
-    signs = {part.apex.sign for part in curves.parts if part.apex}  # Peaks' numbers need room.
+    signs = {part.apex.sign for part in curves[0].parts if part.apex}  # Peaks' numbers need room.
     up.margins = (0.09 if -1 in signs else 0.04, 0.09 if 1 in signs else 0.04)
 
-    def dots(group: _Group, y: np.ndarray, axis: Axis, barred: bool) -> Dots:
+    def dots(group: _Marks, y: np.ndarray, axis: Axis, barred: bool) -> Dots:
         rows = slice(None) if y.size <= detail.whole else thinned(group.x, y, across, axis, detail.cells)
         sigma = 1 / group.weights if barred and group.weights is not None else None
         return Dots(group.name, group.colour, across.place(group.x[rows]), axis.place(y[rows]), sigma)
@@ -96,7 +110,7 @@ def scene_of(fit: Fit, view: View, detail: Detail) -> PlotData:
             up, [*(dots(g, g.y, up, barred) for g in groups), *(dots(g, g.y, up, False) for g in left_out)]
         ),
         Panel(below, [dots(group, group.residuals, below, False) for group in groups]),
-        curves.above(min(up.limits) / 10) if up.log else curves,
+        [own.above(min(up.limits) / 10) for own in curves] if up.log else curves,
         count,
     )
 
@@ -109,56 +123,79 @@ def _chosen(text: str | None, default: str) -> str:
     return default if text is None else str(text)
 
 
-def _groups(fit: Fit) -> list[_Group]:
-    train = _group(fit, fit.train, "training points" if fit.n_test else "data", style.TRAINING)
-    test = [] if fit.test is None else [_group(fit, fit.test, "test points", style.TEST)]
-    if (far := fit.outliers) is None or not far.any():
-        return [train, *test]
-    return [train.take(~far), *test, replace(train.take(far), name="outliers", colour=style.OUTLIER)]
+def _marks(fit: Fit, traces: list[Trace] | None, response: int) -> list[_Marks]:
+    """The points of one response, by colour."""
+    every = _marks_of(fit, fit.train, "training points" if fit.n_test else "data", style.TRAINING, traces)
+    own, far = _is_of(fit, fit.train, response), fit.outliers
+    near = own if far is None else own & ~far
+    found = [
+        replace(every.take(rows[near[rows]]), name=name or every.name, colour=colour)
+        for name, colour, rows in _by_colour(fit, traces)
+    ]
+    if fit.test is not None:
+        test = _marks_of(fit, fit.test, "test points", style.TEST, traces)
+        found.append(test.take(_is_of(fit, fit.test, response)))
+    if far is not None:
+        found.append(replace(every.take(own & far), name="outliers", colour=style.OUTLIER))
+    return found
 
 
-def _group(fit: Fit, points: Points, name: str, colour: str) -> _Group:
-    """With several variables there is no curve to draw, so the fitted value takes the place of x."""
+def _by_colour(fit: Fit, traces: list[Trace] | None) -> Iterator[tuple[str, str, np.ndarray]]:
+    """A name, a colour, and the rows of the training points that have them."""
+    x, groups = fit.train.x, fit.data.groups
+    if groups:
+        numbers = x[fit.data.variables.index(GROUP)]
+        order = np.argsort(numbers, kind="stable")
+        each = np.split(order, numbers[order].searchsorted(range(1, len(groups))))
+        yield from zip(groups, style.group_colours(len(groups)), each, strict=True)
+    elif traces and len(traces) > 1:
+        for trace in traces:
+            yield trace.name, trace.colour, np.flatnonzero((trace.constants == x[1:].T).all(axis=1))
+    else:
+        yield "", style.TRAINING, np.arange(x.shape[1])
+
+
+def _is_of(fit: Fit, points: Points, response: int) -> np.ndarray:
+    if RESPONSE not in fit.data.variables:
+        return np.ones(len(points), bool)
+    return points.x[fit.data.variables.index(RESPONSE)] == response
+
+
+def _marks_of(fit: Fit, points: Points, name: str, colour: str, traces: list[Trace] | None) -> _Marks:
+    """Where there is no curve to draw, the fitted value takes the place of x."""
     problem = fit.solution.problem.on(points)
     fitted = problem.predict(fit.solution.theta)
-    residuals = points.weigh(points.y - fitted) / np.sqrt(problem.loss.variance(fitted, problem.scale))
-    x = points.x[0] if len(points.x) == 1 else fitted
-    return _Group(name, colour, x, points.y, fitted, residuals, points.weights)
+    # Weights that only balance the responses are not shown.
+    stated = points if fit.data.points.weights is not None else replace(points, weights=None)
+    residuals = stated.weigh(points.y - fitted) / np.sqrt(problem.loss.variance(fitted, problem.scale))
+    return _Marks(
+        name, colour, points.x[0] if traces else fitted, points.y, fitted, residuals, stated.weights
+    )
 
 
-def _left_out(fit: Fit, across: Axis) -> list[_Group]:
+def _left_out(fit: Fit, across: Axis, response: int) -> list[_Marks]:
     """The points between the windows. They have no residuals."""
-    if (points := fit.data.left_out) is None or len(points.x) > 1:
+    if (points := fit.data.left_out) is None:
         return []
-    group = _Group("left out", style.LEFT_OUT, points.x[0], points.y, points.y, points.y, None)
-    shown = (group.x >= across.low) & (group.x <= across.high)
+    group = _Marks("left out", style.LEFT_OUT, points.x[0], points.y, points.y, points.y, None)
+    shown = (group.x >= across.low) & (group.x <= across.high) & _is_of(fit, points, response)
     return [group.take(shown)] if shown.any() else []
 
 
 def _reach_for_left_out(fit: Fit) -> float:
     """A peak between two windows of background is the subject. A spike beside fitted peaks is a nuisance."""
-    background = {part.kind for part in fit.curve.model.components} <= {"constant", "line", "poly", "spline"}
+    background = set(fit.curve.model.kinds) <= {"constant", "line", "poly", "spline"}
     return np.inf if background and fit.curve.model.terms else 0.1
 
 
-def _with_unit(label: str, clock: Clock | None) -> str:
-    """Unless the label, as a file's header, holds it already."""
-    is_shown = clock is None or not clock.unit or (clock.origin is None and label.endswith((")", "]")))
-    return label if is_shown else f"{label} ({clock})"
-
-
-def _y_label(fit: Fit) -> str:
-    label, left_side = _with_unit(fit.data.y_label, fit.data.clocks.get("y")), fit.data.left_side
+def _y_label(fit: Fit, response: int) -> str:
+    label, left_side = [*fit.data.responses.values(), fit.data.unit_label("y")][response], fit.data.left_side
     return re.sub(r"\by\b", lambda _: label, left_side) if left_side else label
 
 
-def _across(fit: Fit, view: View, groups: list[_Group]) -> tuple[Axis, list[_Group]]:
-    """The horizontal axis, and the points on it."""
-    data, (first, last) = fit.data, view.range
-    single = len(data.variables) == 1
-    label = (
-        _with_unit(data.x_label, data.clocks.get(data.variables[0])) if single else f"fitted {_y_label(fit)}"
-    )
+def _across(fit: Fit, view: View, groups: list[_Marks], label: str | None) -> tuple[Axis, list[_Marks]]:
+    """The horizontal axis, and the points on it. It has a `label` where it is not x."""
+    (first, last), single = view.range, label is None
     ends = np.array([end for end in view.range if end is not None])
     descending = bool(ends.size == 2 and ends[0] > ends[1])
     if ends.size:
@@ -169,20 +206,27 @@ def _across(fit: Fit, view: View, groups: list[_Group]) -> tuple[Axis, list[_Gro
         raise InputError("The plot's range holds no points. Give both of its ends.")
     log = view.log_x
     if log is None:
-        log = single and bool(groups) and not (ends < 0).any() and _suits_log(fit, groups[0].x)
-    axis = Axis.around(_chosen(view.x_label, label), [ends, *(group.x for group in groups)], log)
+        log = (
+            single
+            and bool(groups)
+            and not (ends < 0).any()
+            and _suits_log(fit, np.concatenate([g.x for g in groups]))
+        )
+    axis = Axis.around(
+        _chosen(view.x_label, label or fit.data.unit_label("x")), [ends, *(group.x for group in groups)], log
+    )
     margins = (0.0, 0.0) if ends.size == 2 and not axis.floor else (0.03, 0.03)
     return replace(axis, descending=descending, margins=margins), groups
 
 
 def _suits_log(fit: Fit, x: np.ndarray) -> bool:
-    doses = any(part.kind == "dose_response" for part in fit.curve.model.components)
+    doses = any(kind.startswith("dose_response") for kind in fit.curve.model.kinds)
     return is_geometric(x) or (doses and x.min() >= 0 and x.max() >= 100 * x[x > 0].min(initial=np.inf))
 
 
 def _scales(fit: Fit) -> bool:
     """Whether it is a power law over three decades, of which a linear axis would show only the top."""
-    is_power_law = [part.kind for part in fit.curve.model.components] == ["power_law"]
+    is_power_law = fit.curve.model.kinds == ["power_law"]
     return is_power_law and 0 < 1000 * fit.train.y.min() < fit.train.y.max()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from colorsys import hls_to_rgb
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,9 @@ INK, GRID = "#444b54", "#eceef1"
 TRAINING, TEST, CURVE, OUTLIER, BACKGROUND = "#737c87", "#0072b2", "#d55e00", "#b0005a", "#444b54"
 LEFT_OUT = "#c3c9d1"
 PARTS = ("#009e73", "#e69f00", "#56b4e9", "#cc79a7", "#7b61b8", "#8c6d31")
+# From Paul Tol's schemes, which are made for the colour-blind too.
+GROUPS = ("#4477aa", "#ee6677", "#228833", "#ccbb44", "#66ccee", "#aa3377", "#332288", "#ee7733", "#44aa99")
+MOST_IN_LEGEND = 16
 BAND_OPACITY = {"confidence": 0.3, "prediction": 0.13}
 
 
@@ -46,6 +50,20 @@ def shortened(text: str, most: int) -> str:
 def marker_size(count: int) -> float:
     """In points: smaller as the points get more."""
     return min(max(11 / max(count, 1) ** 0.2, 1.9), 5.5)
+
+
+def group_colours(count: int) -> list[str]:
+    """More than the palette has go round the hues, in the order of their labels."""
+    if count <= len(GROUPS):
+        return list(GROUPS[:count])
+    shades = (hls_to_rgb(0.8 * k / count, 0.42, 0.6) for k in range(count))
+    return ["#" + bytes(round(255 * part) for part in shade).hex() for shade in shades]
+
+
+def for_legend(names: list[str]) -> list[str]:
+    """Of many groups, enough to show which way the colours run."""
+    step = -(-len(names) // MOST_IN_LEGEND)
+    return names[:-1:step] + names[-1:] if len(names) > 2 * MOST_IN_LEGEND else names
 
 
 def part_name(label: str, is_peak: bool, count: int) -> str:

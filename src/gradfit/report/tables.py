@@ -11,7 +11,7 @@ from gradfit.inference.estimate import Estimate
 from gradfit.inference.fit import Fit
 from gradfit.models.left_side import with_left_side
 from gradfit.report.extras import Extras, Intervals
-from gradfit.report.record import PEAK_VALUES
+from gradfit.report.record import PEAK_VALUES, by_response
 from gradfit.report.rounding import rounded, significant, span, with_margin
 
 MOST_PEAKS_IN_FULL = 10  # Of more peaks, the parameters do not repeat what the table of peaks shows.
@@ -64,7 +64,8 @@ def _status(fit: Fit) -> str:
     if solver != "lm":
         method += f" after {len(fit.history):,} epoch{'s' * (len(fit.history) != 1)} of {solver}"
     held_out = f", with {fit.n_test:,} more held out" if fit.n_test else ""
-    return f"{outcome}{method} on {fit.n_train:,} point{'s' * (fit.n_train != 1)}{held_out}."
+    groups = f" in {len(fit.data.groups):,} group{'s' * (len(fit.data.groups) > 1)}" * bool(fit.data.groups)
+    return f"{outcome}{method} on {fit.n_train:,} point{'s' * (fit.n_train != 1)}{groups}{held_out}."
 
 
 def _repeated(fit: Fit) -> set[str]:
@@ -134,10 +135,15 @@ def _quality(fit: Fit, extras: Extras) -> Iterator[tuple[str, str]]:
         "RSS" if fit.train.weights is None else "chi²": fit.rss,
         "reduced chi²": fit.reduced_chi2,
     }
+    if len(fit.data.responses) > 1:  # They may have different units, so no sum over them means anything.
+        errors = {name: value for name, value in errors.items() if "chi" in name and fit.reduced_chi2}
+        errors |= {
+            f"{kind} of {name}": v for kind, own in by_response(fit).items() for name, v in own.items()
+        }
     yield from ((name, significant(value)) for name, value in errors.items() if value is not None)
     if fit.reduced_chi2 is not None:
         yield "degrees of freedom", f"{fit.uncertainty.dof:,}"
-    if math.isfinite(fit.r_squared):
+    if math.isfinite(fit.r_squared) and len(fit.data.responses) < 2:
         yield "R²", rounded(fit.r_squared, max(min(1 - fit.r_squared, 0.001), -fit.r_squared / 10, 1e-7))
     yield from (
         (n, f"{value:.1f}") for n, value in [("AIC", fit.aic), ("BIC", fit.bic)] if math.isfinite(value)

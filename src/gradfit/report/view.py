@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.data.points import Dataset
 from gradfit.errors import InputError, unknown
+from gradfit.report.traces import traces_of
 
 BANDS = {"confidence": ("confidence",), "prediction": ("prediction",), "both": ("prediction", "confidence")}
 
@@ -33,15 +35,12 @@ class View:
     @classmethod
     def checked(
         cls,
-        variables: int,
         range: Any = None,
         log_x: bool | None = None,
         log_y: bool | None = None,
         band: Any = None,
         **texts: str | None,
     ) -> "View":
-        if band and variables > 1:
-            raise InputError("A band can be drawn only against one variable. Leave it out.")
         try:
             low, high = (
                 None if end is None else float(end) for end in (range if range is not None else [None] * 2)
@@ -54,6 +53,10 @@ class View:
         if log_x and high is not None and max(given) <= 0:
             raise InputError("The plot's range has no x above 0, which a logarithmic axis needs.")
         return cls((low, high), log_x, log_y, bands_named(band), **texts)
+
+    def check_bands(self, data: Dataset) -> None:
+        if self.bands and traces_of(data) is None:
+            raise InputError("A band can be drawn only against one variable. Leave it out.")
 
 
 @dataclass

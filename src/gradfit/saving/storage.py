@@ -6,13 +6,14 @@ alters a published interval.
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from gradfit.data.columns import Clock
-from gradfit.data.points import Dataset, Points
+from gradfit.data.points import GROUP, RESPONSE, Dataset, Points
 from gradfit.errors import InputError, printable
 from gradfit.inference.covariance import Covariance
 from gradfit.inference.fit import Fit, Remarks
@@ -21,6 +22,8 @@ from gradfit.inference.standard_errors import ParameterErrors
 from gradfit.inference.uncertainty import NoiseModel, Uncertainty
 from gradfit.io.output import FilePath, replacing
 from gradfit.models.constraints import Constraints
+from gradfit.models.grouped import GroupedModel
+from gradfit.models.model import Model
 from gradfit.noise.pattern import Findings, Noise
 from gradfit.problem.blocks import blocks_for
 from gradfit.problem.likelihoods import loss_named
@@ -29,6 +32,7 @@ from gradfit.saving.document import Field, checksum, compact, plain
 from gradfit.saving.stored_model import describe_model, read_model
 from gradfit.search.ranking import Rival
 from gradfit.solvers.factor import CovarianceFactor
+from gradfit.solvers.levels import responses_of
 from gradfit.solvers.solution import Solution
 
 FORMAT = 2
@@ -82,10 +86,11 @@ def load(path: FilePath, cls: type[Loaded]) -> Loaded:
 
 
 def _migrate_format_1(fit: Field) -> None:
-    """It had no left sides, no windows, no priors, and no units but those of times."""
+    """It had no left sides, no windows, no priors, no groups or responses, and no units but times'."""
     for clock in fit["data"]["clocks"].named([*fit["model"]["variables"].texts(), "y", "sigma"]).values():
         clock.value |= {"unit": clock["unit"].text(), "zoned": None}
-    fit["data"].value |= {"left_side": "", "left_out": None}
+    fit["data"].value |= {"left_side": "", "left_out": None, "responses": [], "levels": None}
+    fit["model"].value |= {"groups": None, "responses": []}
     fit.value.setdefault("held_by_search", [])
     fit.value["priors"] = {}
 
@@ -119,8 +124,11 @@ def _describe(fit: Fit) -> dict[str, Any]:
 
 def _read(field: Field, cls: type[Loaded]) -> Loaded:
     curve, theta, bounds = read_model(field["model"])
-    data, is_test = _read_data(field["data"], curve.model.variables)
+    data, is_test = _read_data(field["data"], curve.model)
     train = data.points if is_test is None else data.points.take(~is_test)
+    if levels := field["data"]["levels"]:
+        weights = levels.array(len(data.responses), finite=True, least=5e-324)
+        train = replace(train, weights=weights[responses_of(train, data.variables)])
     loss, solver = loss_named(field["loss"]["name"].text(), field["relative_sigma"].flag()), field["solver"]
     priors = field["priors"].named([*curve.model.parameters, *curve.model.derived])
     constraints = Constraints.checked(priors={name: pair.array(2).tolist() for name, pair in priors.items()})
@@ -178,12 +186,23 @@ def _describe_data(fit: Fit) -> dict[str, Any]:
         **_describe_points(points),
         "left_out": left_out and _describe_points(left_out),
         "left_side": data.left_side,
+        "responses": list(data.responses.items()),
+        "levels": _level_weights(fit),
         "held_out": None if is_test is None else np.flatnonzero(is_test),
         "x_label": data.x_label,
         "y_label": data.y_label,
         "clocks": {name: clock._asdict() for name, clock in data.clocks.items()},
         "dropped": data.dropped,
     }
+
+
+def _level_weights(fit: Fit) -> np.ndarray | None:
+    """Each response's weight, where the fit has found them."""
+    if fit.train.weights is None or fit.data.points.weights is not None or len(fit.data.responses) < 2:
+        return None
+    weights = np.ones(len(fit.data.responses))
+    weights[responses_of(fit.train, fit.data.variables)] = fit.train.weights
+    return weights
 
 
 def _describe_points(points: Points) -> dict[str, Any]:
@@ -197,7 +216,8 @@ def _read_points(field: Field, variables: int) -> Points:
     return Points(field["x"].array(variables, y.size, finite=True), y, weights)
 
 
-def _read_data(field: Field, variables: tuple[str, ...]) -> tuple[Dataset, np.ndarray | None]:
+def _read_data(field: Field, model: Model) -> tuple[Dataset, np.ndarray | None]:
+    variables = model.variables
     points, is_test = _read_points(field, len(variables)), None
     left_out = _read_points(field["left_out"], len(variables)) if field["left_out"] else None
     if left_out and (left_out.weights is None) != (points.weights is None):
@@ -211,6 +231,11 @@ def _read_data(field: Field, variables: tuple[str, ...]) -> tuple[Dataset, np.nd
     labels = field["x_label"].text(), field["y_label"].text()
     data = Dataset(points, variables, *labels, clocks, field["dropped"].whole(), left_out=left_out)
     data.left_side = field["left_side"].text()
+    data.groups = model.groups if isinstance(model, GroupedModel) else ()
+    data.responses = {pair[0]: pair[-1] for item in field["responses"].items() if (pair := item.texts())}
+    for name, count in {RESPONSE: len(data.responses), GROUP: len(data.groups)}.items():
+        if name in variables and not np.isin(points.x[variables.index(name)], range(count)).all():
+            raise field["x"].wrong(f"numbered from 0 in its row {name}")
     return data, is_test
 
 

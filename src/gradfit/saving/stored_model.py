@@ -19,8 +19,10 @@ from gradfit.models.graph import (
     variable,
     walk,
 )
+from gradfit.models.grouped import GroupedModel, grouped_model
 from gradfit.models.language import parse_model
 from gradfit.models.model import MOST_PARAMETERS, Model, build_model
+from gradfit.models.system import System, system_model
 from gradfit.models.tracing import graph_model
 from gradfit.problem.curve import Curve, layout_of
 from gradfit.saving.document import Field
@@ -33,8 +35,11 @@ ARITIES |= dict.fromkeys(["add", "sub", "mul", "div", "pow", "less", "less_equal
 
 def describe_model(solution: Solution) -> dict[str, Any]:
     curve, constraints = solution.problem.curve, constraints_of(solution.problem)
-    model, layout = curve.model, curve.layout
-    if not layout.evaluator.has_graph:
+    model, layout, groups = curve.model, curve.layout, None
+    if isinstance(model, GroupedModel):
+        groups = {"labels": model.groups, "common": sorted(model.common), "spans": model.spans}
+        model = model.inner
+    if model.black_box:
         raise InputError(
             f"The function {model.text} cannot be saved: it could not be traced, so only its Python code can "
             "compute it. Write it with NumPy's elementwise functions (np.where for `if`), or as a formula."
@@ -43,7 +48,11 @@ def describe_model(solution: Solution) -> dict[str, Any]:
         "text": model.text,
         "variables": model.variables,
         "parameters": model.parameters,
-        "function": None if model.terms else _listed(total(c.node for c in model.components)),
+        "groups": groups,
+        "responses": model.responses if isinstance(model, System) else [],
+        "function": None
+        if model.terms or isinstance(model, System)
+        else _listed(total(c.node for c in model.components)),
         "values": dict(zip(curve.free, curve.to_user(solution.theta), strict=True)),
         "fixed": constraints.fixed,
         "ties": constraints.ties,
@@ -62,7 +71,7 @@ def _listed(root: Node) -> list[list[Any]]:
 
 def read_model(field: Field) -> tuple[Curve, np.ndarray, np.ndarray]:
     """The curve, `theta` and its bounds."""
-    model = _model(field)
+    model = _grouped(_model(field), field["groups"]) if field["groups"] else _model(field)
     names = model.parameters
     fixed = {name: value.number(finite=True) for name, value in field["fixed"].named(names).items()}
     settable = {*names, *(area for area, height in model.areas.items() if height not in fixed)} - set(fixed)
@@ -93,6 +102,14 @@ def read_model(field: Field) -> tuple[Curve, np.ndarray, np.ndarray]:
     return curve, theta, bounds
 
 
+def _grouped(inner: Model, field: Field) -> GroupedModel:
+    labels, common = field["labels"].texts(), frozenset(field["common"].texts())
+    if not labels or len(set(labels)) < len(labels) or not common <= inner.parameter_set:
+        raise field.wrong("different labels, and parameters of the model")
+    spans = field["spans"].array(len(labels) * ("spline" in inner.kinds), 2, finite=True)
+    return grouped_model(inner, labels, common, tuple(map(tuple, spans.tolist())))
+
+
 def _model(field: Field) -> Model:
     text, variables, parameters = (
         field["text"].text(),
@@ -106,10 +123,13 @@ def _model(field: Field) -> Model:
         if not all(name.isidentifier() for name in parameters):
             raise field["parameters"].wrong("names of a function's arguments")
         return graph_model(_graph(field["function"], parameters, variables), text, parameters, variables)
-    terms = parse_model(text, variables, parameters)  # A parameter's name may since have become a term's.
-    if any(term.is_open for term in terms) or sum(term.number or 0 for term in terms) > 2 * MOST_PARAMETERS:
-        raise field["text"].wrong("a model with every choice made")
-    model = build_model(terms, variables)
+    if responses := field["responses"].texts():
+        model = system_model(text, variables, responses)
+    else:
+        terms = parse_model(text, variables, parameters)  # A parameter's name may since have become a term's.
+        if any(t.is_open for t in terms) or sum(t.number or 0 for t in terms) > 2 * MOST_PARAMETERS:
+            raise field["text"].wrong("a model with every choice made")
+        model = build_model(terms, variables)
     if model.parameters != parameters:
         raise field["parameters"].wrong("those of the model")
     return model

@@ -1,5 +1,6 @@
 """The ways to compute a model. This is the one place that tells kinds of model apart."""
 
+from gradfit.models.grouped import GroupedModel
 from gradfit.models.model import Model
 from gradfit.problem.evaluators.black_box import BlackBox
 from gradfit.problem.evaluators.evaluator import Evaluator
@@ -9,4 +10,8 @@ __all__ = ["Evaluator", "evaluator_for"]
 
 
 def evaluator_for(model: Model) -> Evaluator:
+    if isinstance(model, GroupedModel):
+        from gradfit.problem.evaluators.grouped import Grouped  # It makes curves, which come after this file.
+
+        return Grouped(model, evaluator_for(model.inner))
     return BlackBox() if model.black_box else Graph()

@@ -1,13 +1,13 @@
 """How a kind of model is computed. A new kind is a subclass in a file of its own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 if TYPE_CHECKING:
-    from gradfit.problem.curve import Curve
+    from gradfit.problem.curve import Curve, Layout
 
 Rows = np.ndarray | slice
 # From `theta`, and whether fewer digits will do, to a row for each derivative and one for the model.
@@ -21,12 +21,16 @@ class Evaluator(ABC):
     # enter the engine as their tangent, and each evaluation costs a call from Python.
     is_compiled: ClassVar[bool] = False
     # Whether a point's value depends on its own x alone. Otherwise the model gets all of x, as it was given.
-    is_pointwise: ClassVar[bool] = False
+    is_pointwise: bool = False
     # Whether the model's structure can be read: for starts, symmetries and saving.
     has_graph: ClassVar[bool] = False
-    has_exact_derivatives: ClassVar[bool] = True
+    has_exact_derivatives: bool = True
     # A singular value of J below this share of the largest is lost in the derivatives' error.
-    precision: ClassVar[float]
+    precision: float
+
+    def linear(self, layout: "Layout") -> Collection[str]:
+        """Where the model has no graph to show them: the parameters that can be solved for directly."""
+        return ()
 
     @abstractmethod
     def values(self, curve: "Curve", theta: np.ndarray, x: np.ndarray) -> np.ndarray: ...

@@ -1,0 +1,188 @@
+"""One fit of several groups. A batch finds the minimum, and one problem then stands for all the groups."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gradfit.batch import local
+from gradfit.batch.job import Job, Role
+from gradfit.batch.joint_errors import JointErrors, sums_of
+from gradfit.batch.ragged import Ragged
+from gradfit.data.points import Dataset, Points
+from gradfit.data.stack import Rows
+from gradfit.errors import InputError, unknown
+from gradfit.inference.standard_errors import ParameterErrors, StandardErrors
+from gradfit.models.constraints import Constraints
+from gradfit.models.grouped import GroupedModel, grouped_model, split_constraints, split_name
+from gradfit.models.model import MOST_PARAMETERS
+from gradfit.models.system import is_system, system_model
+from gradfit.problem.curve import columns_of
+from gradfit.problem.problem import Problem
+from gradfit.problem.spec import FitSpec
+from gradfit.problem.stack import StackedProblem
+from gradfit.search.choose import search
+from gradfit.solvers.local import solve
+from gradfit.solvers.solution import Solution
+
+MOST_NAMED = 5
+UNFINISHED = (
+    "The fit did not converge in the group{}. Look at its points, and fix, bound or share the parameters "
+    "that they do not determine."
+)
+
+
+@np.errstate(all="ignore")
+def fit_groups(
+    data: Dataset, train: Points, kept: Rows, spec: FitSpec
+) -> tuple[Solution, tuple[str, ...], ParameterErrors | None, Constraints]:
+    """The solution, its notes, its errors where the batch could give them, and the constraints by group.
+
+    `train` holds the `kept` rows of the data.
+    """
+    if spec.descends:
+        raise InputError("Groups are fitted by the solver 'lm' only. Leave the solver out.")
+    for_all, own = split_constraints(replace(spec.constraints, share=()))
+    for name in own.names:
+        if (label := split_name(name)[1]) and label not in data.groups:
+            raise InputError(f"In {name}: {unknown('group', label, data.groups)}")
+    share, counts = spec.constraints.share, np.bincount(train.x[-1].astype(int), minlength=len(data.groups))
+    # A batch gives a prior to each curve, which would count a shared parameter's many times.
+    for_batch = replace(for_all, priors={}) if share else for_all
+    job = Job(spec._replace(constraints=for_batch), _starts(own, data.groups), share)
+    if isinstance(spec.model, str) and is_system(spec.model):
+        job = replace(job, settled=system_model(spec.model, data.variables[:-1], tuple(data.responses)))
+    curves, stacked, notes = job.prepare(*_tables(train, data))
+    if not stacked.evaluator.is_pointwise:  # It must also be given the x of the rows that are not fitted.
+        data.points = replace(data.points, source=_located(data))
+        train = replace(train, source=data.points.take(kept).source)
+        job = replace(job, settled=stacked.curve.model)
+        curves, stacked, _ = job.prepare(*_tables(train, data))
+    each = stacked.on(curves.stack(slice(0, curves.size)))
+
+    inner, layout = stacked.curve.model, stacked.curve.layout
+    named = {split_name(name)[0] for name in own.names}
+    common = frozenset([*stacked.shared, *(name for name in layout.fixed if name not in named)])
+    has_spline = "spline" in inner.kinds
+    spans = np.broadcast_to(each.curve.constants[..., -2:], (curves.size, 2)).tolist() if has_spline else []
+    model = grouped_model(inner, data.groups, common, tuple(map(tuple, spans)))
+    stated = model.constraints(for_all.resolve(inner), own)
+    constraints = stated.resolve(model)
+    _check_counts(model, constraints, counts)
+    problem = Problem.of(model, constraints, train, spec.loss)
+
+    fits = job.fit(curves, stacked, notes)
+    table = np.column_stack([fits.values[name] for name in inner.parameters])
+    is_coupled = own.bounds or own.fixed or own.ties or problem.blocks or problem.estimates_scale
+    if fits.converged.all() and not is_coupled:
+        return *_as_batched(problem, model, each, table, fits.notes), stated
+    for k, label in enumerate(data.groups):
+        if any(split_name(name)[1] == label for name in (*own.bounds, *own.fixed)):
+            table[k] = _searched(each, k, table[k], constraints, model, spec.seed)
+    theta = _theta(problem, model, np.where(np.isfinite(table), table, np.nanmedian(table, axis=0)))
+    if theta.size <= MOST_PARAMETERS:
+        solution = solve(problem, np.nan_to_num(theta, nan=1.0).clip(*problem.bounds))
+    elif is_coupled:
+        raise InputError(
+            f"The groups have {theta.size:,} parameters. Under a robust loss, with priors or with a "
+            f"constraint on one group, the limit is {MOST_PARAMETERS:,}. Fit fewer groups."
+        )
+    else:
+        cost = float(np.sum(fits.rss))
+        solution = Solution(problem, theta, cost, np.append(cost, theta)[None], UNFINISHED)
+    if solution.failure and (failed := [data.groups[k] for k in np.flatnonzero(~fits.converged)]):
+        listed = ", ".join(failed[:MOST_NAMED] + ["…"] * (len(failed) > MOST_NAMED))
+        solution.failure = UNFINISHED.format(f"{'s' * (len(failed) > 1)} {listed}")
+    return solution, fits.notes, None, stated
+
+
+def _located(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Every x that was given, and the points' rows in it."""
+    x, rows = data.source or (data.points.x, np.arange(len(data.points)))
+    known = np.isfinite(x).all(axis=0)
+    return x.compress(known, axis=1), known.cumsum()[rows] - 1
+
+
+def _tables(points: Points, data: Dataset) -> tuple[dict[str, Ragged], Ragged, Ragged | None]:
+    """x, y and sigma, with a row for each group."""
+    x, rows = points.source or (points.x, slice(None))
+    y, sigma = np.full((2, x.shape[1]), np.nan)
+    y[rows], sigma[rows] = points.y, 1.0 if points.weights is None else 1 / points.weights
+    order, counts = (
+        np.argsort(x[-1], kind="stable"),
+        np.bincount(x[-1].astype(int), minlength=len(data.groups)),
+    )
+    variables = {name: Ragged(x[k, order], counts) for k, name in enumerate(data.variables[:-1])}
+    return (
+        variables,
+        Ragged(y[order], counts),
+        None if points.weights is None else Ragged(sigma[order], counts),
+    )
+
+
+def _starts(own: Constraints, groups: tuple[str, ...]) -> dict[Role, np.ndarray]:
+    found: dict[Role, np.ndarray] = {}
+    for name, value in {**own.start, **own.fixed}.items():
+        role, label = split_name(name)
+        if label:
+            found.setdefault(("start", role), np.full(len(groups), np.nan))[groups.index(label)] = value
+    return found
+
+
+def _check_counts(model: GroupedModel, constraints: Constraints, counts: np.ndarray) -> None:
+    own = [name for name in model.inner.parameters if name not in model.common]
+    known = {*constraints.fixed, *constraints.ties, *constraints.priors}
+    for k in np.flatnonzero(counts < max(len(own), 1)).tolist():
+        label = model.groups[k]
+        if counts[k] < max(1, len(needed := [name for name in own if f"{name}[{label}]" not in known])):
+            raise InputError(
+                f"The group {label!r} has {counts[k]} point{'s' * int(counts[k] != 1)} for {len(needed)} "
+                "parameters of its own. Share or fix some of them, or leave the group out."
+            )
+
+
+def _theta(problem: Problem, model: GroupedModel, table: np.ndarray) -> np.ndarray:
+    """From the inner model's values, with a row for each group."""
+    arguments = np.empty(len(model.parameters))
+    arguments[model.places(model.inner.parameters)] = table
+    return arguments[[name in problem.curve.layout.index for name in model.parameters]]
+
+
+def _as_batched(
+    problem: Problem, model: GroupedModel, each: StackedProblem, table: np.ndarray, notes: tuple[str, ...]
+) -> tuple[Solution, tuple[str, ...], ParameterErrors]:
+    """The batch's minimum is the problem's own, and its errors need no matrix of all the parameters."""
+    own = each.curve.from_user(dict(zip(model.inner.parameters, table.T, strict=True)))
+    solved = local.measure(each, own)
+    solved.problem = each.holding(own[0, each.shared_places])
+    joint = JointErrors.of([sums_of(solved)], problem.noise_is_known)
+    stderr, weak = StandardErrors(solved, joint.covariance(solved)).errors
+
+    def in_theta(columns: list[np.ndarray]) -> np.ndarray:
+        by_name = dict(zip(each.curve.free, columns, strict=True))
+        filled = [by_name.get(name, table[:, 0]) for name in model.inner.parameters]
+        return _theta(problem, model, np.column_stack(filled))
+
+    theta, cost = _theta(problem, model, table), float(solved.cost.sum())
+    errors = ParameterErrors(
+        in_theta(stderr).tolist(), None if weak is None else in_theta(columns_of(weak)).astype(bool)
+    )
+    return Solution(problem, theta, cost, np.append(cost, theta)[None]), notes, errors
+
+
+def _searched(
+    each: StackedProblem, k: int, values: np.ndarray, constraints: Constraints, model: GroupedModel, seed: int
+) -> np.ndarray:
+    """One group's values under its own bounds and fixed values, which may point to another minimum."""
+    inner, label = model.inner, model.groups[k]
+    names = {model.name(own, label): own for own in inner.parameters}
+    fixed = {names[name]: value for name, value in constraints.fixed.items() if name in names}
+    bounds = {names[name]: ends for name, ends in constraints.bounds.items() if name in names}
+    fixed |= {own: v for own, v in zip(inner.parameters, values, strict=True) if own in each.shared}
+    ties = {name: text for name, text in each.constraints.ties.items() if name not in fixed}
+    bounds = {name: ends for name, ends in bounds.items() if name not in ties}
+    stated, points = Constraints({}, bounds, fixed, ties), each.row(k).points
+    try:
+        found = search(inner.terms or inner, inner.variables, points, stated, each.loss, seed).solution
+    except InputError:  # The points are too few for a search, or the shared values are not known yet.
+        return values
+    return found.problem.curve.arguments(found.theta)

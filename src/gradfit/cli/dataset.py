@@ -1,0 +1,155 @@
+"""From a table and the options that choose its columns to the points of one fit."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gradfit.data.points import Dataset, check_points
+from gradfit.data.series import as_groups, as_responses, numbered
+from gradfit.errors import InputError
+from gradfit.io import Table, select
+from gradfit.io.defaults import default_x, headed
+from gradfit.io.selection import Selection, y_named
+from gradfit.models.language import KEYWORDS
+from gradfit.models.left_side import sides_of
+from gradfit.models.system import defined_in, is_system, names_in_system
+from gradfit.request import reading_for
+
+# A whole number is a column's.
+_DECIMAL = re.compile(r"(?!\d+$)(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+def variables_in(model: str) -> list[str]:
+    """The names in a model that may head a column. A column headed "sine" does not capture that term."""
+    names = names_in_system(model) if is_system(model) else sides_of(model).names
+    return [name for name in names if name not in KEYWORDS]
+
+
+def dataset(
+    table: Table,
+    model: str,
+    x: Sequence[str] | None = None,
+    y: Sequence[str] | None = None,
+    sigma: str | None = None,
+    ranges: Iterable[str] | None = None,
+    excluded: Iterable[str] | None = None,
+    where: Iterable[str] | None = None,
+    group: str | None = None,
+) -> Dataset:
+    """Checked points, with the file's labels and the account of how it was read.
+
+    Several columns of y are responses if the model has an equation for each, and else groups.
+    """
+    xs, ys, sigmas = (_keys(table, given) for given in (x, y, [sigma] if sigma else None))
+    names: list[str] = []
+    if is_system(model):
+        responses = _responses(table, model, ys)
+        ys = ys or [str(number) for number in responses.values()]
+        xs, names = _variables(table, model, xs, [table.number(key) for key in (*ys, *filter(None, [group]))])
+    else:
+        ys = list(map(str, y_named(table, sides_of(model).response, ys)))
+        responses = {}
+    if len(sigmas) not in (0, 1, len(ys)):
+        raise InputError(
+            f"--sigma names {len(sigmas)} columns for {len(ys) or 1} of y. Give one, or one for each."
+        )
+    if len(ys) > 1 and group and not responses:
+        raise InputError(
+            "Several --y are groups already, one in each column. Leave --group out, or give one --y."
+        )
+    rows: dict[str, Any] = {"ranges": ranges or (), "excluded": excluded or (), "where": where or ()}
+    parts = []
+    for k, key in enumerate(ys or [None]):
+        own = sigmas[k % len(sigmas)] if sigmas else None
+        stated = float(own) if own and _is_number(table, own) else None
+        others = [key for key in (*ys, *sigmas) if not (key in sigmas and _is_number(table, key))]
+        columns: dict[str, Any] = {"x": xs or None, "y": key, "sigma": None if stated is not None else own}
+        chosen = select(table, group=group, others=others, variables=variables_in(model), **columns, **rows)
+        parts.append(_checked(chosen, model, names or list(chosen.x), stated))
+    if responses:
+        return _joined(as_responses(dict(zip(responses, parts, strict=True))), table, ys, parts)
+    if len(ys) > 1:
+        keys = table.keys()
+        labels = [_plain(keys[table.number(key) - 1]) for key in ys]
+        return _joined(as_groups(dict(zip(labels, parts, strict=True))), table, ys, parts)
+    return parts[0]
+
+
+def _keys(table: Table, given: Sequence[str] | None) -> list[str]:
+    """Repeated, or separated by commas."""
+    keys = (key for text in given or () for key in ([text] if table.named(text) else text.split(",")))
+    return [key.strip() for key in keys]
+
+
+def _is_number(table: Table, key: str) -> bool:
+    return bool(_DECIMAL.fullmatch(key)) and not table.named(key)
+
+
+def _plain(header: str) -> str:
+    """A label holds no square brackets, but a header may have its unit in them."""
+    return header.replace("[", "(").replace("]", ")").strip()
+
+
+def _checked(chosen: Selection, model: str, names: list[str], sigma: float | None) -> Dataset:
+    data = check_points(
+        {name: chosen.measured(role) for name, role in zip(names, chosen.x, strict=True)},
+        chosen.measured("y"),
+        chosen.measured("sigma") if sigma is None else sigma,
+        reading_for(model, chosen.windows)[1]._replace(names=tuple(names)),
+        None if chosen.group is None else numbered(chosen.group, np.empty(len(chosen.y))),
+    )
+    data.x_label, data.y_label = chosen.x_label, chosen.y_label
+    data.dropped += chosen.dropped
+    data.notes = (*chosen.notes, *data.notes)
+    data.columns = dict(zip(names, chosen.columns.values(), strict=False)) | {
+        role: number for role, number in chosen.columns.items() if role not in chosen.x
+    }
+    return data
+
+
+def _joined(data: Dataset, table: Table, ys: list[str], parts: list[Dataset]) -> Dataset:
+    """With one account of the reading, in place of one for each column."""
+    first, *others = (table.describe(table.number(key)) for key in ys)
+    listed = ", ".join([first, *others[:-1]]) + f" and {others[-1]}" if others else first
+    read = parts[0].notes[0].replace(f"y is {first}", f"y is {listed}")
+    notes = dict.fromkeys(note for part in parts for note in part.notes[1:])
+    columns = {name: table.number(key) for name, key in zip(data.responses, ys, strict=False)}
+    return replace(data, notes=(read, *notes), columns={**data.columns, **columns})
+
+
+def _responses(table: Table, model: str, ys: list[str]) -> dict[str, int]:
+    """The equations that are named like a column, of those given as y or else of all."""
+    columns = {name: number for name in defined_in(model) if (number := _headed(table, name))}
+    if not ys:
+        return columns
+    names = {number: name for name, number in columns.items()}
+    for key in ys if len(ys) > 1 else ():
+        if table.number(key) not in names:
+            raise table.error(
+                f"no equation explains {table.describe(table.number(key))}. Name one like its header, or "
+                "leave it out of --y."
+            )
+    return {names[number]: number for key in ys if (number := table.number(key)) in names}
+
+
+def _headed(table: Table, name: str) -> int | None:
+    """In equations, A and a are different things."""
+    number = headed(table, name, ())
+    return number if number and name in (table.columns[number - 1].stem, table.names[number - 1]) else None
+
+
+def _variables(table: Table, model: str, xs: list[str], taken: list[int]) -> tuple[list[str], list[str]]:
+    """The columns that equations read, with the time first, and their names."""
+    named = {number: name for name in variables_in(model) if (number := _headed(table, name))}
+    named = {number: name for number, name in sorted(named.items()) if number not in taken}
+    numbers = [table.number(key) for key in xs]
+    if not numbers and (not named or "'" in model or "x" in variables_in(model)):
+        # The equations may name the time or a dose. The time has the more values.
+        candidates = filter(None, [default_x(table, taken), default_x(table, [*taken, *named])])
+        numbers = sorted(candidates, key=lambda number: -np.unique(table[number]).size)[:1]
+    numbers += [number for number in named if number not in numbers]
+    names = [named.get(number) or (f"x{k + 1}" if k else "x") for k, number in enumerate(numbers)]
+    return list(map(str, numbers)), names

@@ -1,0 +1,178 @@
+"""Groups and responses: several curves as one long table, whose last variables number them."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gradfit.data.columns import mask_of, named_columns
+from gradfit.data.intake import Reading
+from gradfit.data.labels import paired
+from gradfit.data.points import GROUP, LABELS, RESPONSE, Dataset, Groups, Points, check_points, new_x
+from gradfit.errors import InputError, unknown
+
+_MISSING = ("", "nan", "NaT", "<NA>")  # As NumPy and pandas spell it.
+_NUMBER = re.compile(r"((?:^-)?\d+(?:\.\d+)?)")
+
+
+def check_series(x: Any, y: Any, sigma: Any, reading: Reading, group: Any) -> Dataset:
+    """`check_points`, for data that may have groups, and named columns of y."""
+    if reading.has_equations and (variables := named_columns(x)):  # The first is the time, named or not.
+        reading = reading._replace(names=(next(iter(variables)), *reading.names))
+
+    def check(y: Any, sigma: Any) -> Dataset:
+        return check_points(x, y, sigma, reading, None if group is None else numbered(group, y))
+
+    if (columns := named_columns(y)) is None:
+        return check(y, sigma)
+    if len(columns) != 1 and not reading.has_equations:
+        raise InputError(
+            f"y has the columns {', '.join(columns):.200}, but the model explains only one. Write an "
+            "equation for each, as in 'A = a*x; B = b*x'. For one model on many curves, use fit_many."
+        )
+    responses = _each_response(columns, sigma, check)
+    return as_responses(responses) if reading.has_equations else next(iter(responses.values()))
+
+
+def numbered(group: Any, y: Any) -> Groups:
+    """The labels as text, in their natural order, so that the order of the rows changes nothing."""
+    texts, codes = _factorised(paired(group, y, ("group", "y")))
+    if codes.ndim != 1 or codes.size != np.size(y):
+        raise InputError(
+            f"group has {codes.size:,} labels but y has length {np.size(y):,}. Give one for each point."
+        )
+    labels = sorted(set(texts) - {""}, key=_natural)
+    for label in labels:
+        if "[" in label or "]" in label:
+            raise InputError(
+                f"The group {label!r:.60} has a square bracket, which a name such as vmax[treated] "
+                "cannot hold. Rename it."
+            )
+    place = {label: k for k, label in enumerate(labels)}
+    return Groups(tuple(labels), np.array([place.get(text, np.nan) for text in texts], float)[codes])
+
+
+def _factorised(group: Any) -> tuple[list[str], np.ndarray]:
+    """The distinct labels as text, which is empty for a missing one, and each row's index into them."""
+    cells = np.array(group, object) if type(group) in (list, tuple) else np.asarray(group)
+    if (mask := mask_of(group)) is not None:
+        cells = np.where(mask, np.array(None), cells)
+    if cells.dtype.kind in "fiubM":
+        levels, codes = np.unique(cells, return_inverse=True)
+        spelled = np.datetime_as_string(levels, "auto") if cells.dtype.kind == "M" else levels
+        return list(map(_text, spelled)), codes.reshape(cells.shape)
+    found: dict[str, int] = {}
+    flat = [found.setdefault(c if type(c) is str else _text(c), len(found)) for c in cells.ravel().tolist()]
+    return [text.strip() for text in found], np.array(flat, int).reshape(cells.shape)
+
+
+def _text(label: Any) -> str:
+    """A column of whole numbers turns into floats as soon as it has a gap, so 1.0 is called 1."""
+    text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+    if label is None or text in _MISSING:
+        return ""
+    return text.removesuffix(".0") if isinstance(label, float | np.floating) else text
+
+
+def _natural(label: str) -> tuple[list[Any], str]:
+    """So that A2 comes before A10."""
+    parts = _NUMBER.split(label.casefold())
+    return [float(part) if k % 2 else part for k, part in enumerate(parts)], label
+
+
+def _each_response(
+    columns: Mapping[str, Any], sigma: Any, check: Callable[[Any, Any], Dataset]
+) -> dict[str, Dataset]:
+    """`check` takes one column of y and its sigma. `sigma` is one for all, or a mapping like y."""
+    sigmas = named_columns(sigma)
+    if not columns:
+        raise InputError("y has no columns. Give at least one.")
+    if sigmas is not None and sigmas.keys() != columns.keys() and not len(sigmas) == len(columns) == 1:
+        raise InputError(
+            f"sigma has the columns {', '.join(sigmas)}, but y has {', '.join(columns)}. Give one for each."
+        )
+    found = {}
+    for name, values in columns.items():
+        try:
+            own = sigma if sigmas is None else sigmas.get(name, next(iter(sigmas.values())))
+            found[name] = replace(check(values, own), y_label=name)
+        except InputError as error:
+            raise InputError(f"For the response {name}: {error}") from None
+    return found
+
+
+def as_responses(columns: Mapping[str, Dataset]) -> Dataset:
+    """Each has lost only the rows in which it has a gap itself."""
+    first, *others = columns.values()
+    labels = {name: part.unit_label("y") for name, part in columns.items()}
+    return replace(_stacked(columns, RESPONSE) if others else first, responses=labels)
+
+
+def as_groups(columns: Mapping[str, Dataset]) -> Dataset:
+    """Of a wide table, whose headers are the labels."""
+    labels = numbered(list(columns), list(columns)).labels
+    return replace(_stacked({label: columns[label] for label in labels}, GROUP), groups=labels, y_label="y")
+
+
+def _stacked(columns: Mapping[str, Dataset], variable: str) -> Dataset:
+    """One after the other, numbered by a new variable."""
+    first, *_ = parts = list(columns.values())
+    place = len(first.variables) - bool(first.groups)
+
+    def joined(each: list[Points | None]) -> Points | None:
+        own = [replace(p, x=np.insert(p.x, place, k, axis=0)) for k, p in enumerate(each) if p is not None]
+        return Points.joined(own) if own else None
+
+    points = joined([part.points for part in parts])
+    assert points
+    notes = (
+        note if all(note in part.notes for part in parts) else f"{name}: {note}"
+        for name, own in columns.items()
+        for note in own.notes
+    )
+    return replace(
+        first,
+        points=points,
+        variables=(*first.variables[:place], variable, *first.variables[place:]),
+        y_label=", ".join(columns),
+        clocks={name: clock for name, clock in first.clocks.items() if name in first.variables},
+        dropped=sum(part.dropped for part in parts),
+        notes=tuple(dict.fromkeys(notes)),
+        left_out=joined([part.left_out for part in parts]),
+        source=None,
+    )
+
+
+def for_each_curve(data: Dataset, compute: Callable[[Any], Any], x: Any, group: Any) -> Any:
+    """`compute` at new x: by group unless `group` says which, and then by response.
+
+    It gets x with the variables that number the curves.
+    """
+    if group is not None and not data.groups:
+        raise InputError("This fit has no groups. Leave group out.")
+    if not (data.groups or data.responses) or any(name in LABELS for name in named_columns(x) or ()):
+        return compute(x)
+    rows, shape = new_x(x, data.own_variables, data.clocks)
+    columns = dict(zip(data.own_variables, rows.reshape(len(rows), *shape), strict=True))
+
+    def by_response(codes: Any) -> Any:
+        found = [compute(columns | {GROUP: codes, RESPONSE: k}) for k in range(len(data.responses) or 1)]
+        return dict(zip(data.responses, found, strict=True)) if data.responses else found[0]
+
+    if group is None and data.groups:
+        return {label: by_response(k) for k, label in enumerate(data.groups)}
+    return by_response(0 if group is None else group_numbers(data, group, shape))
+
+
+def group_numbers(data: Dataset, group: Any, shape: tuple[int, ...] = ()) -> np.ndarray:
+    """Of one of the fit's labels, or of an array of them with this shape."""
+    texts, codes = _factorised(group)
+    if codes.ndim and shape and codes.shape != shape:
+        raise InputError(f"group has shape {codes.shape} but x has {shape}. Give one label, or one for each.")
+    place = {label: k for k, label in enumerate(data.groups)}
+    for text in texts:
+        if text not in place:
+            raise unknown("group", text, data.groups)
+    return np.array([place[text] for text in texts], int)[codes]

@@ -1,0 +1,166 @@
+"""`group=`: one fit with parameters by group, against SciPy on the same problem."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize
+
+import gradfit
+
+LABELS = ("a", "b", "c")
+X = np.tile(np.geomspace(0.05, 20, 9), 3)
+GROUP = np.repeat(LABELS, 9)
+K = np.repeat(range(3), 9)
+Y = np.array([100, 140, 60])[K] * X / (1.5 + X) + 2 * np.random.default_rng(0).normal(size=27)
+MODEL = "vmax*x/(km + x)"
+
+
+def by_scipy(residuals, start, **options):
+    found = optimize.least_squares(residuals, start, xtol=1e-14, ftol=1e-14, gtol=1e-14, **options)
+    variance = 2 * found.cost / (Y.size - len(start))
+    return found.x, np.linalg.inv(found.jac.T @ found.jac) * variance
+
+
+def table(result, names=None):
+    return np.array([(result.params[n].value, result.params[n].stderr) for n in names or result.params]).T
+
+
+def test_shared_parameter_agrees_with_scipy():
+    result = gradfit.fit(X, Y, MODEL, group=GROUP, share=["km"])
+    values, covariance = by_scipy(lambda p: p[K] * X / (p[3] + X) - Y, [100, 100, 100, 1])
+    assert list(result.params) == ["vmax[a]", "vmax[b]", "vmax[c]", "km"]
+    np.testing.assert_allclose(table(result), [values, np.sqrt(covariance.diagonal())], rtol=1e-5)
+    np.testing.assert_allclose(result.covariance, covariance, rtol=1e-4)
+    gradient = np.array([1, -values[0] / values[1], 0, 0]) / values[1]
+    assert result.derive("vmax[a]/vmax[b]").stderr == pytest.approx(
+        np.sqrt(gradient @ covariance @ gradient), 1e-4
+    )
+
+
+def test_groups_that_share_nothing_still_pool_their_noise():
+    values, covariance = by_scipy(lambda p: p[K] * X / (p[3 + K] + X) - Y, [100] * 3 + [1] * 3)
+    found = table(gradfit.fit(X, Y, MODEL, group=GROUP))
+    np.testing.assert_allclose(found, [values, np.sqrt(covariance.diagonal())], rtol=1e-5)
+
+
+def test_it_is_the_same_as_a_batch_that_shares():
+    result = gradfit.fit(X, Y, "michaelis_menten", group=GROUP, share="km")
+    fits = gradfit.fit_many(X[:9], Y.reshape(3, 9), "michaelis_menten", share="km")
+    np.testing.assert_allclose(table(result)[:, :3], [fits.values["vmax"], fits.stderr["vmax"]], rtol=1e-7)
+    assert result.derived["efficiency[b]"].value == pytest.approx(fits.derived["efficiency"][1])
+
+
+@pytest.mark.parametrize(
+    ("options", "vmax", "start", "bounds"),
+    [
+        ({"ties": {"vmax[b]": "1.5*vmax[a]"}}, lambda p: [p[0], 1.5 * p[0], p[1]], [100, 60, 1], np.inf),
+        ({"fixed": {"vmax[b]": 150}}, lambda p: [p[0], 150, p[1]], [100, 60, 1], np.inf),
+        ({"ties": {"vmax": "vmax[a]"}}, lambda p: [p[0]] * 3, [100, 1], np.inf),
+        (
+            {"bounds": {"vmax[c]": (None, 50)}},
+            lambda p: p[:3],
+            [100, 100, 40, 1],
+            [np.inf, np.inf, 50, np.inf],
+        ),
+        ({"start": {"vmax[c]": 50, "km": 3}}, lambda p: p[:3], [100, 100, 40, 1], np.inf),
+    ],
+    ids=["tie", "fixed", "tie for all", "bound", "start"],
+)
+def test_constraints_name_a_group(options, vmax, start, bounds):
+    result = gradfit.fit(X, Y, MODEL, group=GROUP, share=["km"], **options)
+    p, covariance = by_scipy(
+        lambda p: np.array(vmax(p))[K] * X / (p[-1] + X) - Y, start, bounds=(-np.inf, bounds)
+    )
+    np.testing.assert_allclose(table(result)[0], [*vmax(p), p[-1]], rtol=1e-5)
+    assert result.params["km"].stderr == pytest.approx(covariance[-1, -1] ** 0.5, 1e-3)
+
+
+def test_a_prior_on_a_shared_parameter_counts_once():
+    result = gradfit.fit(X, Y, MODEL, sigma=2.0, group=GROUP, share=["km"], priors={"km": (1.2, 0.05)})
+    values, _ = by_scipy(
+        lambda p: np.append((p[K] * X / (p[3] + X) - Y) / 2, (p[3] - 1.2) / 0.05), [99, 99, 99, 1]
+    )
+    np.testing.assert_allclose(table(result)[0], values, rtol=1e-5)
+
+
+def test_a_bound_on_one_group_picks_its_other_peak():
+    x = np.tile(np.linspace(0, 10, 100), 2)
+    y = 3 * np.exp(-8 * (x - 3) ** 2) + 2 * np.exp(-8 * (x - 7) ** 2) + 0.01 * np.sin(57 * x)
+    result = gradfit.fit(x, y, "gaussian", group=np.repeat([1, 2], 100), bounds={"center[2]": (5, 10)})
+    np.testing.assert_allclose(table(result, ["center[1]", "center[2]"])[0], [3, 7], atol=0.01)
+
+
+@pytest.mark.parametrize("loss", ["squares", "huber", "poisson"])
+def test_row_order_and_units_change_nothing(loss):
+    order, y = np.random.default_rng(1).permutation(27), abs(Y)
+    first = gradfit.fit(X, y, MODEL, group=GROUP, share=["km"], loss=loss)
+    second = gradfit.fit(1e3 * X[order], y[order], MODEL, group=GROUP[order], share=["km"], loss=loss)
+    np.testing.assert_allclose(table(second), table(first) * [1, 1, 1, 1e3], rtol=1e-3)
+
+
+def test_an_untraced_function_gets_each_groups_whole_x():
+    def summed(x, step, level):
+        return level + np.cumsum(np.full(len(x), float(step)))
+
+    y = np.concatenate([1 + 2 * np.arange(1, 10), 5 + 2 * np.arange(1, 10), 2 * np.arange(1, 10)]) + 0.0
+    y[[3, 11]] = np.nan
+    result = gradfit.fit(X, y, summed, group=GROUP, share=["step"])
+    np.testing.assert_allclose(table(result)[0], [2, 1, 5, 0], atol=1e-6)
+
+
+def test_predictions_bands_and_tables_go_by_group():
+    result = gradfit.fit(X, Y, MODEL, group=GROUP, share=["km"])
+    vmax, km = table(result)[0, :3], result.params["km"].value
+    np.testing.assert_allclose(result.predict(X, GROUP), vmax[K] * X / (km + X))
+    assert result.predict(2.0) == pytest.approx(
+        {label: v * 2 / (km + 2) for label, v in zip(LABELS, vmax, strict=True)}
+    )
+    low, high = result.band(1e9, group="b")
+    assert (high - low) / 2 == pytest.approx(np.ptp(result.params["vmax[b]"].interval) / 2, rel=0.05)
+    assert result.to_frame("points")["group"].tolist() == GROUP.tolist()
+
+
+@pytest.mark.parametrize("model", [MODEL, "spline(4)", lambda x, vmax, km: vmax * x / (km + x)])
+def test_a_saved_or_pickled_fit_is_the_same(tmp_path, model):
+    result = gradfit.fit(X * (1 + K), Y, model, group=GROUP, test=0.1)
+    result.save(tmp_path / "fit.json")
+    for again in gradfit.load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(result)):
+        assert again.to_dict() == result.to_dict()
+        np.testing.assert_array_equal(again.predict(X, GROUP), result.predict(X, GROUP))
+    fitted = result.to_frame("points")
+    assert result.rmse == pytest.approx(np.sqrt(np.mean(fitted["residual"][~fitted["test"]] ** 2)))
+
+
+@pytest.mark.parametrize(
+    ("group", "labels", "dropped"),
+    [
+        (np.array([10.0, 2, np.nan])[K], ("2", "10"), 9),
+        (pd.Series(np.array(["A10", "A2", None])[K], dtype="category"), ("A2", "A10"), 9),
+        ([" x", "x ", "$y$ = 1"] * 9, ("$y$ = 1", "x"), 0),
+        (np.ma.masked_equal(K, 0), ("1", "2"), 9),
+    ],
+    ids=["numbers", "categories", "text", "masked"],
+)
+def test_labels_become_text_in_their_natural_order(group, labels, dropped):
+    result = gradfit.fit(X, Y, MODEL, group=group)
+    assert (result.groups, result.data.dropped) == (labels, dropped)
+    assert result.derive(f"2*km[{labels[0]}]").value == 2 * result.params[f"km[{labels[0]}]"].value
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"group": GROUP[1:]}, "26 labels"),
+        ({"group": ["x[1]"] * 27}, r"'x\[1\]' has a square bracket"),
+        ({"group": [*GROUP[1:], "lone"]}, "'lone' has 1 point for 2 parameters"),
+        ({"group": GROUP, "share": ["kn"]}, "In share: Unknown parameter 'kn'"),
+        ({"group": GROUP, "start": {"km[d]": 1}}, "Unknown group 'd'"),
+        ({"group": GROUP, "share": ["km"], "fixed": {"km[a]": 1}}, r"Unknown parameter 'km\[a\]'"),
+        ({"group": GROUP, "solver": "adam"}, "solver"),
+    ],
+)
+def test_bad_input_names_the_cause(options, message):
+    with pytest.raises(gradfit.InputError, match=message):
+        gradfit.fit(X, Y, MODEL, **options)
