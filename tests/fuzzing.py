@@ -113,7 +113,8 @@ def some_formula(rng, depth=0):
 @contextmanager
 def in_bulk():
     """Small files take the path of large ones."""
-    with patch("gradfit.io.text.SMALLEST_IN_BULK", 0), patch("gradfit.io.bulk.END_BYTES", 50):
+    limits = {"SMALLEST_IN_BULK": 0, "FEWEST_ROWS_IN_BULK": 0}
+    with patch.multiple("gradfit.io.text", **limits), patch("gradfit.io.bulk.END_BYTES", 50):
         yield
 
 

@@ -76,7 +76,7 @@ def _from_arrays(arrays: list[tuple[str, np.ndarray]], options: Options) -> Tabl
         else:
             with reading_as("text"):
                 cells = [_plain(value) for value in values.tolist()]
-            columns.append(Converter([cells], "\t", options).convert(cells, Heading(name.strip())))
+            columns += Converter([cells], "\t", options).convert([Heading(name.strip())])
     drop_codes(columns, options)
     return Table(columns)
 

@@ -1,7 +1,7 @@
 """A layout to a table, with notes on what was used."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -41,35 +41,31 @@ def _upright(layout: Layout, options: Options, parsed: dict[int, Rows]) -> Table
     counts = np.ones(len(layout.rows), dtype=int)
     counts[[cut - 1 for cut in cuts]] += np.array([len(rows[0]) for rows in parsed.values()], dtype=int)
     lines = LineNumbers(np.cumsum(counts) - counts, layout.grid.numbers[layout.rows])
-    converter = Converter(layout.cells, layout.grid.separator, options)
-    columns = []
     patterns = set(layout.grid.patterns[layout.block.start : layout.block.stop])
-    kinds = iter(patterns.pop() if len(patterns) == 1 and not parsed else "")
-    for cells, heading in zip(layout.cells, layout.headings, strict=True):
-        between = [rows.pop(0) for rows in parsed.values()]  # Taken out, so that each is soon freed.
-        if between and not isinstance(between[0], list):
-            column = converter.convert(cells, heading)
-            if column.written is not None:
-                words = np.where(np.isnan(column.values), column.written, "")
-                column.written = np.zeros(counts.sum(), dtype=words.dtype)
-                column.written[lines.rows] = words
-            # Polars holds each in several chunks, which are copied only once this way.
-            chunks = [[chunk.to_numpy() for chunk in series.get_chunks()] for series in between]
-            own = np.split(column.values, cuts)
-            column.values = np.concatenate(
-                [own[0], *chain(*([*a, b] for a, b in zip(chunks, own[1:], strict=True)))]
-            )
-        else:
-            whole = list(chain.from_iterable(_spliced(cells, cuts, between)))
-            column = converter.convert(whole, heading, next(kinds, ""))
-        columns.append(column)
+    kinds = patterns.pop() if len(patterns) == 1 and not parsed else ""
+    # Parsed text joins the other cells now. Parsed numbers are taken out in turn, so that each is soon freed.
+    cells = layout.cells.copy()
+    for index, own in enumerate(next(iter(parsed.values()), [])):
+        if isinstance(own, list):
+            cells[index] = list(chain(*_spliced(cells[index], cuts, ([r[index]] for r in parsed.values()))))
+    columns = Converter(cells, layout.grid.separator, options).convert(layout.headings, kinds)
+    for column in columns if parsed else ():
+        between = [rows.pop(0) for rows in parsed.values()]
+        if isinstance(between[0], list):
+            continue
+        if column.written is not None:
+            words = np.where(np.isnan(column.values), column.written, "")
+            column.written = np.zeros(counts.sum(), dtype=words.dtype)
+            column.written[lines.rows] = words
+        # Polars holds each in several chunks, which are copied only once this way.
+        chunks = ([chunk.to_numpy() for chunk in series.get_chunks()] for series in between)
+        column.values = np.concatenate(list(_spliced(column.values, cuts, chunks)))
     return Table(join_dates_and_times(_without_margins(columns, layout)), lines)
 
 
-def _spliced(own: Any, cuts: list[int], between: list[Any]) -> Iterator[Any]:
-    for start, stop, piece in zip([0, *cuts], [*cuts, None], [*between, own[:0]], strict=True):
-        yield own[start:stop]
-        yield piece
+def _spliced(own: Any, cuts: list[int], between: Iterable[list[Any]]) -> Iterator[Any]:
+    for (start, stop), pieces in zip(pairwise([0, *cuts, None]), [*between, []], strict=True):
+        yield from (own[start:stop], *pieces)
 
 
 def _without_margins(columns: list[Column], layout: Layout) -> list[Column]:

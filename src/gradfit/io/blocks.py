@@ -13,8 +13,8 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from gradfit.io.axes import is_sorted
-from gradfit.io.cells import HOLE, TIME, VALUES, WORD, count_values, kind_of, lead, reach
-from gradfit.io.grid import Grid
+from gradfit.io.cells import HOLE, SHAPE, TIME, VALUES, WORD, count_values, kind_of, lead, reach
+from gradfit.io.grid import Grid, split_cells
 from gradfit.io.numbers import to_float
 from gradfit.io.times import CLOCK, ISO
 
@@ -51,9 +51,9 @@ def weight(grid: Grid, block: Block) -> float:
     if count_values(pattern) == 1:
         return block.rows * (0.05 if WORD in pattern else LONE_VALUE)
     # Under the wrong separator, digits end up inside words.
-    cells = grid.cells(block.start)
-    digits = [sum(map(str.isdigit, cell)) for cell in cells]
-    in_values = sum(count for count, cell in zip(digits, cells, strict=True) if kind_of(cell) in VALUES)
+    shapes = split_cells(grid.lines[block.start].translate(SHAPE), grid.separator)
+    digits = [shape.count("1") for shape in shapes]
+    in_values = sum(count for count, shape in zip(digits, shapes, strict=True) if kind_of(shape) in VALUES)
     return block.rows * (0.4 if WORD in pattern else 1) * (in_values + 1) / (sum(digits) + 1)
 
 

@@ -13,12 +13,10 @@ from gradfit.io.options import Options, either
 
 # As written with a mantissa: all nines, or one of the few other codes that loggers and archives use.
 CODE = re.compile(
-    r"-?9\.9{1,9}e\+0[1-9]|-?9\.9{2,}e\+00|-(9\.9925e\+02|[67]\.999e\+03|8\.88+e\+0[2-9]|3\.276[78]e\+04)"
+    r"-?9\.9{1,9}0*e\+0[1-9]|-?9\.9{2,}0*e\+00"
+    r"|-(9\.99250*e\+02|[67]\.9990*e\+03|8\.88+0*e\+0[2-9]|3\.276[78]0*e\+04)"
 )
-HUGE, APART = (
-    1e30,
-    1e10,
-)  # Overflow marks and fill values are above the first, with nothing within this ratio.
+HUGE, APART = 1e30, 1e10  # Overflow marks are above the first, with no value within this ratio.
 CLIMATE_FILL = 1e20
 MANY = 10  # other values, beside which a number that recurs far below them can be no reading
 FAR_ABOVE = 30  # A peak may rise several times the range of the other values above them, but hardly this.
@@ -68,8 +66,7 @@ def _looks_like_code(value: float) -> bool:
     if not 9.98 < abs(value) < math.inf:
         return False
     # Seven digits are those that single precision keeps.
-    spellings = (np.format_float_scientific(value, digits, trim="-") for digits in (6, 14))
-    return _is_huge(value) or any(map(CODE.fullmatch, spellings))
+    return _is_huge(value) or bool(CODE.fullmatch(f"{value:.6e}") or CODE.fullmatch(f"{value:.14e}"))
 
 
 def _codes_in(column: Column, declared: set[float]) -> list[float]:

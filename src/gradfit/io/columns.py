@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise, repeat
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from gradfit.io.times import ONE_DAY, to_times
 from gradfit.lazy import lazy
 
 _CODE = re.compile(r"\n(?:0\d+|\d{16,})\n")  # Digits that a number would not keep, as in the label 007.
+_GROUPS = re.compile(r"\.\d{3}[. ']")  # A point that marks thousands, as in 1.234.567.
 
 
 class Converter:
@@ -27,17 +28,23 @@ class Converter:
         self.options = options
         self.separator = separator
         self.columns = columns
+        # Most tables leave no room for doubt, and a wide one would spend its time on asking each column.
+        texts = map("\n".join, columns)
+        may_group = separator == ";" or options.decimal == ","
+        self.has_only_points = not (may_group or any("," in own or _GROUPS.search(own) for own in texts))
 
     @lazy
     def marks(self) -> set[str | None]:
         return {evident_mark(_numbers(cells[:1000])) for cells in self.columns} - {None}
 
-    def convert(self, cells: list[str], heading: Heading, kind: str = "") -> Column:
-        """`kind` is that of every cell, where that is known already."""
-        column = Column(np.empty(0), heading.name, heading.unit, heading.above, heading.below)
+    def convert(self, headings: Iterable[Heading], kinds: str = "") -> list[Column]:
+        """`kinds` is the pattern of every row, where they all have the same."""
+        return list(map(self._column, self.columns, headings, chain(kinds, repeat(""))))
+
+    def _column(self, cells: list[str], heading: Heading, kind: str) -> Column:
         if not any(cells):
-            column.values = np.full(len(cells), np.nan)
-            return column
+            return Column(np.full(len(cells), np.nan), *heading)
+        column = Column(np.empty(0), *heading)
         kinds = kind * len(cells) or kinds_of(cells)
         kind = max(NUMBER + TIME + QUANTITY, key=kinds.count)
         # A column of readings may be full of "<LOD", but a column of names has many different words.
@@ -52,8 +59,7 @@ class Converter:
             elif kind == QUANTITY:
                 self._convert_quantities(cells, column)
             else:
-                mark = self.decimal_mark(cells)
-                column.values = to_floats(cells, kinds.count(NUMBER) == len(kinds), mark)
+                column.values = to_floats(cells, self.decimal_mark(cells))
                 is_long = (np.abs(column.values) >= EXACT_INTEGERS).any()
                 if words or is_long or _has_code(cells[:1000]):
                     column.written = np.array(cells, TEXT)
@@ -63,6 +69,8 @@ class Converter:
         return column
 
     def decimal_mark(self, cells: list[str]) -> str:
+        if self.has_only_points:
+            return "."
         if mark := evident_mark(_numbers(cells)) or self.options.decimal:
             return mark
         numbers = list(_numbers(cells))
@@ -90,7 +98,7 @@ class Converter:
             column.values = np.array(cells, TEXT)
             return
         numbers = [match[2] if match else "" for match in matches]
-        column.values = to_floats(numbers, False, self.decimal_mark(numbers))
+        column.values = to_floats(numbers, self.decimal_mark(numbers))
         column.unit = column.unit or next(iter(units))
         column.written = np.array(cells, TEXT)
 

@@ -165,41 +165,28 @@ class Frame:
 
     def named(self, name: str) -> list[int]:
         """The numbers of the columns with this header, by the closest spelling that any has."""
-        wanted = folded(name)
-        found = (
-            index.get(key)
-            for index, key in zip(self._indexes, [name, wanted] * 2 + [wanted] * 2, strict=True)
-        )
-        return list(next(filter(None, found), [])) if wanted else []
+        spellings = [(rank, name if rank in (0, 2) else folded(name)) for rank in range(6)]
+        return list(next(filter(None, map(self._index.get, spellings)), []))
 
     @lazy
-    def _indexes(self) -> list[dict[str, list[int]]]:
-        """Column numbers by header, in six spellings from the closest."""
-        indexes: list[dict[str, list[int]]] = [{} for _ in range(6)]
-        before = ""
+    def _index(self) -> dict[tuple[int, str], list[int]]:
+        """Column numbers by each spelling of their header, with its rank from the closest."""
+        index: dict[tuple[int, str], list[int]] = {}
+        aliases = ["", *(column.alias and folded(column.alias) for column in self.columns), ""]
         for number, column in enumerate(self.columns, start=1):
-            if not (column.name or column.unit or column.alias or column.comment):
-                before = ""
-                continue
-            stem, alias = column.stem, folded(column.alias)
-            loose = {folded(stem), folded(column.label)}
-            aliases = {alias, folded(f"{alias} {column.name}"), folded(f"{alias} {stem}")} if alias else set()
-            # A sample's name over a pair of columns means the second, which is measured.
-            if [alias] == [folded(c.alias) for c in self.columns[number : number + 1]] and alias != before:
-                aliases.discard(alias)
-            before = alias
-            spellings = (
-                [column.name],
-                [folded(column.name)],
-                [stem],
-                loose,
-                [] if alias.isdigit() else aliases,
-                [folded(column.comment)],
-            )
-            for index, keys in zip(indexes, spellings, strict=True):
-                for key in keys:
-                    index.setdefault(key, []).append(number)
-        return indexes
+            name, stem, (before, alias, after) = column.name, column.stem, aliases[number - 1 : number + 2]
+            spellings = {(0, name), (1, folded(name))} if name else set()
+            if stem != column.label:
+                spellings |= {(2, stem), (3, folded(stem)), (3, folded(column.label))}
+            if alias and not alias.isdigit():
+                spellings |= {(4, folded(f"{alias} {own}")) for own in (name, stem, "")}
+            if before != alias == after:  # A sample's name over a pair means the second, which is measured.
+                spellings.discard((4, alias))
+            if column.comment:
+                spellings.add((5, folded(column.comment)))
+            for spelling in spellings:
+                index.setdefault(spelling, []).append(number)
+        return index
 
     def unit(self, number: int) -> str:
         """From the cells, from brackets, or from the end of a header such as "U / mV" or "error_mV"."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from gradfit.io.aligned import LINES_SAMPLED, column_spans, names_over
 from gradfit.io.axes import AXIS_NAME, counts_rows, is_regular, is_sorted
@@ -39,8 +39,7 @@ UNIT = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(NamedTuple):
     name: str = ""
     unit: str = ""
     above: str = ""  # The cell over the name, which may be the real name or only metadata.
@@ -91,7 +90,7 @@ def _heads_pairs(names: list[str], grid: Grid, block: Block) -> bool:
     if len(names) < 4 or not all(names[::2]) or any(names[1::2]):
         return False
     rows = [grid.cells(row) + names for row in range(block.start, block.stop)[:LINES_SEARCHED]]
-    return all(is_sorted(to_floats([row[index] for row in rows], False, ".")) for index in (0, 2))
+    return all(is_sorted(to_floats([row[index] for row in rows])) for index in (0, 2))
 
 
 def _spread(above: list[str], names: list[str]) -> list[str]:
@@ -168,10 +167,10 @@ def _has_row_names(line: str, names: list[str], grid: Grid, block: Block) -> boo
     if not all(map(str.isdigit, firsts)) or len(set(firsts)) < len(firsts):
         return False
     # Row names count from the start, or have the gaps of a filter. Otherwise the last column lacks its name.
-    numbers = to_floats(list(firsts), False, ".")
+    numbers = to_floats(list(firsts))
     if is_regular(numbers) and not counts_rows(numbers) and not line.startswith(" "):
         return False
-    is_time = TIME_NAME.match(names[0]) and not is_sorted(to_floats(list(seconds), False, "."))
+    is_time = TIME_NAME.match(names[0]) and not is_sorted(to_floats(list(seconds)))
     return not is_time and (grid.separator != "," or bool(quoted))
 
 

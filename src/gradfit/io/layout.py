@@ -183,8 +183,8 @@ def _is_matrix(grid: Grid, block: Block) -> bool:
         return False
     if any(grid.patterns[row][:1] != NUMBER for row in rows):
         return False
-    top, second = (to_floats(grid.cells(row)[1:], False, ".") for row in rows[:2])
-    down = to_floats([grid.cells(row)[0] for row in rows[1:]], False, ".")
+    top, second = (to_floats(grid.cells(row)[1:]) for row in rows[:2])
+    down = to_floats([grid.cells(row)[0] for row in rows[1:]])
     return is_regular(top) and not is_sorted(second) and is_regular(down)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -46,10 +46,9 @@ def to_float(cell: str, mark: str) -> float:
         return math.nan
 
 
-def to_floats(cells: list[str], kinds_agree: bool, mark: str) -> np.ndarray:
-    """A column's numbers. `kinds_agree` says that every cell is known to hold one."""
+def to_floats(cells: Sequence[str], mark: str = ".") -> np.ndarray:
     text = "\n".join(cells)
-    if kinds_agree and OTHER_MARK[mark] not in text:
+    if OTHER_MARK[mark] not in text and "_" not in text:  # Then NumPy reads them as `to_float` would.
         with suppress(ValueError):
-            return np.array(text.replace(",", ".").split("\n"), dtype=float)
+            return np.array(cells if mark == "." else text.replace(",", ".").split("\n"), dtype=float)
     return np.array([to_float(cell, mark) for cell in cells], dtype=float)

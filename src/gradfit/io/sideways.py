@@ -88,9 +88,8 @@ class Sideways:
         if self.has_x:
             rows, names = [self.top, *rows], [self._x_name or "x" * any(names), *names]
         cells = [row[self.points.start : self.points.stop] for row in rows]
-        converter = Converter(cells, self.layout.grid.separator, self.options)
         columns = [] if self.has_x else [Column(np.arange(len(self.points), dtype=float), "x")]
-        columns += map(converter.convert, cells, map(Heading, names))
+        columns += Converter(cells, self.layout.grid.separator, self.options).convert(map(Heading, names))
         note = (
             "Each row was read as a curve, and is counted as a column; --layout columns reads down instead."
         )
@@ -152,7 +151,7 @@ class Sideways:
         return list(filter(None, row[: self.points.start] + row[self.points.stop :]))
 
     def _converted(self, cells: list[str]) -> np.ndarray:
-        return Converter([cells], self.layout.grid.separator, self.options).convert(cells, Heading()).values
+        return Converter([cells], self.layout.grid.separator, self.options).convert([Heading()])[0].values
 
 
 def sideways(layout: Layout, options: Options) -> Sideways | None:

@@ -27,6 +27,7 @@ from gradfit.io.table import Table
 from gradfit.io.wrapped import with_records_joined
 
 SMALLEST_IN_BULK = 1 << 20  # Below this, importing Polars costs more than it saves.
+FEWEST_ROWS_IN_BULK = 100  # Polars spends as long on each column as Python does on so many cells.
 
 
 def tables_in_text(stream: IO[bytes], options: Options, separator: str | None = None) -> list[Candidate]:
@@ -78,8 +79,8 @@ def _in_bulk(
     size = stream.seek(0, os.SEEK_END)
     head, tail = read_ends(stream, size)
     lines, last_lines = lines_of(head), lines_of(tail)
-    dialect = _dialect_of_ends(lines + last_lines, options, separator)
-    if not dialect or not polars_is_safe():
+    is_tall = size >= FEWEST_ROWS_IN_BULK * max(map(len, lines), default=0) and polars_is_safe()
+    if not (dialect := is_tall and _dialect_of_ends(lines + last_lines, options, separator)):
         return []
     parsed: dict[int, Rows] = {}  # by the index of the line that they follow
     for text, rows in skim(stream, len(head), size - len(tail), dialect):

@@ -40,7 +40,7 @@ def with_records_joined(grid: Grid, options: Options) -> Grid:
     rows = max((list(own) for is_numbers, own in runs if is_numbers), key=len)
     skipped, period = _cycle([len(grid.patterns[row]) for row in rows])
     rows = rows[skipped:]
-    if period == 1 or is_sorted(to_floats([grid.cells(row)[0] for row in rows[:200]], False, ".")):
+    if period == 1 or is_sorted(to_floats([grid.cells(row)[0] for row in rows[:200]])):
         return grid
     if options.layout is None:
         raise InputError(DOUBT)

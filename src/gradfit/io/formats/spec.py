@@ -59,7 +59,7 @@ def _scan(header: str, rows: Rows) -> Table:
     names = next(names for names in splits if len(names) in widths)
     whole = {line: row for line, row in rows.items() if len(row) == len(names)}
     cells = zip(*whole.values(), strict=True)
-    columns = [Column(to_floats(list(own), True, "."), name) for name, own in zip(names, cells, strict=True)]
+    columns = [Column(to_floats(list(own)), name) for name, own in zip(names, cells, strict=True)]
     table = table_of(columns, list(whole), f"The file is {KIND}.", response=len(columns))
     if broken := [line for line in rows if line not in whole]:
         table.broken = len(broken)
