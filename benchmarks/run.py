@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 
 from harness import measure
 
-PARTS = ("core", "options", "searching", "descent", "inference", "many", "reading", "showing")
+PARTS = ("core", "options", "searching", "descent", "inference", "many", "groups", "reading", "showing")
 
 
 def duration(seconds):

@@ -12,9 +12,7 @@ from gradfit.request import understand
 from gradfit.result import Result
 from gradfit.search.given import Caution
 from gradfit.search.ranking import Found
-from gradfit.solvers.levels import responses_of, spreads, weighted, with_levels
-
-OWN_LEVELS = "Each response has its own noise level, which its residuals give."
+from gradfit.solvers.levels import OWN_LEVELS, responses_of, spreads, weighted, with_levels
 
 
 def fit_several(

@@ -87,3 +87,15 @@ def test_saved_fit_and_plot_have_every_response(tmp_path):
 def test_bad_input_names_the_column(y, model, sigma, message):
     with pytest.raises(gradfit.InputError, match=message):
         gradfit.fit(X, y, model, sigma=sigma)
+
+
+@pytest.mark.parametrize("sigma", [None, {"A": 0.02, "B": 20.0}])
+def test_a_row_of_a_batch_equals_its_own_fit(sigma):
+    tables = {"A": np.array([Y["A"], Y["A"] + 0.5 * NOISE[1]]), "B": np.array([Y["B"], Y["B"] / 2])}
+    tables["B"][1, :5] = np.nan
+    fits = gradfit.fit_many(X, tables, MODEL, sigma=sigma)
+    for row in range(2):
+        result = gradfit.fit(X, {name: own[row] for name, own in tables.items()}, MODEL, sigma=sigma)
+        found = [[own[name][row] for name in result.params] for own in (fits.values, fits.stderr)]
+        np.testing.assert_allclose(found, table(result), rtol=1e-3)
+        np.testing.assert_allclose(fits.predict(X[1:])["B"][row], result.predict(X[1:])["B"], rtol=1e-4)

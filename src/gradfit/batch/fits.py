@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradfit.batch.fitted import FittedCurves
+from gradfit.data.points import RESPONSE, new_x
 from gradfit.inference.estimate import Estimate
 from gradfit.inference.student import student_95
 from gradfit.lazy import lazy
 from gradfit.models.constraints import UNBOUNDED
+from gradfit.models.system import System
 from gradfit.solvers import marquardt as lm
 
 if TYPE_CHECKING:
@@ -44,9 +46,17 @@ class Fits:
     _fitted: FittedCurves
     _joint_dof: float  # Of the noise's estimate, where the curves share parameters.
 
-    def predict(self, x: Any) -> np.ndarray:
-        """Every curve at x, which is one row for all curves or one for each. The points come last."""
-        return self._fitted.predict(x)
+    def predict(self, x: Any) -> Any:
+        """Every curve at x, which is one row for all curves or one for each. The points come last.
+
+        With several responses it is a dict by response.
+        """
+        model, clocks = self._fitted.problem.curve.model, self._fitted.curves.clocks
+        if not isinstance(model, System) or len(model.responses) < 2:
+            return self._fitted.predict(x)
+        rows, shape = new_x(x, model.variables[:-1], clocks)
+        columns = dict(zip(model.variables, rows.reshape(-1, *shape), strict=False))
+        return {name: self._fitted.predict(columns | {RESPONSE: k}) for k, name in enumerate(model.responses)}
 
     @lazy
     def converged(self) -> np.ndarray:

@@ -51,6 +51,7 @@ def fit_many(
         x: One row for all curves or one for each, or a mapping of several such variables. With a
             `DataArray`, the name of the dimension or coordinate to fit along.
         Y: The curves, with the points along the last axis, or a list of curves. NaN is a missing point.
+            For equations with several responses, a dict of such tables.
         model: As for `fit`. What it leaves open is chosen once, for all curves.
         start: Values to start from, each one number or an array with one for each curve.
         workers: The number of threads; all cores by default. It changes no result.
@@ -77,6 +78,10 @@ def fit_many(
         from gradfit.batch.labelled import fit_labelled
 
         return fit_labelled(x, Y, sigma, job, reading)
+    if reading.has_equations and isinstance(Y, Mapping):
+        from gradfit.batch.responses import fit_responses
+
+        return fit_responses(job, reading.of(x), x, Y, sigma)
     if hasattr(sigma, "iloc") and hasattr(Y, "iloc") and sigma.ndim < Y.ndim and _is_for_curves(sigma, Y):
         sigma = paired(sigma, Y, ("sigma", "Y"), axis=0).to_numpy()[:, None]
     return fit_curves(job, reading, x, Y, sigma)[0]

@@ -57,7 +57,9 @@ class Job:
     def prepare(self, x: Any, y: Any, sigma: Any) -> tuple[Curves, StackedProblem, tuple[str, ...]]:
         """Everything checked, and the model settled."""
         curves, constraints, loss = (
-            Curves(x, y, sigma, candidate_variables(self.spec.model)),
+            Curves(
+                x, y, sigma, self.settled.variables if self.settled else candidate_variables(self.spec.model)
+            ),
             self.spec.constraints,
             self.spec.loss,
         )

@@ -9,7 +9,9 @@ from gradfit.batch.joint_errors import JointErrors, Sums, sums_of
 from gradfit.batch.joint_start import first_shared_values
 from gradfit.batch.judge import ROUNDING
 from gradfit.batch.schedule import Batch
+from gradfit.data.stack import Stack
 from gradfit.errors import InputError
+from gradfit.lazy import lazy
 from gradfit.problem.stack import StackedProblem
 from gradfit.solvers import marquardt as lm
 from gradfit.solvers.minimise import iterate
@@ -43,8 +45,19 @@ class Joint:
         self.theta[rows], self.scale[rows] = solved.theta[better], solved.problem.scale[better]
         self.costs[rows] = solved.cost[better]
 
+    @lazy
+    def _whole(self) -> Stack | None:
+        """A small batch is read only once."""
+        return self.batch.curves.stack(slice(0, self.costs.size)) if self.batch.is_small else None
+
+    def stack(self, rows: slice) -> Stack:
+        if self._whole is None:
+            return self.batch.curves.stack(rows)
+        return self._whole if rows.stop - rows.start == self.costs.size else self._whole.take(rows)
+
     def part(self, held: StackedProblem, rows: slice) -> StackedProblem:
-        points = self.batch.curves.stack(rows).take(np.isfinite(self.costs[rows]))
+        points, kept = self.stack(rows), np.isfinite(self.costs[rows])
+        points = points if kept.all() else points.take(kept)
         return replace(held.on(points), scale=self.scale[points.rows])
 
     def refit(self, held: StackedProblem, rows: slice) -> StackedSolution:
@@ -84,7 +97,7 @@ class Joint:
             self.batch.tick()
             return gram
 
-        signal = sum(float(np.nansum(self.batch.curves.stack(rows).total_ss)) for rows in self.pieces[:4])
+        signal = sum(float(np.nansum(self.stack(rows).total_ss)) for rows in self.pieces[:4])
         outcome, _ = iterate(gram_at, start, free.bounds[:, places], np.zeros(places.size), _OUTER, signal)
         return outcome.theta, int(outcome.status)
 
@@ -99,13 +112,13 @@ class Joint:
 
 def fit_jointly(batch: Batch) -> None:
     """Enters every curve in the output."""
-    free, size, values = batch.problem, batch.curves.size, first_shared_values(batch)
+    free, size, (values, are_near) = batch.problem, batch.curves.size, first_shared_values(batch)
     joint = Joint(batch, np.zeros((size, len(free.curve.free))), np.zeros(size), np.full(size, np.inf))
     for turn in range(MOST_TURNS):
         held, before = free.holding(values), joint.costs.copy()
-        if turn and not held.needs_starts:
+        if turn and (are_near or not held.needs_starts):
             break
-        replace(batch, problem=held, searching=turn > 0).run(joint.offer)
+        replace(batch, problem=held, searching=are_near or turn > 0).run(joint.offer)
         if not joint.pieces:
             raise InputError(
                 f"{free.curve.model.text} is not finite on any curve. Give starts where it is defined."
@@ -128,7 +141,7 @@ def _enter(joint: Joint, held: StackedProblem, status: int) -> None:
 
     @np.errstate(all="ignore")
     def enter(rows: slice) -> None:
-        points = output.admit(batch.curves.stack(rows), held.fewest_points)
+        points = output.admit(joint.stack(rows), held.fewest_points)
         output.counts[points.rows] = points.counts
         if np.isfinite(joint.costs[rows]).any():
             solved = joint.refit(held, rows)

@@ -12,14 +12,19 @@ from gradfit.batch.stacking import evenly
 from gradfit.batch.starts import pooled_start
 from gradfit.batch.templates import Templates
 from gradfit.errors import InputError
+from gradfit.problem.stack import StackedProblem
 
 CANDIDATES = 6  # The surest curves, each of which proposes its own values.
 JUDGES = 48  # The curves on which each proposal is tried.
 JUDGING_TOLERANCE = 1e-6
+# A curve's own fit bounds its cost from below. Holding a parameter at its true value raises the cost by about
+# one variance, and this many show that the value is near it.
+NEAR = 3.0
 
 
-def first_shared_values(batch: Batch) -> np.ndarray:
-    """Of the user's start and what the curves say one by one, the shared values that suit a sample best."""
+def first_shared_values(batch: Batch) -> tuple[np.ndarray, bool]:
+    """Of the user's start and what the curves say one by one, the shared values that suit a sample best,
+    and whether they suit it about as well as any could."""
     places, layout = batch.problem.shared_places, batch.problem.curve.layout
     sample = batch.curves.sample(max(1, len(layout.free) - places.size))
     if not len(sample):
@@ -34,16 +39,18 @@ def first_shared_values(batch: Batch) -> np.ndarray:
         solved = canonicalise_stack(learn(free, batch.seed, batch.started, batch.tick).solved)
         surest = np.argsort(solved.cost / free.points.total_ss * solved.inflation**0.5, kind="stable")
         theta = solved.theta[surest[: len(free) // 2 + 1]]
-        candidates += [np.median(theta[:, places], axis=0), *theta[:CANDIDATES, places]]
+        candidates += [typical := np.median(theta[:, places], axis=0), *theta[:CANDIDATES, places]]
+        # Few curves could agree by chance, and trying every candidate on them costs little.
+        if len(free) == JUDGES and np.isfinite(solved.cost).all() and not free.estimates_scale:
+            best = local.solve_stack(_holding(free, typical), solved.theta)
+            if (best.cost - solved.cost).sum() < NEAR * places.size * (solved.cost / free.dof).sum():
+                batch.templates = Templates.of(best)
+                return best.problem.bounds[0, places], True
         starts += [solved.theta, np.tile(theta[0], (len(free), 1))]
     if not (one_by_one and batch.started):
         starts.append(pooled_start(free, batch.seed))
         candidates.append(starts[-1][0, places])
-    held = [
-        replace(free, tolerance=JUDGING_TOLERANCE).holding(values.clip(*free.bounds[:, places]))
-        for values in candidates
-        if np.isfinite(values).all()
-    ]
+    held = [_holding(free, values) for values in candidates if np.isfinite(values).all()]
     if not held:
         raise InputError(
             f"{layout.model.text} is not finite on these curves. Give starts where it is defined."
@@ -57,4 +64,10 @@ def first_shared_values(batch: Batch) -> np.ndarray:
         best[better] = other[better]
     if (finite := np.isfinite(best.cost)).any():
         batch.templates = Templates.of(best[finite])
-    return best.problem.bounds[0, places]
+    return best.problem.bounds[0, places], False
+
+
+def _holding(free: StackedProblem, values: np.ndarray) -> StackedProblem:
+    return replace(free, tolerance=JUDGING_TOLERANCE).holding(
+        values.clip(*free.bounds[:, free.shared_places])
+    )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,14 +13,14 @@ from gradfit.data.labels import paired
 from gradfit.data.points import GROUP, LABELS, RESPONSE, Dataset, Groups, Points, check_points, new_x
 from gradfit.errors import InputError, unknown
 
+Checked = TypeVar("Checked")
 _MISSING = ("", "nan", "NaT", "<NA>")  # As NumPy and pandas spell it.
 _NUMBER = re.compile(r"((?:^-)?\d+(?:\.\d+)?)")
 
 
 def check_series(x: Any, y: Any, sigma: Any, reading: Reading, group: Any) -> Dataset:
     """`check_points`, for data that may have groups, and named columns of y."""
-    if reading.has_equations and (variables := named_columns(x)):  # The first is the time, named or not.
-        reading = reading._replace(names=(next(iter(variables)), *reading.names))
+    reading = reading.of(x)
 
     def check(y: Any, sigma: Any) -> Dataset:
         return check_points(x, y, sigma, reading, None if group is None else numbered(group, y))
@@ -32,7 +32,9 @@ def check_series(x: Any, y: Any, sigma: Any, reading: Reading, group: Any) -> Da
             f"y has the columns {', '.join(columns):.200}, but the model explains only one. Write an "
             "equation for each, as in 'A = a*x; B = b*x'. For one model on many curves, use fit_many."
         )
-    responses = _each_response(columns, sigma, check)
+    responses = for_each_response(columns, sigma, check)
+    for name, data in responses.items():
+        data.y_label = name
     return as_responses(responses) if reading.has_equations else next(iter(responses.values()))
 
 
@@ -82,9 +84,9 @@ def _natural(label: str) -> tuple[list[Any], str]:
     return [float(part) if k % 2 else part for k, part in enumerate(parts)], label
 
 
-def _each_response(
-    columns: Mapping[str, Any], sigma: Any, check: Callable[[Any, Any], Dataset]
-) -> dict[str, Dataset]:
+def for_each_response(
+    columns: Mapping[str, Any], sigma: Any, check: Callable[[Any, Any], Checked]
+) -> dict[str, Checked]:
     """`check` takes one column of y and its sigma. `sigma` is one for all, or a mapping like y."""
     sigmas = named_columns(sigma)
     if not columns:
@@ -97,7 +99,7 @@ def _each_response(
     for name, values in columns.items():
         try:
             own = sigma if sigmas is None else sigmas.get(name, next(iter(sigmas.values())))
-            found[name] = replace(check(values, own), y_label=name)
+            found[name] = check(values, own)
         except InputError as error:
             raise InputError(f"For the response {name}: {error}") from None
     return found

@@ -32,7 +32,7 @@ from gradfit.saving.document import Field, checksum, compact, plain
 from gradfit.saving.stored_model import describe_model, read_model
 from gradfit.search.ranking import Rival
 from gradfit.solvers.factor import CovarianceFactor
-from gradfit.solvers.levels import responses_of
+from gradfit.solvers.levels import level_weights, responses_of
 from gradfit.solvers.solution import Solution
 
 FORMAT = 2
@@ -174,6 +174,7 @@ def _read_statistics(field: Field, n_train: int, n_test: int) -> Statistics:
 def _describe_data(fit: Fit) -> dict[str, Any]:
     data, points, is_test = fit.data, fit.data.points, fit.is_test
     left_out = data.left_out
+    has_levels = len(data.responses) > 1 and points.weights is None and fit.train.weights is not None
     if len(points) > MOST_POINTS:
         order = np.argsort(points.x[0], kind="stable")
         parts = [order] if is_test is None else [order[~is_test[order]], order[is_test[order]]]
@@ -187,22 +188,13 @@ def _describe_data(fit: Fit) -> dict[str, Any]:
         "left_out": left_out and _describe_points(left_out),
         "left_side": data.left_side,
         "responses": list(data.responses.items()),
-        "levels": _level_weights(fit),
+        "levels": level_weights(fit.train, data.variables, len(data.responses)) if has_levels else None,
         "held_out": None if is_test is None else np.flatnonzero(is_test),
         "x_label": data.x_label,
         "y_label": data.y_label,
         "clocks": {name: clock._asdict() for name, clock in data.clocks.items()},
         "dropped": data.dropped,
     }
-
-
-def _level_weights(fit: Fit) -> np.ndarray | None:
-    """Each response's weight, where the fit has found them."""
-    if fit.train.weights is None or fit.data.points.weights is not None or len(fit.data.responses) < 2:
-        return None
-    weights = np.ones(len(fit.data.responses))
-    weights[responses_of(fit.train, fit.data.variables)] = fit.train.weights
-    return weights
 
 
 def _describe_points(points: Points) -> dict[str, Any]:

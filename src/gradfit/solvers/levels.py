@@ -12,6 +12,7 @@ from gradfit.solvers.solution import Solution
 
 # Of a response's spread. Less noise than this is the model's own rounding, or its integration's error.
 LEAST_LEVEL = 1e-7
+OWN_LEVELS = "Each response has its own noise level, which its residuals give."
 UNSETTLED = "The responses' noise levels did not settle. Give sigma for each response."
 
 
@@ -29,6 +30,13 @@ def weighted(points: Points, responses: np.ndarray, levels: np.ndarray) -> Point
     """The weights' geometric mean is 1, so that n·log(rss) is the deviance, as it is for one response."""
     logs = np.log(levels)[responses]
     return replace(points, weights=np.exp(logs.mean() - logs))
+
+
+def level_weights(points: Points, variables: tuple[str, ...], count: int) -> np.ndarray:
+    """Each response's, of points that `weighted` made."""
+    weights = np.ones(count)
+    weights[responses_of(points, variables)] = points.weights
+    return weights
 
 
 def with_levels(solution: Solution) -> tuple[Solution, np.ndarray]:
