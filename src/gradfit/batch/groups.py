@@ -1,5 +1,6 @@
 """One fit of several groups. A batch finds the minimum, and one problem then stands for all the groups."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +26,7 @@ from gradfit.solvers.local import solve
 from gradfit.solvers.solution import Solution
 
 MOST_NAMED = 5
+MOST_RECHECKED = 100  # Parameters. The time of a step on all of them grows as their cube.
 UNFINISHED = (
     "The fit did not converge in the group{}. Look at its points, and fix, bound or share the parameters "
     "that they do not determine."
@@ -74,13 +76,18 @@ def fit_groups(
     table = np.column_stack([fits.values[name] for name in inner.parameters])
     is_coupled = own.bounds or own.fixed or own.ties or problem.blocks or problem.estimates_scale
     if fits.converged.all() and not is_coupled:
-        return *_as_batched(problem, model, each, table, fits.notes), stated
+        solution, errors = _as_batched(problem, model, each, table)
+        # The batch's normal equations may have lost what QR can still tell, as for a line on timestamps.
+        if math.inf not in errors.stderr or solution.theta.size > MOST_RECHECKED:
+            return solution, fits.notes, errors, stated
+    fitted, special = np.isfinite(fits.rss), {split_name(name)[1] for name in (*own.bounds, *own.fixed)}
+    table[~fitted] = np.median(table[fitted], axis=0) if fitted.any() else 1.0
     for k, label in enumerate(data.groups):
-        if any(split_name(name)[1] == label for name in (*own.bounds, *own.fixed)):
+        if label in special or not fitted[k]:
             table[k] = _searched(each, k, table[k], constraints, model, spec.seed)
-    theta = _theta(problem, model, np.where(np.isfinite(table), table, np.nanmedian(table, axis=0)))
+    theta = _theta(problem, model, table)
     if theta.size <= MOST_PARAMETERS:
-        solution = solve(problem, np.nan_to_num(theta, nan=1.0).clip(*problem.bounds))
+        solution = solve(problem, theta.clip(*problem.bounds))
     elif is_coupled:
         raise InputError(
             f"The groups have {theta.size:,} parameters. Under a robust loss, with priors or with a "
@@ -148,8 +155,8 @@ def _theta(problem: Problem, model: GroupedModel, table: np.ndarray) -> np.ndarr
 
 
 def _as_batched(
-    problem: Problem, model: GroupedModel, each: StackedProblem, table: np.ndarray, notes: tuple[str, ...]
-) -> tuple[Solution, tuple[str, ...], ParameterErrors]:
+    problem: Problem, model: GroupedModel, each: StackedProblem, table: np.ndarray
+) -> tuple[Solution, ParameterErrors]:
     """The batch's minimum is the problem's own, and its errors need no matrix of all the parameters."""
     own = each.curve.from_user(dict(zip(model.inner.parameters, table.T, strict=True)))
     solved = local.measure(each, own)
@@ -166,7 +173,7 @@ def _as_batched(
     errors = ParameterErrors(
         in_theta(stderr).tolist(), None if weak is None else in_theta(columns_of(weak)).astype(bool)
     )
-    return Solution(problem, theta, cost, np.append(cost, theta)[None]), notes, errors
+    return Solution(problem, theta, cost, np.append(cost, theta)[None]), errors
 
 
 def _searched(

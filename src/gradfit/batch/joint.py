@@ -1,14 +1,16 @@
 """One fit of all the curves, in which some parameters have a single value."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
 from gradfit.batch import local
 from gradfit.batch.joint_errors import JointErrors, Sums, sums_of
-from gradfit.batch.joint_start import first_shared_values
+from gradfit.batch.joint_start import JUDGES, proposals
 from gradfit.batch.judge import ROUNDING
 from gradfit.batch.schedule import Batch
+from gradfit.batch.templates import Templates
 from gradfit.data.stack import Stack
 from gradfit.errors import InputError
 from gradfit.lazy import lazy
@@ -21,8 +23,11 @@ from gradfit.solvers.stack import StackedSolution
 from gradfit.threads import in_order
 
 MOST_ROUNDS = 30  # Of estimating the scales anew.
-MOST_TURNS = 3  # Of looking for each curve's best minimum, which may change with the shared values.
+# Of few curves, the shared values that suit them best at first often lie in a valley that leads nowhere.
+MOST_PROPOSALS = 4
+LATER_TURNS = 2  # Of looking for each curve's best minimum, which may change with the shared values.
 BETTER, ROBUSTLY_BETTER = 1e-6, 0.05  # As shares of the cost. A robust cost moves with its scale.
+SAME_COSTS = 1e-4  # Two proposals whose curves agree to this share have reached one minimum.
 _OUTER = lm.Settings(tolerance=1e-16, evaluations=200, damping=1e-6)
 
 
@@ -32,9 +37,30 @@ class Joint:
     Levenberg-Marquardt on the sum of the Schur complements: variable projection, once more."""
 
     batch: Batch
-    theta: np.ndarray  # Of each curve, at the best shared values so far.
+    values: np.ndarray  # The best shared values so far.
+    theta: np.ndarray  # Of each curve, at those.
     scale: np.ndarray
     costs: np.ndarray  # Infinite for a curve that takes no part.
+    status: int = lm.UNDEFINED
+
+    @property
+    def standing(self) -> tuple[int, float]:
+        """The lower, the better. A robust cost is in units of its scale."""
+        fitted = np.isfinite(self.costs)
+        costs = np.log(self.scale[fitted]) if self.batch.problem.loss.is_robust else self.costs[fitted]
+        return -int(fitted.sum()), float(costs.sum())
+
+    def turn(self, templates: Templates | None, searching: bool) -> bool:
+        """Look for each curve's best minimum, and then move the shared values. Returns whether any gained."""
+        held, before = self.batch.problem.holding(self.values), self.costs.copy()
+        replace(self.batch, problem=held, templates=templates, searching=searching).run(self.offer)
+        if (self.costs == before).all():
+            return False
+        for _ in range(MOST_ROUNDS):
+            self.values, self.status = self.descend(self.values)
+            if not self.rescale():
+                break
+        return True
 
     def offer(self, solved: StackedSolution) -> None:
         """Keep the fits that are clearly better than those so far."""
@@ -112,24 +138,23 @@ class Joint:
 
 def fit_jointly(batch: Batch) -> None:
     """Enters every curve in the output."""
-    free, size, (values, are_near) = batch.problem, batch.curves.size, first_shared_values(batch)
-    joint = Joint(batch, np.zeros((size, len(free.curve.free))), np.zeros(size), np.full(size, np.inf))
-    for turn in range(MOST_TURNS):
-        held, before = free.holding(values), joint.costs.copy()
-        if turn and (are_near or not held.needs_starts):
-            break
-        replace(batch, problem=held, searching=are_near or turn > 0).run(joint.offer)
-        if not joint.pieces:
-            raise InputError(
-                f"{free.curve.model.text} is not finite on any curve. Give starts where it is defined."
-            )
-        if (joint.costs == before).all():
-            break
-        for _ in range(MOST_ROUNDS):
-            values, status = joint.descend(values)
-            if not joint.rescale():
+    free, size, entrants = batch.problem, batch.curves.size, list[Joint]()
+    for proposal in islice(proposals(batch), MOST_PROPOSALS if size < JUDGES and not batch.started else 1):
+        theta = np.zeros((size, len(free.curve.free)))
+        joint = Joint(batch, proposal.values, theta, np.zeros(size), np.full(size, np.inf))
+        joint.turn(proposal.templates, searching=proposal.is_near)
+        if any(np.allclose(joint.costs, other.costs, rtol=SAME_COSTS, atol=0) for other in entrants):
+            continue
+        for _ in range(0 if proposal.is_near or not free.holding(joint.values).needs_starts else LATER_TURNS):
+            if not joint.turn(proposal.templates, searching=True):
                 break
-    _enter(joint, free.holding(values), status)
+        entrants.append(joint)
+    joint = min(entrants, key=lambda entrant: entrant.standing)
+    if not joint.pieces:
+        raise InputError(
+            f"{free.curve.model.text} is not finite on any curve. Give starts where it is defined."
+        )
+    _enter(joint, free.holding(joint.values), joint.status)
 
 
 def _enter(joint: Joint, held: StackedProblem, status: int) -> None:

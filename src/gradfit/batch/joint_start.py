@@ -1,6 +1,8 @@
 """Where the shared parameters start."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from gradfit.batch.starts import pooled_start
 from gradfit.batch.templates import Templates
 from gradfit.errors import InputError
 from gradfit.problem.stack import StackedProblem
+from gradfit.solvers.stack import StackedSolution
 
 CANDIDATES = 6  # The surest curves, each of which proposes its own values.
 JUDGES = 48  # The curves on which each proposal is tried.
@@ -22,9 +25,20 @@ JUDGING_TOLERANCE = 1e-6
 NEAR = 3.0
 
 
-def first_shared_values(batch: Batch) -> tuple[np.ndarray, bool]:
-    """Of the user's start and what the curves say one by one, the shared values that suit a sample best,
-    and whether they suit it about as well as any could."""
+class Proposal(NamedTuple):
+    values: np.ndarray
+    templates: Templates | None  # The sample's fits at those values.
+    is_near: bool = False  # Whether no other values could suit the sample much better.
+
+    @classmethod
+    def of(cls, solved: StackedSolution, is_near: bool = False) -> "Proposal":
+        finite = np.isfinite(solved.cost)
+        templates = Templates.of(solved[finite]) if finite.any() else None
+        return cls(solved.problem.bounds[0, solved.problem.shared_places], templates, is_near)
+
+
+def proposals(batch: Batch) -> Iterator[Proposal]:
+    """The user's start and what the curves say one by one, beginning with the one that suits a sample best."""
     places, layout = batch.problem.shared_places, batch.problem.curve.layout
     sample = batch.curves.sample(max(1, len(layout.free) - places.size))
     if not len(sample):
@@ -44,8 +58,8 @@ def first_shared_values(batch: Batch) -> tuple[np.ndarray, bool]:
         if len(free) == JUDGES and np.isfinite(solved.cost).all() and not free.estimates_scale:
             best = local.solve_stack(_holding(free, typical), solved.theta)
             if (best.cost - solved.cost).sum() < NEAR * places.size * (solved.cost / free.dof).sum():
-                batch.templates = Templates.of(best)
-                return best.problem.bounds[0, places], True
+                yield Proposal.of(best, is_near=True)
+                return
         starts += [solved.theta, np.tile(theta[0], (len(free), 1))]
     if not (one_by_one and batch.started):
         starts.append(pooled_start(free, batch.seed))
@@ -58,13 +72,12 @@ def first_shared_values(batch: Batch) -> tuple[np.ndarray, bool]:
     tried = [[local.solve_stack(problem, own) for own in starts] for problem in held]
     costs = np.array([[solved.cost for solved in each] for each in tried])
     # Logarithms, so that one loud curve does not decide.
-    best, *others = tried[np.log(costs.min(axis=1).clip(1e-300, 1e300)).sum(axis=1).argmin()]
-    for other in others:
-        better = other.cost < best.cost
-        best[better] = other[better]
-    if (finite := np.isfinite(best.cost)).any():
-        batch.templates = Templates.of(best[finite])
-    return best.problem.bounds[0, places], False
+    for k in np.argsort(np.log(costs.min(axis=1).clip(1e-300, 1e300)).sum(axis=1), kind="stable"):
+        best, *others = tried[k]
+        for other in others:
+            better = other.cost < best.cost
+            best[better] = other[better]
+        yield Proposal.of(best)
 
 
 def _holding(free: StackedProblem, values: np.ndarray) -> StackedProblem:
