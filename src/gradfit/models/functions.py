@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gradfit.models import tables
 from gradfit.models.graph import ONE, Node, apply, make, total, walk
 
 # A derivative is a list of factors, so that those which do not vary with x can be kept out of the loops.
@@ -71,6 +72,15 @@ def _series_partials(result: Node, t: Node) -> Sequence[Factors]:
     return [[make("series", (t,), (*map(float, np.polynomial.chebyshev.chebder(result.value)), 0.0))]]
 
 
+def _decayed_partials(result: Node, channel: Node, ratio: Node, table: Node) -> Sequence[Factors]:
+    once = apply("recursion", table, ratio)
+    return [apply("table_slope", channel, once)], [apply("decayed", channel - 1, ratio, once)], None
+
+
+def _convolved(channel: Any, values: np.ndarray, response: Any) -> np.ndarray:
+    return tables.interpolated(channel, tables.convolution(response, values))[0]
+
+
 # What users may call by name.
 PUBLIC = {
     "abs": Function(1, np.abs, lambda f, a: [[apply("sign", a)]]),
@@ -124,6 +134,17 @@ FUNCTIONS = PUBLIC | {
     "log_abs": Function(1, lambda a: np.log(np.abs(a)), _flat),
     "faddeeva_imag": Function(2, lambda x, y: _special("wofz")(x + 1j * y).imag, _flat),
 }
+
+# What `convolve` becomes under a measured response. `Convolving` differentiates "convolved".
+ON_RESPONSES = {
+    "table": Function(0, lambda response: response.table, _flat),
+    "delays": Function(0, tables.delays, _flat),
+    "decayed": Function(
+        3, lambda c, r, t: tables.interpolated(c, tables.recursion(t, r))[0], _decayed_partials
+    ),
+    "convolved": Function(2, _convolved, _flat),
+}
+FUNCTIONS |= ON_RESPONSES
 
 JUMPS = frozenset({"sign", "floor", "less", "less_equal", "not_equal"})
 KINKS = frozenset({"abs", "min", "max"})
@@ -191,7 +212,7 @@ def arity(name: str) -> int | None:
     name = SYNONYMS.get(name, name)
     if name in SHORTHANDS:
         return SHORTHANDS[name].__code__.co_argcount
-    return FUNCTIONS[name].arity if name in FUNCTIONS and name != "series" else None
+    return FUNCTIONS[name].arity if name in FUNCTIONS and name not in ("series", *ON_RESPONSES) else None
 
 
 def call(name: str, *args: Node) -> Node:

@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from gradfit.errors import InputError, unknown
-from gradfit.models.graph import Node, is_tangled
+from gradfit.models.graph import ZERO, Node, is_tangled, make, variable, walk
 from gradfit.models.named import NAMED
 from gradfit.models.parser import Parser, Token
 from gradfit.models.shapes import SHAPES
@@ -211,7 +211,35 @@ class _ModelParser(Parser):
         return super().name(token)
 
     def function_names(self) -> list[str]:
-        return [*super().function_names(), *COUNTS]
+        return [*super().function_names(), *COUNTS, "convolve"]
+
+    def call(self, token: Token) -> Node:
+        if token.text != "convolve":
+            return super().call(token)
+        self.take("(")
+        inner, x = self.expression(), next(iter(self.variables))
+        if not self.take(","):
+            raise self.error("Write convolve(expression, response), or with a shift after the response.")
+        if self.next.text == "gaussian" and self.tokens[self.index + 1].text == "(":
+            self.index += 1
+            response = make("gaussian", tuple(self.arguments()))
+        else:
+            response = self.expression()
+        shift = self.expression() if self.take(",") else ZERO
+        if not self.take(")"):
+            raise self.error("A ')' is expected.")
+        if (response.op, len(response.args)) not in (("variable", 0), ("gaussian", 1)) or response.value == x:
+            raise self.error(
+                'The response must be a further column, as in {"x": time, "irf": irf} with the time first, '
+                "or gaussian(width) with its full width at half height.",
+                token,
+            )
+        within = walk(inner, shift, *response.args)
+        if any(node.op == "convolve" or node is response for node in within):
+            raise self.error("What is convolved cannot hold the response or another convolve.", token)
+        if variable(x) in walk(shift, *response.args):
+            raise self.error(f"The shift and the width of a response cannot depend on {x}.", token)
+        return make("convolve", (inner, response, shift, variable(x)))
 
 
 @lru_cache(maxsize=256)

@@ -145,7 +145,7 @@ class Parser:
             if math.isinf(float(token.text)):
                 raise self.error("This number is too large.", token)
             return constant(float(token.text))
-        return self._call(token) if self.next.text == "(" else self.name(token)
+        return self.call(token) if self.next.text == "(" else self.name(token)
 
     def _close(self, opening: Token) -> None:
         if self.next.kind == "end":
@@ -170,7 +170,16 @@ class Parser:
     def function_names(self) -> list[str]:
         return [*functions.PUBLIC, *functions.SHORTHANDS]
 
-    def _call(self, token: Token) -> Node:
+    def arguments(self) -> list[Node]:
+        opening = self.next
+        self.take("(")
+        args = [self.expression()]
+        while self.take(","):
+            args.append(self.expression())
+        self._close(opening)
+        return args
+
+    def call(self, token: Token) -> Node:
         wanted = functions.arity(token.text)
         if wanted is None:
             if len(token.text) <= 2:
@@ -178,12 +187,7 @@ class Parser:
                     f"{token.text!r} is no function; write a product as {token.text}*(...).", token
                 )
             raise self.error(str(unknown("function", token.text, self.function_names())), token)
-        opening = self.next
-        self.take("(")
-        args = [self.expression()]
-        while self.take(","):
-            args.append(self.expression())
-        self._close(opening)
+        args = self.arguments()
         if token.text in ("min", "max") and len(args) > 2:
             return reduce(lambda a, b: functions.call(token.text, a, b), args)
         if len(args) != wanted:
