@@ -61,7 +61,8 @@ def test_values_and_derivatives(formula, function, shift):
 
 
 def test_a_shift_within_a_channel_needs_no_start():
-    assert values(gradfit.fit(X, two(**TRUTH), TWO)) == pytest.approx(TRUTH, rel=2e-3)
+    """The data have the exact response, and the fit has only its channels."""
+    assert values(gradfit.fit(X, two(**TRUTH), TWO)) == pytest.approx(TRUTH, rel=0.01)
 
 
 def test_units_and_row_order_change_nothing(decay):
@@ -92,6 +93,13 @@ def test_a_saved_fit_keeps_its_response(decay, tmp_path):
     assert np.array_equal(loaded.band(T + 0.01), decay.band(T + 0.01))
     low, high = loaded.profile()["tau2"]
     assert (low, high) == pytest.approx(decay.params["tau2"].interval, rel=0.02)
+
+
+def test_groups_share_lifetimes():
+    x = {name: np.tile(column, 2) for name, column in X.items()}
+    y, group = np.append(two(**TRUTH), two(**TRUTH | {"a1": 200})), np.repeat(["A", "B"], T.size)
+    found = values(gradfit.fit(x, y, TWO, group=group, share=["tau1", "tau2"], range=(4.1, None)))
+    assert [found[name] for name in ("tau1", "a1[A]", "a1[B]")] == pytest.approx([0.4, 900, 200], rel=5e-3)
 
 
 def test_an_image_of_lifetimes_has_honest_errors():

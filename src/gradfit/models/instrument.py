@@ -1,7 +1,7 @@
 """An instrument's measured response. It is a constant of the model, which is then a function of x alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ class InstrumentResponse:
     name: str
     start: float
     step: float
-    counts: bytes  # Of float64, so that equal responses make the same graph and are compiled once.
+    counts: bytes = field(repr=False)  # As bytes, equal responses make one graph, which is compiled once.
 
     @classmethod
     def of(cls, name: str, x_name: str, x: Any, counts: Any) -> "InstrumentResponse":
@@ -97,6 +97,7 @@ def taken_from(data: Dataset, text: str) -> Terms:
     data.variables, data.source = tuple(data.variables[k] for k in rows), None
     for own in responses:
         data.x_label = data.x_label.replace(f", {own.name}", "", 1)
+        data.clocks = {name: clock for name, clock in data.clocks.items() if name != own.name}
     data.points = replace(data.points, x=data.points.x[rows])
     data.left_out = data.left_out and replace(data.left_out, x=data.left_out.x[rows])
     return parse_with(responses, text, data.variables)
