@@ -18,6 +18,7 @@ from gradfit.models.calling import black_box_model, call_with_numbers, name_of
 from gradfit.models.constraints import Constraints
 from gradfit.models.graph import Node, parameter, substitute, variable
 from gradfit.models.grids import whole_grid
+from gradfit.models.instrument import taken_from
 from gradfit.models.language import Terms, parse_model
 from gradfit.models.left_side import sides_of
 from gradfit.models.model import Model, Piece
@@ -95,7 +96,7 @@ def understand(
     if isinstance(model, str) and is_system(model):
         return system_model(model, data.variables, tuple(data.responses))
     if isinstance(model, str):
-        return parse_model(model, data.variables)
+        return taken_from(data, model) if "convolve" in model else parse_model(model, data.variables)
     parameters = parameters or parameter_names(model)
     if clashes := set(parameters).intersection(data.variables):  # As in f(t, x, v).
         renamed = {name: f"{name} (data)" if name in clashes else name for name in data.variables}

@@ -11,7 +11,8 @@ from gradfit.batch.stacking import evenly
 from gradfit.data.points import Dataset, Points
 from gradfit.errors import InputError
 from gradfit.inference.quality import bic
-from gradfit.models.language import Terms, parse_model
+from gradfit.models.instrument import parse_with
+from gradfit.models.language import Terms
 from gradfit.models.model import Model, build_model
 from gradfit.problem.spec import FitSpec
 from gradfit.request import understand
@@ -42,7 +43,7 @@ def settle(spec: FitSpec, curves: Curves, tick: Callable[[], None]) -> tuple[Mod
             points = sample.points(0)
         stated = understand(model, Dataset(points, variables), constraints)
         assert isinstance(stated, Model)
-    elif _is_open(terms := parse_model(model, variables)):
+    elif _is_open(terms := parse_with(curves.responses, model, variables)):
         if not (voters := _voters(curves)):
             raise InputError(
                 f"No curve has enough points to choose the model for {model!r}. State it in full."

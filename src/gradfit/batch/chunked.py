@@ -114,7 +114,9 @@ def _stand_ins(
 
 def _is_open(model: Any, names: tuple[str, ...]) -> bool:
     variables = tuple(variables_of(dict.fromkeys(names), candidate_variables(model), None)[0])
-    return isinstance(model, str) and any(term.is_open for term in parse_model(model, variables))
+    return isinstance(model, str) and (
+        "convolve" in model or any(term.is_open for term in parse_model(model, variables))
+    )
 
 
 def _lazy_columns(

@@ -1,7 +1,7 @@
 """The caller's arrays, checked as a whole and read a stack at a time. They are never copied whole."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from copy import copy, deepcopy
 from typing import Any
@@ -17,6 +17,7 @@ from gradfit.data.points import Dataset, Points, check_size, variables_of
 from gradfit.data.stack import Rows, Stack
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
+from gradfit.models.instrument import InstrumentResponse, measured_for
 from gradfit.models.signature import parameter_names
 from gradfit.problem.likelihoods import SQUARES
 from gradfit.problem.spec import ModelLike
@@ -43,6 +44,7 @@ class Curves:
         self.x = {
             name: self._variable(values, name) for name, values in variables_of(x, wanted, None)[0].items()
         }
+        self.responses: list[InstrumentResponse] = []
         self.sigma = None if sigma is None else self._sigma(_numbers(sigma, "sigma"))
         self.start: dict[str, np.ndarray] = {}
         self.fixed: dict[str, np.ndarray] = {}
@@ -50,6 +52,13 @@ class Curves:
         self.sorting = len(self.x) == 1
         self.is_impossible = SQUARES.is_impossible  # For values of y that the likelihood refuses.
         self._check_units()
+
+    def take_responses(self, model: ModelLike, known: Sequence[InstrumentResponse]) -> None:
+        """Those that the model convolves with become a part of it, and are no longer variables."""
+        if isinstance(model, str) and "convolve" in model:
+            self.responses = list(known) or measured_for(model, self.x)
+            self.x = {name: x for name, x in self.x.items() if all(name != r.name for r in self.responses)}
+            self.sorting = len(self.x) == 1
 
     def _variable(self, values: Any, name: str) -> Table:
         array = _numbers(values, name)
@@ -188,7 +197,7 @@ def needs_all_x(model: ModelLike, columns: Columns) -> bool:
     """Whether the model must also be given the x outside the windows, as in `fit`."""
     inside, rows = columns.inside, list(columns.x.values())
     if isinstance(model, str) or any(row.shape != columns.y.shape[-1:] for row in rows):
-        return callable(model) and inside is not None
+        return (callable(model) or "convolve" in model) and inside is not None
     x = np.array(rows, float)
     kept = np.flatnonzero(np.isfinite(x).all(axis=0) & (True if inside is None else inside))
     if not 0 < kept.size < x.shape[1]:

@@ -15,6 +15,7 @@ from gradfit.errors import InputError, unknown
 from gradfit.inference.standard_errors import ParameterErrors, StandardErrors
 from gradfit.models.constraints import Constraints
 from gradfit.models.grouped import GroupedModel, grouped_model, split_constraints, split_name
+from gradfit.models.instrument import responses_in, taken_from
 from gradfit.models.model import MOST_PARAMETERS
 from gradfit.models.system import is_system, system_model
 from gradfit.problem.curve import columns_of
@@ -53,6 +54,9 @@ def fit_groups(
     job = Job(spec._replace(constraints=for_batch), _starts(own, data.groups), share)
     if isinstance(spec.model, str) and is_system(spec.model):
         job = replace(job, settled=system_model(spec.model, data.variables[:-1], tuple(data.responses)))
+    elif isinstance(spec.model, str) and "convolve" in spec.model:
+        job = replace(job, instrument=responses_in(taken_from(data, spec.model)))
+        train = data.points.take(kept)
     curves, stacked, notes = job.prepare(*_tables(train, data))
     if not stacked.evaluator.is_pointwise:  # It must also be given the x of the rows that are not fitted.
         data.points = replace(data.points, source=_located(data))

@@ -1,6 +1,6 @@
 """A request for a batch: checked, turned into curves and a problem, and run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -15,6 +15,7 @@ from gradfit.batch.output import BatchOutput
 from gradfit.batch.schedule import Batch
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints, meant
+from gradfit.models.instrument import InstrumentResponse
 from gradfit.models.model import Model
 from gradfit.problem.spec import FitSpec
 from gradfit.problem.stack import StackedProblem
@@ -40,6 +41,7 @@ class Job:
     workers: int | None = None
     total: int | None = None  # The curves of the whole, where this job is for a chunk of them.
     settled: Model | None = None  # And the model that was chosen for the whole.
+    instrument: Sequence[InstrumentResponse] = ()  # Those whose columns have already been taken from x.
 
     def __post_init__(self) -> None:
         if self.share and self.spec.constraints.priors:
@@ -64,6 +66,7 @@ class Job:
             self.spec.loss,
         )
         loss.check(np.empty(0), sigma is not None)
+        curves.take_responses(self.spec.model, self.instrument)
         curves.is_impossible = loss.is_impossible
         starts, fixes = (
             {

@@ -38,7 +38,7 @@ class Proposal(NamedTuple):
 
 
 def proposals(batch: Batch) -> Iterator[Proposal]:
-    """The user's start and what the curves say one by one, beginning with the one that suits a sample best."""
+    """The user's start and what the curves say one by one, first the one that suits a sample best."""
     places, layout = batch.problem.shared_places, batch.problem.curve.layout
     sample = batch.curves.sample(max(1, len(layout.free) - places.size))
     if not len(sample):

@@ -52,6 +52,8 @@ def dataset(
     else:
         ys = list(map(str, y_named(table, sides_of(model).response, ys)))
         responses = {}
+        if "convolve" in model:
+            xs, names = _variables(table, model, xs, [table.number(k) for k in (*ys, *filter(None, [group]))])
     if len(sigmas) not in (0, 1, len(ys)):
         raise InputError(
             f"--sigma names {len(sigmas)} columns for {len(ys) or 1} of y. Give one, or one for each."
@@ -61,7 +63,7 @@ def dataset(
             "Several --y are groups already, one in each column. Leave --group out, or give one --y."
         )
     rows: dict[str, Any] = {"ranges": ranges or (), "excluded": excluded or (), "where": where or ()}
-    parts = []
+    rows["keeps_gaps"], parts = "convolve" in model, []
     for k, key in enumerate(ys or [None]):
         own = sigmas[k % len(sigmas)] if sigmas else None
         stated = float(own) if own and _is_number(table, own) else None

@@ -115,7 +115,7 @@ def fit(
     data = dataset(points, model, x, y, sigma, ranges, excluded, where, group)
     areas = options.stretches("--net-area", net_area, data)
     del points  # Its columns may be large, and `data` has its own.
-    if plot or report:
+    if (plot or report) and "convolve" not in model:  # A response is not yet known to be no variable.
         from gradfit.report.view import View
 
         View.checked(**view).check_bands(data)

@@ -16,6 +16,7 @@ from gradfit.models.model import Piece, substituted
 
 # A register is a kind and a detail: a "parameter" or "variable" and its name, "constants" and their values,
 # a "temporary" and its number, or a fragment's own "uniform" or "varying" register and None.
+# A "table" holds its detail, an instrument's response, and "room" is for a table of the same length.
 Register = tuple[str, Any]
 
 
@@ -41,6 +42,8 @@ class _Writer:
                 self.place[node] = self.new("constants", (node.value,))
             elif not node.args:
                 self.place[node] = self.new(node.op, node.value)
+            elif node.op == "recursion":
+                self._write(node, self.new("room", self.registers[self.place[node.args[0]]][1]))
             elif not node.varies and node not in self.place:
                 self._write(node, self.new("uniform"))
 

@@ -16,6 +16,7 @@ from numba.extending import intrinsic
 from gradfit.engine import vector_math
 from gradfit.engine.jit import FLOAT, FLOATS, INDEXES, INT, linked
 from gradfit.engine.lanes import LANES, WORD, Lanes
+from gradfit.engine.tables import ON_TABLES
 from gradfit.models.shapes import SERIES_TERMS
 
 BLOCK = 256
@@ -84,7 +85,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "gamma": _from_c_library("tgamma"),
     "gammaln": _from_c_library("lgamma"),
 }
-OPCODES = {name: code for code, name in enumerate([*OPERATIONS, "series"])}
+OPCODES = {name: code for code, name in enumerate([*OPERATIONS, "series", *ON_TABLES])}
 
 
 def _emit_series(builder: Any, t: Lanes, coefficients: Any) -> Lanes:
@@ -96,11 +97,15 @@ def _emit_series(builder: Any, t: Lanes, coefficients: Any) -> Lanes:
     return first
 
 
-def _emit_operation(builder: Any, name: str, row: Any, memory: Any, count: Any) -> None:
+def _emit_operation(context: Any, builder: Any, name: str, row: Any, memory: Any, count: Any) -> None:
     def field(index: int) -> Any:
         return builder.sext(builder.load(builder.gep(row, [WORD(index)])), WORD)
 
     result, *operands = (builder.gep(memory, [field(index)]) for index in range(1, 5))
+    if name in ON_TABLES:
+        signature = types.void(FLOATS, FLOATS, FLOATS, INT)
+        context.compile_internal(builder, ON_TABLES[name], signature, [result, *operands[:2], count])
+        return
     masks = [field(index) for index in range(5, 8)]
     before, loop, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
     builder.branch(loop)
@@ -148,7 +153,7 @@ def _dispatch(context: Any, code: Any, begin: Any, end: Any, memory: Any, count:
                 case = builder.append_basic_block()
                 switch.add_case(opcode.type(number), case)
                 builder.position_at_end(case)
-                _emit_operation(builder, name, row, memory, count)
+                _emit_operation(context, builder, name, row, memory, count)
                 builder.branch(done)
             builder.position_at_end(done)
 

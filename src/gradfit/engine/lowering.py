@@ -67,6 +67,7 @@ _EXPANSIONS: dict[str, Callable[..., Node]] = {
     "erf": lambda a: apply("erf", a, _erfc_of_size(a)),
     "erfc": lambda a: _reflected(a, 2, _erfc_of_size(a)),
     "erfcx": lambda a: _reflected(a, 2 * apply("exp", a * a), apply("erfcx_of_size", a)),
+    "decayed": lambda channel, ratio, table: apply("table_value", channel, apply("recursion", table, ratio)),
     "faddeeva_imag": lambda x, y: apply("second", apply("faddeeva", x, y)),
 }
 

@@ -1,7 +1,7 @@
 """A model's pieces to instructions: what does not vary with x is computed once, the rest for each block."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -49,14 +49,17 @@ class _Memory:
     ) -> None:
         self.size = 0
         self.shared: dict[Register, int] = {("parameter", name): self._reserve(LANES) for name in values}
-        self.constants: list[float] = []
+        self.constants: list[np.ndarray] = []
         for kind, detail in (
             ("constants", (1.0,)),
             *(r for fragment in fragments for r in fragment.registers),
         ):
             if kind == "constants" and (kind, detail) not in self.shared:
                 self.shared[kind, detail] = self._reserve(LANES * len(detail))
-                self.constants += detail
+                self.constants.append(np.repeat(detail, LANES))
+            elif kind == "table" and (kind, detail) not in self.shared:
+                self.constants.append(_laid_out(detail))
+                self.shared[kind, detail] = self._reserve(self.constants[-1].size)
         self.inputs = self.size
         for name in (MEASURED.value, WEIGHT.value, MODELLED.value, *variables):
             self.shared["variable", name] = self._reserve(REGISTER)
@@ -68,12 +71,20 @@ class _Memory:
     def _place(self, register: Register) -> int:
         if register[0] in ("uniform", "varying"):
             return self._reserve(LANES if register[0] == "uniform" else REGISTER)
+        if register[0] == "room":
+            return self._reserve(_laid_out(register[1]).size)
         if register[0] == "temporary" and register not in self.shared:
             self.shared[register] = self._reserve(REGISTER)
         return self.shared[register]
 
     def places(self, fragment: Fragment) -> np.ndarray:
         return np.array([self._place(register) for register in fragment.registers])
+
+
+def _laid_out(response: Any) -> np.ndarray:
+    """Its length and its values, in whole LANES."""
+    table = response.table
+    return np.resize(np.append(table.size, table), (table.size // LANES + 1) * LANES)
 
 
 def _placed(code: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -122,7 +133,7 @@ def compile_program(
         code=np.concatenate(code),
         pieces=np.array(rows, np.int32),
         columns=np.array(columns, np.int32),
-        preset=np.repeat(memory.constants, LANES),
+        preset=np.concatenate(memory.constants),
         n_values=len(values),
         n_free=n_free,
         n_variables=len(variables),

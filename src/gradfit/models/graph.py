@@ -161,6 +161,14 @@ def substitute(root: Node, replacements: Mapping[str, Node]) -> Node:
     return new[root]
 
 
+def replaced(root: Node, rule: Callable[[Node], Node | None]) -> Node:
+    """The graph with each node for which the rule has another exchanged for that, as it is."""
+    new: dict[Node, Node] = {}
+    for node in walk(root):
+        new[node] = rule(node) or (rebuild(node, (new[arg] for arg in node.args)) if node.args else node)
+    return new[root]
+
+
 def _flatten(root: Node, same: str, opposite: str) -> list[tuple[int, Node]]:
     parts, pending = [], [(1, root)]
     while pending:

@@ -47,6 +47,8 @@ class Component:
     derived: Mapping[str, Node] = field(default_factory=dict)
     number: str = ""
     source: str = ""
+    common: tuple[str, ...] = ()  # Further parameters, which it has in common with like components.
+    sketch: Node | None = None  # Where its formula is not as written: a plain one, from which to draw starts.
 
     @property
     def node(self) -> Node:
@@ -119,6 +121,12 @@ class Model:
         return [(names[pair[0]], names[pair[1]]) for names, pair in pairs if pair]
 
     @lazy
+    def has_fft(self) -> bool:
+        return any(
+            node.op == "convolved" for node in graph.walk(*(c.node for c in self.components if c.sketch))
+        )
+
+    @lazy
     def parameter_set(self) -> frozenset[str]:
         return frozenset(self.parameters)
 
@@ -138,14 +146,14 @@ def build_model(terms: Terms, variables: tuple[str, ...] = ("x",)) -> Model:
     x = variable(variables[0])
     components = _numbered([component for term in terms for component in _components(term, x)])
     named = Counter(name for c in components if c.kind != "formula" for name in c.names.values())
-    written = {name for c in components if c.kind == "formula" for name in c.names}
+    written = {name for c in components if c.kind == "formula" for name in (*c.names, *c.common)}
     clashes = [name for name, uses in named.items() if uses > 1 or name in written]
     if clashes:
         raise InputError(
             f"Two terms of {text_of(terms)!r} have a parameter called {clashes[0]!r}. "
             "Rename it in the formula, or leave one of the terms out."
         )
-    parameters = tuple(dict.fromkeys(name for c in components for name in c.names.values()))
+    parameters = tuple(dict.fromkeys(name for c in components for name in (*c.names.values(), *c.common)))
     if not parameters:
         raise InputError(f"The model {text_of(terms)!r} has no parameter to fit.")
     if len(parameters) > MOST_PARAMETERS:
@@ -155,7 +163,11 @@ def build_model(terms: Terms, variables: tuple[str, ...] = ("x",)) -> Model:
 
 def _components(term: Term, x: Node) -> Iterator[Component]:
     assert term.number is not None
-    if term.formula is not None:
+    if term.formula is not None and any(n.op in ("convolve", "response") for n in graph.walk(term.formula)):
+        from gradfit.models.convolution import components_of
+
+        yield from components_of(term.formula, x)
+    elif term.formula is not None:
         yield formula_component(term.formula, term.source)
     elif term.kind == "poly":
         powers = (parameter(f"c{k}") * x**k if k else parameter("c0") for k in range(term.number + 1))

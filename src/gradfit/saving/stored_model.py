@@ -20,7 +20,7 @@ from gradfit.models.graph import (
     walk,
 )
 from gradfit.models.grouped import GroupedModel, grouped_model
-from gradfit.models.language import parse_model
+from gradfit.models.instrument import InstrumentResponse, parse_with, responses_in
 from gradfit.models.model import MOST_PARAMETERS, Model, build_model
 from gradfit.models.system import System, system_model
 from gradfit.models.tracing import graph_model
@@ -53,6 +53,10 @@ def describe_model(solution: Solution) -> dict[str, Any]:
         "function": None
         if model.terms or isinstance(model, System)
         else _listed(total(c.node for c in model.components)),
+        "instrument": [
+            {"name": own.name, "start": own.start, "step": own.step, "values": own.values}
+            for own in responses_in(model.terms)
+        ],
         "values": dict(zip(curve.free, curve.to_user(solution.theta), strict=True)),
         "fixed": constraints.fixed,
         "ties": constraints.ties,
@@ -126,13 +130,22 @@ def _model(field: Field) -> Model:
     if responses := field["responses"].texts():
         model = system_model(text, variables, responses)
     else:
-        terms = parse_model(text, variables, parameters)  # A parameter's name may since have become a term's.
+        measured = [_instrument(own) for own in field["instrument"].items()]
+        terms = parse_with(measured, text, variables, parameters)  # A parameter's name may now be a term's.
         if any(t.is_open for t in terms) or sum(t.number or 0 for t in terms) > 2 * MOST_PARAMETERS:
             raise field["text"].wrong("a model with every choice made")
         model = build_model(terms, variables)
     if model.parameters != parameters:
         raise field["parameters"].wrong("those of the model")
     return model
+
+
+def _instrument(field: Field) -> InstrumentResponse:
+    values = field["values"].array(None, finite=True)
+    start, step = field["start"].number(finite=True), field["step"].number(finite=True, least=5e-324)
+    if not values.sum() > 0:
+        raise field["values"].wrong("of a positive sum")
+    return InstrumentResponse(field["name"].text(), start, step, values.tobytes())
 
 
 def _graph(field: Field, parameters: tuple[str, ...], variables: tuple[str, ...]) -> Node:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from gradfit.models.functions import compute
-from gradfit.models.graph import Node, total
+from gradfit.models.graph import Node, substitute, total
 from gradfit.problem.problem import Problem
 from gradfit.search import features
 from gradfit.search.features import Outline
@@ -40,10 +40,15 @@ class GraphDraws(Draws):
         super().__init__(problem, rng)
         layout = problem.curve.layout
         self.root = total(piece.node for piece in layout.pieces)
+        if any(c.sketch for c in layout.model.components):
+            self.root = substitute(total(c.sketch or c.node for c in layout.model.components), layout.tied)
         self.fixed = dict(zip(layout.values[len(layout.free) :], problem.curve.constants, strict=True))
         self.linear = layout.linear
         owned = (np.array([name in piece.node.parameters for name in layout.free]) for piece in layout.pieces)
         self.groups = [own for own in owned if not self.linear[own].all()]
+
+    def screen(self, starts: np.ndarray, count: int, sample: Problem) -> np.ndarray:
+        return starts if sample.evaluator.is_compiled else starts[:: len(starts) // (2 * count) + 1]
 
     def _leaves(self, rows: np.ndarray | slice) -> dict[str, np.ndarray]:
         columns = zip(self.problem.curve.model.variables, self.problem.points.x, strict=True)

@@ -37,7 +37,7 @@ WRITTEN = ("formula", "broken_line")  # The kinds of component that may hold a b
 @lru_cache(maxsize=256)
 def breaks_of(layout: Layout) -> list[tuple[int, Node]]:
     """For each step or corner, the parameter that moves it and the formula that is zero there."""
-    written = [piece.node for c in layout.model.components if c.kind in WRITTEN for piece in c.pieces]
+    written = [c.node for c in layout.model.components if c.kind in WRITTEN and c.sketch is None]
     found: dict[int, Node] = {}
     for node in walk(*written):
         if node.varies and node.op in JUMPS | KINKS and node.op != "floor":

@@ -14,4 +14,8 @@ def evaluator_for(model: Model) -> Evaluator:
         from gradfit.problem.evaluators.grouped import Grouped  # It makes curves, which come after this file.
 
         return Grouped(model, evaluator_for(model.inner))
+    if model.has_fft:
+        from gradfit.problem.evaluators.convolving import Convolving
+
+        return Convolving()
     return BlackBox() if model.black_box else Graph()
