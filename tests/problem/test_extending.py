@@ -36,7 +36,7 @@ class Exponential(Likelihood):
     def variance(self, fitted, scale):
         return np.maximum(fitted, scale) ** 2
 
-    def simulate(self, rng, fitted, count):
+    def simulate(self, rng, fitted, count, weights=None):
         return rng.exponential(fitted, (count, fitted.size))
 
 

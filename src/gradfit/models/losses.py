@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import ClassVar
 
-from gradfit.models.graph import Node, apply, parameter, substitute, variable
+from gradfit.models.graph import ONE, Node, apply, parameter, substitute, variable
 from gradfit.models.parser import parse_formula
 
 # Leaves that the engine fills. No formula can name them.
@@ -14,7 +14,7 @@ SCALE = parameter("<scale>")
 
 @dataclass(frozen=True)
 class Loss:
-    """Formulas of the data `y`, the model `f`, the weighted residual `r` and one number, `scale`."""
+    """Formulas of the data `y`, the model `f`, the weight `w`, the weighted residual `r` and `scale`."""
 
     name: str
     cost: str  # Summed over the points.
@@ -28,7 +28,13 @@ class Loss:
         residual = (MEASURED - MODELLED) * WEIGHT if weighted else MEASURED - MODELLED
         if self.is_quadratic:
             return residual, WEIGHT if weighted else None, None
-        leaves = {"r": residual, "y": MEASURED, "f": MODELLED, "scale": SCALE}
+        leaves = {
+            "r": residual,
+            "y": MEASURED,
+            "f": MODELLED,
+            "w": WEIGHT if weighted else ONE,
+            "scale": SCALE,
+        }
         cost, weight = (substitute(parse_formula(text, ()), leaves) for text in (self.cost, self.irls_weight))
         root = apply("sqrt", weight)
         return residual * root, root * WEIGHT if weighted else root, cost

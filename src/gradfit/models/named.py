@@ -16,6 +16,9 @@ class Named:
     order: str | None = None  # The parameter by which several are numbered.
     # A base, and the exponent that keeps it positive unless it is held at a whole number.
     powered: tuple[str, str] | None = None
+    limits: Mapping[str, tuple[float, float]] = field(
+        default_factory=dict
+    )  # Beyond them the shape is the same.
 
 
 NAMED = {
@@ -57,6 +60,14 @@ NAMED = {
         "bottom + (top - bottom)/(1 + (x/ec50)^hill)",
         {"log10_ec50": "log10(ec50)", "span": "top - bottom"},
         powered=("ec50", "hill"),
+    ),
+    # Written so that ec50 is still the dose halfway between top and bottom.
+    "dose_response5": Named(
+        "five-parameter logistic in the dose: dose_response with one bend sharper than the other",
+        "bottom + (top - bottom)*exp(-asymmetry*log1p(expm1(log(2)/asymmetry)*(x/ec50)^hill))",
+        {"log10_ec50": "log10(ec50)", "span": "top - bottom"},
+        powered=("ec50", "hill"),
+        limits={"asymmetry": (0.02, 50.0)},
     ),
     "michaelis_menten": Named("saturating rate", "vmax*x/(km + x)", {"efficiency": "vmax/km"}),
     # Bateman's difference of two decays. As a product, the two cannot change places. Scaled by the area

@@ -37,7 +37,10 @@ class Likelihood(Loss):
 
     is_robust: ClassVar[bool] = False  # Outliers are expected, and `scale` is estimated along with the fit.
     models_variance: ClassVar[bool] = False  # A point's variance follows from its fitted value.
+    derives_weights: ClassVar[bool] = False  # The points' weights come from `observed`, and are no sigma.
+    takes_trials: ClassVar[bool] = False
     noise_name: ClassVar[str] = "sigma"  # What says how large the noise should be.
+    excess_evidence: ClassVar[float] = 3.4  # In standard deviations: what shows that it is larger.
 
     def check(self, y: np.ndarray, weighted: bool) -> None:
         """Raise an `InputError` for data that this likelihood cannot describe."""
@@ -45,6 +48,38 @@ class Likelihood(Loss):
     def is_impossible(self, y: np.ndarray) -> Any:
         """Which values `check` would refuse."""
         return False
+
+    def observed(self, y: np.ndarray, stated: Any) -> tuple[np.ndarray, Any]:
+        """The y and the sigma that the points hold, from y and from what was given in sigma's place."""
+        return y, stated
+
+    def refusal(self, point: Points) -> str:
+        """Why an `observed` point is impossible."""
+        raise NotImplementedError
+
+    def stated_weights(self, points: Points) -> Any:
+        """A point's standard deviation is the root of its `variance` over this."""
+        return 1.0 if points.weights is None else points.weights
+
+    def residuals(self, points: Points, fitted: np.ndarray) -> np.ndarray:
+        """In units of sigma. Where the weights are no sigma, they are Pearson's."""
+        if not self.derives_weights:
+            return points.weigh(points.y - fitted)
+        return np.where(getattr(points, "present", True), self.pearson(points, fitted, 0.0), 0.0)
+
+    @np.errstate(all="ignore")
+    def pearson(self, points: Points, fitted: np.ndarray, scale: float) -> np.ndarray:
+        """The residuals over their standard deviation, as far as it is stated or modelled."""
+        return (points.y - fitted) * self.stated_weights(points) / np.sqrt(self.variance(fitted, scale))
+
+    def doubts(self, points: Points, fitted: np.ndarray, series: np.ndarray | None) -> list[str]:
+        """Warnings on a fit. `series` numbers each point's curve."""
+        return []
+
+    def rough_weights(self, points: Points, level: np.ndarray) -> np.ndarray:
+        """With these, least squares comes close to a modelled variance. `level` is a guess at the curve."""
+        # An empty bin has the variance of one count: 1 or, if scaled, three times the least mean of three.
+        return self.variance(level, min(1.0, level[level > 0].min(initial=1.0) * 3)) ** -0.5
 
     def noise_is_known(self, weighted: bool) -> bool:
         """Whether the size of the noise is known beforehand, and not taken from the residuals."""
@@ -80,11 +115,14 @@ class Likelihood(Loss):
         """By the fitted value."""
         return 0.0
 
-    def excess_kurtosis(self, fitted: np.ndarray) -> np.ndarray:
+    def excess_kurtosis(self, fitted: np.ndarray, precision: Any = 1.0) -> np.ndarray:
+        """Of points with these fitted values, and with `precision` as one over their variance."""
         return np.broadcast_to(0.0, fitted.shape)
 
-    def simulate(self, rng: np.random.Generator, fitted: np.ndarray, count: int) -> np.ndarray:
-        """Rows of new data. Only a likelihood that `models_variance` knows enough to draw them."""
+    def simulate(
+        self, rng: np.random.Generator, fitted: np.ndarray, count: int, weights: Any = None
+    ) -> np.ndarray:
+        """Rows of new data. Only a likelihood that models all of the noise knows enough to draw them."""
         raise NotImplementedError
 
     def prediction_band(

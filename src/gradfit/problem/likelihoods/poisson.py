@@ -45,10 +45,12 @@ class Poisson(Likelihood):
     def variance_derivative(self, fitted: np.ndarray) -> Any:
         return 1.0
 
-    def excess_kurtosis(self, fitted: np.ndarray) -> np.ndarray:
+    def excess_kurtosis(self, fitted: np.ndarray, precision: Any = 1.0) -> np.ndarray:
         return np.divide(1, fitted, out=np.full(fitted.shape, np.inf), where=fitted > 0)
 
-    def simulate(self, rng: np.random.Generator, fitted: np.ndarray, count: int) -> np.ndarray:
+    def simulate(
+        self, rng: np.random.Generator, fitted: np.ndarray, count: int, weights: Any = None
+    ) -> np.ndarray:
         means, shape = fitted.clip(0), (count, fitted.size)
         if means.max() > LARGEST_DRAWN:
             return rng.normal(means, np.sqrt(means), shape).clip(0)
