@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gradfit.data.windows import pairs_of
 from gradfit.errors import InputError
@@ -14,6 +14,7 @@ from gradfit.inference.net_area import net_area
 if TYPE_CHECKING:
     from gradfit.inference.estimate import Estimate
     from gradfit.inference.fit import Fit
+    from gradfit.report.tables import Table
 
 Intervals = Mapping[str, tuple[float, float]]
 
@@ -32,12 +33,21 @@ def named_formulas(texts: str | Iterable[str]) -> dict[str, str]:
     return found
 
 
+class Section(NamedTuple):
+    """An entry of the JSON, and the table that shows it."""
+
+    key: str
+    entry: Any
+    table: Table
+
+
 @dataclass(frozen=True)
 class Extras:
     derived: Mapping[str, Estimate] = field(default_factory=dict)
     intervals: Mapping[str, Intervals] = field(default_factory=dict)  # By method.
     folds: int = 0
     validation_rmse: float | None = None
+    sections: tuple[Section, ...] = ()
 
     @classmethod
     def of(

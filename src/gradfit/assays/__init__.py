@@ -1,0 +1,1 @@
+"""What is asked of finished fits: whether they differ, and which x a reading stands for."""
