@@ -41,3 +41,18 @@ for compound, ec50 in {"first": 0.03, "second": 0.4, "third": 2.0}.items():
     for dose in np.geomspace(1e-3, 100, 11).repeat(2):
         lines.append(f"{compound},{dose:.3g},{5 + 95 / (1 + (dose / ec50) ** 1.2) + rng.normal(0, 2):.1f}")
 (HERE / "doses.csv").write_text("\n".join(lines) + "\n")
+
+# An immunoassay's plate, with a row for each well, and a test of toxicity.
+rng = np.random.default_rng(3)
+
+contents = [("standard", f"S{k}", conc) for k, conc in enumerate([0, *(1000 / 3.0 ** np.arange(6, -1, -1))])]
+contents += [("unknown", f"P{k}", conc) for k, conc in enumerate([12, 85, 410, 0.5, 2500], 1)]
+lines = ["well,type,sample,conc,od"]
+for k, (kind, name, conc) in enumerate(entry for entry in contents for _ in range(3)):
+    od = 2.6 - 2.55 / (1 + (conc / 120) ** 1.1) + rng.normal(0, 0.02)
+    known = f"{conc:.4g}" if kind == "standard" else ""
+    lines.append(f"{'ABCDEFGH'[k // 3 % 8]}{k // 24 * 3 + k % 3 + 1},{kind},{name},{known},{od:.3f}")
+(HERE / "elisa.csv").write_text("\n".join(lines) + "\n")
+
+dose, exposed = np.array([0, 1, 2, 4, 8, 16, 32]), rng.integers(38, 43, 7)
+write("toxicity.csv", "dose,dead,exposed", dose, rng.binomial(exposed, dose**2 / (dose**2 + 25)), exposed)

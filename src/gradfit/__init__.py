@@ -7,6 +7,7 @@ from gradfit import forks  # noqa: F401  (It must be watching before any fork.)
 from gradfit.errors import InputError
 
 if TYPE_CHECKING:
+    from gradfit.assays.comparison import compare
     from gradfit.batch.fits import Fits
     from gradfit.batch.fitting import fit_many
     from gradfit.compat import curve_fit
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 # Each name is imported when it is first used, so that `gradfit --help` does not wait for Numba.
 _HOMES = {
     "Descent": "solvers.descent",
+    "compare": "assays.comparison",
     "curve_fit": "compat",
     "fit": "fitting",
     "fit_many": "batch.fitting",
@@ -26,7 +28,18 @@ _HOMES = {
     "read": "io",
     "Result": "result",
 }
-__all__ = ["Descent", "Fits", "InputError", "Result", "curve_fit", "fit", "fit_many", "load", "read"]
+__all__ = [
+    "Descent",
+    "Fits",
+    "InputError",
+    "Result",
+    "compare",
+    "curve_fit",
+    "fit",
+    "fit_many",
+    "load",
+    "read",
+]
 
 
 def __getattr__(name: str) -> Any:

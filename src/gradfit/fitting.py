@@ -13,6 +13,7 @@ from gradfit.data.windows import Windows
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Terms
 from gradfit.models.model import Model
+from gradfit.problem.likelihoods.intake import read_for, with_derived_weights
 from gradfit.problem.spec import FitSpec, ModelLike
 from gradfit.request import reading_for, trace_holds, understand, untraced
 from gradfit.result import Result
@@ -26,6 +27,7 @@ def fit(
     model: ModelLike = "auto",
     *,
     sigma: Any = None,
+    trials: Any = None,
     group: Any = None,
     start: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
@@ -48,6 +50,7 @@ def fit(
         y: The measured values, or a mapping or data frame of several responses. Missing values are dropped.
         model: Text such as "gaussians + line" or "a*exp(-x/tau)", or a function f(x, a, b, ...).
         sigma: The standard deviation of each y, or one for all. For several responses, it may be a mapping.
+        trials: For the binomial loss, where y counts successes: the trials of each y, or one number for all.
         group: A label for each point. Each group gets its own parameters, such as "vmax[treated]".
         start: Values to start from, for any of the parameters.
         bounds: (low, high) by name; None is no limit.
@@ -55,7 +58,7 @@ def fit(
         ties: Parameters as formulas of others, such as {"center2": "center1 + 3.67"}.
         share: Parameters that all groups have in common or, without groups, all peaks, such as ["fwhm"].
         priors: Earlier measurements, as (mean, standard deviation) by name.
-        loss: "squares", "poisson", "huber", "soft_l1" or "cauchy".
+        loss: "squares", "poisson", "binomial", "relative", "huber", "soft_l1" or "cauchy".
         solver: "lm", "gd", "sgd", "minibatch", "adam", or a `Descent` with settings.
         test: The fraction of the points to hold out for `test_rmse`.
         seed: Decides the held-out points and every other random choice.
@@ -66,7 +69,9 @@ def fit(
     constraints = Constraints.checked(start, bounds, fixed, ties, share, priors)
     model, reading = reading_for(model, Windows.of(range, exclude))
     spec = FitSpec.checked(model, constraints, loss, relative_sigma, seed, solver, test)
-    if type(y) is np.ndarray and group is None and not y.dtype.names:
+    if trials is not None or spec.loss.derives_weights:
+        data = read_for(spec.loss, sigma, trials, partial(check_series, x, y, reading=reading, group=group))
+    elif type(y) is np.ndarray and group is None and not y.dtype.names:
         data = check_points(x, y, sigma, reading)
     elif is_out_of_memory(y) and reading.is_plain and group is None and not (spec.descends or test):
         from gradfit.streaming import fit_in_chunks
@@ -82,7 +87,7 @@ def fit(
 def fit_dataset(data: Dataset, spec: FitSpec) -> Result:
     """`fit`, for data that are already checked."""
     model, constraints, loss, solver, test, seed = spec
-    check_data(data, spec)
+    data = check_data(data, spec)
     find = _by_descent(solver) if spec.descends else search
     is_test = held_out(data.points, test, seed)
     if data.groups or len(data.responses) > 1:
@@ -115,6 +120,7 @@ def _by_descent(solver: Any) -> Callable[..., Found]:
     return partial(search_by_descent, descent=Descent.of(solver))
 
 
-def check_data(data: Dataset, spec: FitSpec) -> None:
+def check_data(data: Dataset, spec: FitSpec) -> Dataset:
     spec.loss.check(data.points.y, data.points.weights is not None)
     spec.check_left_side(data.left_side)
+    return with_derived_weights(data, spec.loss) if spec.loss.derives_weights else data

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from gradfit.assays.levels import Limits, Standard
+    from gradfit.assays.significance import Significance
     from gradfit.io.output import FilePath
     from gradfit.report.tables import Summary
 
@@ -101,6 +103,44 @@ class Result(Fit):
         """The integral of the data above the fitted background, or else above a local straight baseline."""
         return net_area(self, low, high)
 
+    def invert(self, y: Any, replicates: Any = 1, *, group: Any = None, range: Any = None) -> Any:
+        """The x of a new reading, like a parameter and with a `status`. For a row of readings, a list.
+
+        Args:
+            y: The reading, or the mean of several.
+            replicates: How many that mean is of. With `math.inf`, only the curve is uncertain.
+            group: The label of the curve to read it off.
+            range: The stretch of the standards to use, as (low, high), where the curve turns.
+        """
+        from gradfit.assays.inversion import invert
+
+        return invert(self, y, replicates, group, range)
+
+    def effective_dose(self, percent: float, group: Any = None) -> Estimate:
+        """The x at which the curve has gone so far from its level at no dose to its plateau: 10 for EC10."""
+        from gradfit.assays import levels
+
+        return levels.effective_dose(levels.StandardCurve(self, group), percent)
+
+    def limits(self, group: Any = None) -> Limits:
+        """The limits of `detection` and `quantification`, in x."""
+        from gradfit.assays import levels
+
+        return levels.limits(levels.StandardCurve(self, group))
+
+    def standards(self, group: Any = None) -> list[Standard]:
+        """For each x, what its readings give when they are read off the curve."""
+        from gradfit.assays import levels
+
+        return levels.back_calculated(levels.StandardCurve(self, group))
+
+    @property
+    def lack_of_fit(self) -> Significance | None:
+        """The test of the curve against the scatter of replicates. None where there are none."""
+        from gradfit.assays.significance import lack_of_fit
+
+        return lack_of_fit(self)
+
     def including(
         self,
         *,
@@ -110,6 +150,8 @@ class Result(Fit):
         folds: int = 0,
         seed: int = 0,
         net_area: Any = None,
+        ec: float | Iterable[float] = (),
+        calibration: bool = False,
     ) -> Result:
         """The same result, whose text, page, JSON and data frame also hold these.
 
@@ -120,8 +162,13 @@ class Result(Fit):
             folds: The error of cross-validation with this many folds.
             seed: Decides the resamples and the folds.
             net_area: (low, high), or a list of them, as for the method of that name.
+            ec: Effective doses, at these percentages.
+            calibration: The `limits` and the `standards`.
         """
+        from gradfit.assays.sections import with_assays
+
         extras = Extras.of(self, derive, profile, bootstrap, folds, seed, net_area)
+        extras = with_assays(self, extras, ec, calibration)
         return replace(self, _extras=extras, rank=self.ranking.copy, given_uncertainty=self.uncertainty)
 
     def plot(
@@ -212,9 +259,10 @@ class Result(Fit):
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints. A number that is not finite is None."""
+        from gradfit.assays.sections import sections_of
         from gradfit.report.record import as_dict
 
-        return as_dict(self, self._extras)
+        return as_dict(self, self._extras) | {own.key: own.entry for own in sections_of(self, self._extras)}
 
     def to_json(self) -> str:
         import json
@@ -228,9 +276,12 @@ class Result(Fit):
         return as_frame(self, self._extras, table, library)
 
     def _summary(self) -> Summary:
+        from gradfit.assays.sections import sections_of
         from gradfit.report.tables import summarise
 
-        return summarise(self, self._extras)
+        summary = summarise(self, self._extras)
+        summary.tables.extend(own.table for own in sections_of(self, self._extras) if own.table.rows)
+        return summary
 
     def __str__(self) -> str:
         from gradfit.report.text import render

@@ -51,6 +51,7 @@ class Curves:
         # Residuals are judged in the order of x, unless the model needs the points as they were given.
         self.sorting = len(self.x) == 1
         self.is_impossible = SQUARES.is_impossible  # For values of y that the likelihood refuses.
+        self.observed = SQUARES.observed
         self._check_units()
 
     def take_responses(self, model: ModelLike, known: Sequence[InstrumentResponse]) -> None:
@@ -138,7 +139,7 @@ class Curves:
         y, variables = self.read(self.y, rows), [self.read(x, rows) for x in self.x.values()]
         x = np.stack(np.broadcast_arrays(*variables), axis=1) if len(variables) > 1 else variables[0][:, None]
         start, fixed = ({name: v[rows] for name, v in given.items()} for given in (self.start, self.fixed))
-        sigma = None if self.sigma is None else self.read(self.sigma, rows)
+        y, sigma = self.observed(y, None if self.sigma is None else self.read(self.sigma, rows))
         return make_stack(_numbered(rows), x, y, sigma, start, fixed, self.sorting, self.is_impossible)
 
     def sample(self, needed: int) -> Stack:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from gradfit.errors import InputError
 from gradfit.models.calling import anchor
 from gradfit.models.constraints import Constraints
 from gradfit.models.left_side import with_left_side
+from gradfit.problem.likelihoods.intake import read_for
 from gradfit.problem.spec import FitSpec, ModelLike
 from gradfit.problem.stack import StackedProblem
 from gradfit.request import reading_for
@@ -31,6 +33,7 @@ def fit_many(
     workers: int | None = None,
     *,
     sigma: Any = None,
+    trials: Any = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     fixed: Mapping[str, Any] | None = None,
     ties: Mapping[str, str] | None = None,
@@ -56,12 +59,13 @@ def fit_many(
         start: Values to start from, each one number or an array with one for each curve.
         workers: The number of threads; all cores by default. It changes no result.
         sigma: The standard deviation of y: one number, or one for each point, each curve, or both.
+        trials: For the binomial loss, where Y counts successes. They are laid out as sigma is.
         bounds: (low, high) by name; None is no limit.
         fixed: Values that are not fitted, each one number or an array with one for each curve.
         ties: Parameters as formulas of others of the same curve.
         share: Parameters that have one value for all curves.
         priors: Earlier measurements, as (mean, standard deviation) by name, for each curve.
-        loss: "squares", "poisson", "huber", "soft_l1" or "cauchy".
+        loss: "squares", "poisson", "binomial", "relative", "huber", "soft_l1" or "cauchy".
         relative_sigma: Take sigma as relative weights, and the size of the noise from the residuals.
         seed: Decides every random choice.
         range, exclude: The windows of x to fit and to leave out, as for `fit`.
@@ -74,6 +78,10 @@ def fit_many(
     )
     constraints = Constraints.checked(start, bounds, fixed, ties, priors=priors)
     job = Job(FitSpec.checked(model, constraints, loss, relative_sigma, seed), per_curve, shared, workers)
+    return read_for(job.spec.loss, sigma, trials, partial(_fit_any, job, reading, x, Y))
+
+
+def _fit_any(job: Job, reading: Reading, x: Any, Y: Any, sigma: Any) -> Any:
     if "xarray" in sys.modules and isinstance(Y, sys.modules["xarray"].DataArray):
         from gradfit.batch.labelled import fit_labelled
 

@@ -51,7 +51,7 @@ def fit_groups(
     share, counts = spec.constraints.share, np.bincount(train.x[-1].astype(int), minlength=len(data.groups))
     # A batch gives a prior to each curve, which would count a shared parameter's many times.
     for_batch = replace(for_all, priors={}) if share else for_all
-    job = Job(spec._replace(constraints=for_batch), _starts(own, data.groups), share)
+    job = Job(spec._replace(constraints=for_batch), _starts(own, data.groups), share, is_observed=True)
     if isinstance(spec.model, str) and is_system(spec.model):
         job = replace(job, settled=system_model(spec.model, data.variables[:-1], tuple(data.responses)))
     elif isinstance(spec.model, str) and "convolve" in spec.model:

@@ -17,6 +17,7 @@ from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints, meant
 from gradfit.models.instrument import InstrumentResponse
 from gradfit.models.model import Model
+from gradfit.problem.likelihoods import SQUARES
 from gradfit.problem.spec import FitSpec
 from gradfit.problem.stack import StackedProblem
 from gradfit.progress import progress
@@ -42,6 +43,7 @@ class Job:
     total: int | None = None  # The curves of the whole, where this job is for a chunk of them.
     settled: Model | None = None  # And the model that was chosen for the whole.
     instrument: Sequence[InstrumentResponse] = ()  # Those whose columns have already been taken from x.
+    is_observed: bool = False  # Whether y and sigma have been through the likelihood's `observed` already.
 
     def __post_init__(self) -> None:
         if self.share and self.spec.constraints.priors:
@@ -68,6 +70,7 @@ class Job:
         loss.check(np.empty(0), sigma is not None)
         curves.take_responses(self.spec.model, self.instrument)
         curves.is_impossible = loss.is_impossible
+        curves.observed = SQUARES.observed if self.is_observed else loss.observed
         starts, fixes = (
             {
                 name: curves.per_curve(v, f"{kind} for {name}")

@@ -6,8 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+from gradfit.cli.assays import compare
 from gradfit.cli.batch import batch
 from gradfit.cli.fit import fit
+from gradfit.cli.invert import invert
 from gradfit.cli.models import models
 from gradfit.cli.outputs import emit, tell
 from gradfit.cli.predict import predict
@@ -23,7 +25,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(context_settings={"allow_extra_args": True})(fit)  # It explains them itself.
-for command in (batch, predict, show, models):
+for command in (batch, predict, invert, compare, show, models):
     app.command()(command)
 
 

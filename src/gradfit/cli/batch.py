@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from gradfit.cli import options
+from gradfit.cli import assays, options
 from gradfit.cli.options import DATA, MODEL, OUTPUT, Texts, option
 from gradfit.cli.outputs import check_outputs, emit, tell
 from gradfit.errors import unknown
@@ -58,6 +58,7 @@ def batch(
     x: options.XColumns = None,
     y: YColumns = None,
     sigma: options.SigmaColumn = None,
+    trials: assays.Trials = None,
     ranges: options.Ranges = None,
     excluded: options.Excluded = None,
     where: options.Where = None,
@@ -87,6 +88,7 @@ def batch(
     from gradfit.cli.batching.files import gather
     from gradfit.cli.dataset import variables_in
     from gradfit.models.left_side import sides_of
+    from gradfit.problem.likelihoods.intake import read_for
     from gradfit.problem.spec import FitSpec
     from gradfit.request import reading_for
 
@@ -99,7 +101,7 @@ def batch(
         group or [],
         x or [],
         y or [],
-        sigma,
+        read_for(job.spec.loss, sigma, trials, lambda key: key),
         ranges or [],
         excluded or [],
         where or [],
@@ -108,7 +110,7 @@ def batch(
     )
     found = gather(files, options.reading(sheet, decimal, dayfirst, table, layout, missing), wanted)
     for note in found.notes:
-        tell(note)
+        tell(assays.naming(note, trials))
     fits, curves, problem = fit_curves(job, reading, *found.arrays())
     if reading.left_side:
         found.axis_labels = found.axis_labels[0], reading.left_side.text

@@ -1,10 +1,11 @@
 """`gradfit fit`: from a file to a report."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 
-from gradfit.cli import descent, exports, options
+from gradfit.cli import assays, descent, exports, options
 from gradfit.cli.options import DATA, Texts, option
 from gradfit.cli.outputs import emit, tell
 from gradfit.errors import InputError
@@ -49,6 +50,7 @@ def fit(
     y: options.YColumns = None,
     group: options.GroupColumn = None,
     sigma: Sigma = None,
+    trials: assays.Trials = None,
     ranges: options.Ranges = None,
     excluded: options.Excluded = None,
     where: options.Where = None,
@@ -73,6 +75,9 @@ def fit(
     profile: Profile = False,
     bootstrap: Refits = None,
     folds: Folds = None,
+    differs: assays.Differs = None,
+    ec: assays.Levels = None,
+    calibration: assays.Calibration = False,
     rate: descent.Rate = None,
     epochs: descent.Epochs = None,
     batch_size: descent.BatchSize = None,
@@ -112,9 +117,10 @@ def fit(
 
     from gradfit.cli.dataset import dataset
 
-    data = dataset(points, model, x, y, sigma, ranges, excluded, where, group)
+    read = partial(dataset, points, model, x, y, ranges=ranges, excluded=excluded, where=where, group=group)
+    data = assays.with_trials(points, loss, sigma, trials, read)
     areas = options.stretches("--net-area", net_area, data)
-    del points  # Its columns may be large, and `data` has its own.
+    del points, read  # Its columns may be large, and `data` has its own.
     if (plot or report) and "convolve" not in model:  # A response is not yet known to be no variable.
         from gradfit.report.view import View
 
@@ -135,7 +141,10 @@ def fit(
         folds=folds or 0,
         seed=seed,
         net_area=areas,
+        ec=[options.number("--ec", text) for text in options.names(ec)],
+        calibration=calibration,
     )
+    result = assays.with_differences(result, data, spec, differs) if differs else result
     emit(result.to_json() if json else str(result))
     files.write(result)
     if not result.converged:

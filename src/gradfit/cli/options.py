@@ -29,7 +29,9 @@ def option(flags: str, value: str | None, panel: str, text: str, **checks: Any) 
 Texts = list[str] | None
 
 ModelText = Annotated[str, option("--model -m", "TEXT", MODEL, "Terms or a formula; see `gradfit models`.")]
-LossName = Annotated[str, option("--loss", "NAME", MODEL, "squares, poisson, huber, soft_l1 or cauchy.")]
+LossName = Annotated[
+    str, option("--loss", "NAME", MODEL, "squares, poisson, binomial, relative, huber, soft_l1 or cauchy.")
+]
 Start = Annotated[Texts, option("--start", "NAME=VALUE", MODEL, "A value to start from. None is needed.")]
 Bound = Annotated[Texts, option("--bound", "NAME=LO:HI", MODEL, "Limits; either end may be empty.")]
 Fix = Annotated[Texts, option("--fix", "NAME=VALUE", MODEL, "A value that is not fitted.")]

@@ -89,9 +89,11 @@ def _resampling(uncertainty: Uncertainty) -> tuple[Problem, Draw]:
     rho, _, share = pattern.process
     if pattern.shape is None:
         fitted = problem.predict(solution.theta)
-        if problem.loss.models_variance:
-            return problem, lambda rng, count: problem.loss.simulate(rng, fitted, count)
+        if problem.loss.models_variance and problem.noise_is_known:
+            return problem, lambda rng, count: problem.loss.simulate(rng, fitted, count, problem.weights)
         pool, deviations = problem.residuals(solution.theta), np.ones(1)
+        if problem.loss.models_variance:
+            deviations = problem.weights / problem.reweighted(solution.theta).weights
         size = math.sqrt(uncertainty.variance if uncertainty.variance < math.inf else 0.0)
     else:  # On the merged points, where the loss has become a weight.
         problem, fitted, deviations = series.problem, series.fitted, np.sqrt(pattern.shape)

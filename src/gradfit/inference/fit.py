@@ -150,7 +150,9 @@ class Fit:
     @property
     def reduced_chi2(self) -> float | None:
         """None without sigma."""
-        return None if self.data.points.weights is None else self.quality.reduced_chi2
+        loss = self.solution.problem.loss
+        is_stated = loss.takes_trials if loss.derives_weights else self.data.points.weights is not None
+        return self.quality.reduced_chi2 if is_stated else None
 
     @property
     def outliers(self) -> np.ndarray | None:
@@ -171,7 +173,7 @@ class Fit:
             return self.given_remarks.notes
         found = [*self.data.notes, *(note for note in self.search_notes if not isinstance(note, Caution))]
         loss = self.solution.problem.loss
-        if self.data.points.weights is not None:
+        if self.data.points.weights is not None and not loss.derives_weights:
             found.append(
                 diagnostics.ABSOLUTE_SIGMA if self.uncertainty.absolute else diagnostics.RELATIVE_SIGMA
             )
@@ -231,6 +233,8 @@ class Fit:
         if self.held_by_search:
             found.append(diagnostics.held_by_search(self.held_by_search))
         found += self._of_blocks[1]
+        if (problem := solution.problem).loss.derives_weights:
+            found += problem.loss.doubts(problem.points, problem.predict(solution.theta), problem.series)
         if noise := uncertainty.noise:
             found += diagnostics.noise_warnings(noise.findings, solution.problem.loss.noise_name)
         return found

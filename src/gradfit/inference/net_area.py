@@ -60,7 +60,7 @@ def _with_errors(
     """For a sum of the points with these weights."""
     problem, uncertainty = fit.solution.problem, fit.uncertainty
     series, pattern = uncertainty.examine()
-    variances = problem.loss.variance(points.y, problem.scale) / points.weigh(np.ones(len(points))) ** 2
+    variances = problem.loss.variance(points.y, problem.scale) / problem.loss.stated_weights(points) ** 2
     # Each distinct x's share of the error, in its own standard deviations.
     levels, level_of = np.unique(points.x[0], return_inverse=True)
     shares = np.sign(np.bincount(level_of, weights)) * np.sqrt(np.bincount(level_of, weights**2 * variances))

@@ -43,10 +43,11 @@ class Quality(NamedTuple):
 
     @classmethod
     def of(cls, uncertainty: Uncertainty, rss: float) -> "Quality":
-        points = uncertainty.solution.problem.points
+        problem = uncertainty.solution.problem
+        points, stated = problem.points, problem.loss.stated_weights(problem.points)
         with np.errstate(all="ignore"):
-            weights = None if points.weights is None else (points.weights / points.weights.max()) ** 2
-            deviations = points.weigh(points.y - np.average(points.y, weights=weights))
+            weights = None if points.weights is None else (stated / stated.max()) ** 2
+            deviations = problem.loss.residuals(points, np.average(points.y, weights=weights))
             return cls.of_sums(uncertainty, len(points), rss, dot(deviations, deviations), points.power)
 
     @classmethod

@@ -106,7 +106,9 @@ class Uncertainty(StandardErrors):
             noise, series = noise and self._with_blocks(noise), replace(series, factor=self.factor)
         if problem.loss.models_variance:  # Relative to the modelled variance.
             variances, derivative = (
-                np.broadcast_to(usual, len(series)),
+                np.broadcast_to(
+                    usual * np.mean(problem.loss.stated_weights(problem.points) ** -2.0), len(series)
+                ),
                 series.variance_derivative(self.directions),
             )
         else:

@@ -112,7 +112,9 @@ class Model:
     @lazy
     def limits(self) -> dict[str, tuple[float, float]]:
         """The ranges outside which the shapes' own parameters mean nothing."""
-        return {p.names[e.name]: (e.low, e.high) for p in self.peaks for e in SHAPES[p.kind].extras}
+        found = {p.names[e.name]: (e.low, e.high) for p in self.peaks for e in SHAPES[p.kind].extras}
+        curves = (c for c in self.components if c.kind in NAMED)
+        return found | {c.names[role]: ends for c in curves for role, ends in NAMED[c.kind].limits.items()}
 
     @lazy
     def powers(self) -> list[tuple[str, str]]:

@@ -117,7 +117,7 @@ def _rounding(series: Series) -> float:
 def _excess(series: Series) -> float:
     """Reduced χ² where it is too large for chance, else 1."""
     power, sizes = series.residuals**2 + series.scatter, series.sizes
-    kurtosis = series.likelihood.excess_kurtosis(series.fitted)
+    kurtosis = series.likelihood.excess_kurtosis(series.fitted, series.problem.weights**2 / sizes)
     if (skewed := kurtosis > 1).any():  # Pearson's χ² means little where less than a count is expected.
         power, sizes, kurtosis = power[~skewed], sizes[~skewed], kurtosis[~skewed]
     spare = sizes.sum() * (1 - series.factor.rank / series.sizes.sum())
@@ -126,7 +126,9 @@ def _excess(series: Series) -> float:
     variance = 2 + KURTOSIS_MARGIN * float(kurtosis.mean())
     ratio, width = float(power.sum() / spare), variance / (9 * spare)
     # The cube root of χ² is nearly Gaussian (Wilson and Hilferty, 1931).
-    return ratio if ratio ** (1 / 3) - 1 + width > CERTAIN * math.sqrt(width) else 1.0
+    return (
+        ratio if ratio ** (1 / 3) - 1 + width > series.likelihood.excess_evidence * math.sqrt(width) else 1.0
+    )
 
 
 def _unevenness(series: Series, residuals: np.ndarray) -> Unevenness | None:

@@ -206,7 +206,7 @@ class Problem:
 
     def residuals(self, theta: np.ndarray) -> np.ndarray:
         """Data minus curve, divided by sigma where there is one."""
-        return self.points.weigh(self.points.y - self.predict(theta))
+        return self.loss.residuals(self.points, self.predict(theta))
 
     @np.errstate(all="ignore")
     def influence(self, theta: np.ndarray) -> Influence:

@@ -86,7 +86,8 @@ def _scene(fit: Fit, view: View, detail: Detail, traces: list[Trace] | None, res
     curves = [curves_of(fit, own, across, up, view.bands, marks) for own in traces or ()] or [
         diagonal(across, up)
     ]
-    barred = count <= MOST_ERROR_BARS and fit.train.weights is not None and not fit.relative_sigma
+    has_sigma = fit.train.weights is not None and not (fit.relative_sigma or loss.derives_weights)
+    barred = count <= MOST_ERROR_BARS and has_sigma
     bars = [g.y + side / g.weights for g in groups if barred and g.weights is not None for side in (-1, 1)]
     up = _widened(up, [own.bulk for own in curves], reach=np.inf)
     up = _widened(up, [*(values for own in curves for values in own.extremes), *bars], reach=1)
@@ -167,7 +168,7 @@ def _marks_of(fit: Fit, points: Points, name: str, colour: str, traces: list[Tra
     fitted = problem.predict(fit.solution.theta)
     # Weights that only balance the responses are not shown.
     stated = points if fit.data.points.weights is not None else replace(points, weights=None)
-    residuals = stated.weigh(points.y - fitted) / np.sqrt(problem.loss.variance(fitted, problem.scale))
+    residuals = problem.loss.pearson(stated, fitted, problem.scale)
     return _Marks(
         name, colour, points.x[0] if traces else fitted, points.y, fitted, residuals, stated.weights
     )

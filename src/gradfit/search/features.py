@@ -152,10 +152,8 @@ class Outline:
 
 def with_modelled_variance(points: Points, loss: Likelihood) -> Points:
     """Weights with which least squares comes close to a likelihood whose variance follows the curve."""
-    level = np.maximum(smoothed(points.y, 1) if len(points.x) == 1 else points.y, 0)
-    # An empty bin has the variance of one count: 1 or, in scaled data, three times the least mean of three.
-    floor = min(1.0, level[level > 0].min(initial=1.0) * 3)
-    return replace(points, weights=1 / np.sqrt(loss.variance(level, floor)))
+    level = smoothed(points.y, 1) if len(points.x) == 1 else points.y
+    return replace(points, weights=loss.rough_weights(points, level))
 
 
 def without_spikes(points: Points, radius: int = 3) -> Points:
