@@ -1,0 +1,127 @@
+"""An opened file as a table and as a fit. Both are remembered, since a correction changes little."""
+
+import io
+import json
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from gradfit.cli.batching.sheet import as_text
+from gradfit.cli.specification import Specification
+from gradfit.data.points import GROUP, RESPONSE, Dataset, Points
+from gradfit.errors import InputError
+from gradfit.inference.refit import constraints_of
+from gradfit.io import Table
+from gradfit.io.candidates import by_sheet, choose
+from gradfit.io.options import Options
+from gradfit.io.reader import table_of, tables_of
+from gradfit.io.source import naming
+from gradfit.page.edits import omitting, starts_of
+from gradfit.page.worker import File
+from gradfit.result import Result, load
+
+
+class Saved(NamedTuple):
+    """A saved fit is shown as it was saved. To be corrected, it is also a table and a specification."""
+
+    fit: Result
+    text: bytes
+    spec: Specification
+
+
+@lru_cache(maxsize=4)
+def saved(file: File) -> Saved | None:
+    with file.path.open("rb") as content:
+        if not ((head := content.read(200)).lstrip(b"\xef\xbb\xbf \t\r\n")[:1] == b"{" and b'"' in head):
+            return None
+    try:
+        fit = load(file.path)
+    except InputError as error:
+        raise InputError(str(error).replace(str(file.path), file.name)) from None
+    data, known = fit.data, constraints_of(fit.solution.problem)
+    points = data.points.joined([data.points, *filter(None, [data.left_out])])
+    columns, xs, ys = _columns(data, points)
+    priors = fit.constraints.priors if fit.constraints else {}
+    spec = Specification(
+        fit.curve.model.text,
+        layout="columns",
+        missing=["none"],
+        x=xs,
+        y=ys,
+        group="group" if data.groups else None,
+        relative_sigma=fit.relative_sigma,
+        omit=[text for y in ys for text in omitting(y, range(len(data.points), len(points)))],
+        loss=fit.solution.problem.loss.name,
+        fix=[f"{name}={value!r}" for name, value in known.fixed.items()],
+        bound=[f"{name}={low!r}:{high!r}" for name, (low, high) in known.bounds.items()],
+        tie=[f"{name}={text}" for name, text in known.ties.items() if name not in fit.curve.model.ties],
+        share=[name for name in fit.params if data.groups and "[" not in name and name not in known.fixed],
+        prior=[f"{name}={mean!r}:{deviation!r}" for name, (mean, deviation) in priors.items()],
+        start=[f"{name}={value}" for name, value in starts_of(fit).items()],
+    )
+    text = f"{as_text(pl.DataFrame(columns).fill_nan(None))}\n".encode()
+    data.columns = spec.dataset(table_of(io.BytesIO(text), spec.reading())).columns
+    return Saved(fit, text, spec)
+
+
+def _columns(data: Dataset, points: Points) -> tuple[dict[str, Any], list[str], list[str]]:
+    """A row for each point, and the headers of x and y."""
+    rows = dict(zip(data.variables, points.x, strict=True))
+    xs = {data.x_label if data.own_variables == ("x",) else name: rows[name] for name in data.own_variables}
+    names = data.responses or [data.left_side or data.y_label]
+    ys = {name: np.where(rows.get(RESPONSE, 0) == k, points.y, np.nan) for k, name in enumerate(names)}
+    others = {"group": np.array(data.groups)[rows[GROUP].astype(int)]} if data.groups else {}
+    others |= {} if points.weights is None else {"sigma": 1 / points.weights}
+    return xs | ys | others, list(xs), list(ys)
+
+
+def name_for(file: File) -> str:
+    """Of the file that the command and the Python read."""
+    return f"{Path(file.name).stem}-points.csv" if saved(file) else file.name
+
+
+def named(file: File) -> io.BytesIO:
+    stream = io.BytesIO(own.text if (own := saved(file)) else file.path.read_bytes())
+    stream.name = name_for(file)
+    return stream
+
+
+@lru_cache(maxsize=2)
+def read(file: File, options: Options) -> tuple[dict[str, list[str]], Table | InputError]:
+    """The places of each sheet's tables, and the chosen one or the question which."""
+    with tables_of(source := named(file), options) as candidates:
+        listed = {sheet: [table.place for table in own] for sheet, own in by_sheet(candidates).items()}
+        try:
+            with naming(source):
+                chosen = choose(candidates, options.table)
+            return listed, chosen.load()
+        except InputError as error:
+            return listed, error
+
+
+def tables_to_choose(file: File, spec: Specification) -> dict[str, dict[str, object]]:
+    return {
+        f"{sheet or f'Table {k}'}: {place}": {"sheet": sheet or None, "table": k if places[1:] else None}
+        for sheet, places in read(file, spec.reading())[0].items()
+        for k, place in enumerate(places, start=1)
+    }
+
+
+def table_for(file: File, spec: Specification) -> Table:
+    if isinstance(table := read(file, spec.reading())[1], InputError):
+        raise table
+    return table
+
+
+def fitted(file: File, spec: Specification) -> Result:
+    own = saved(file)
+    return own.fit if own and own.spec.given() == spec.given() else _fitted(file, json.dumps(spec.given()))
+
+
+@lru_cache(maxsize=8)
+def _fitted(file: File, given: str) -> Result:
+    spec = Specification(**json.loads(given))
+    return spec.fit(spec.dataset(table_for(file, spec)))

@@ -1,0 +1,99 @@
+/** The table as it was read, and the choice of its sheet, columns and rows. */
+import { aside, button, fill, grid, make, picker, row, toggle } from "./dom.js";
+import { work } from "./server.js";
+import { open, set, shown, spec, state, watch } from "./store.js";
+
+const ROWS_AT_ONCE = 100;
+
+const [NONE, AUTOMATIC] = [
+  ["", "none"],
+  ["", "automatic"],
+];
+
+/** @param {Sheet} sheet */
+function pickers(sheet) {
+  const [now, used] = [spec(), state.fit?.columns];
+  const [x, y, sigma] = [used?.x ?? now.x ?? [], used?.y ?? now.y ?? [], used?.sigma[0] ?? now.sigma];
+  const numeric = sheet.columns.filter(({ isText }) => !isText).map(({ key, label }) => [key, label]);
+  const spare = numeric.filter(([key]) => ![...x, ...y].includes(key));
+  const labels = sheet.columns.filter(({ key, levels }) => levels.length > 1 && ![...x, ...y].includes(key));
+  const rows = labels.flatMap(({ key, levels }) => levels.map((level) => `${key}=${level}`));
+  const tables = sheet.tables.map((place, k) => [String(k + 1), `${k + 1}: ${place}`]);
+  /** Another table has other columns, so nothing else is kept. @param {Spec} spec */
+  const reread = (spec) => open({ file: shown().file, spec });
+  /** Other points need other starts. @param {Spec} change */
+  const pick = (change) => set({ start: null, ...change });
+  /** @param {string} key */
+  const pickX = (key) =>
+    pick({ x: key ? [key] : null, y: y.includes(key) ? x : y, range: null, exclude: null });
+  return [
+    sheet.sheets.length > 1 && picker("Sheet", sheet.sheets, sheet.sheet, (sheet) => reread({ sheet })),
+    tables.length > 1 &&
+      picker("Table", tables, `${now.table ?? ""}`, (k) => reread({ sheet: now.sheet, table: +k })),
+    picker("x", now.x ? [...numeric, AUTOMATIC] : numeric, x.join(", "), pickX),
+    picker("y", now.y ? [...numeric, AUTOMATIC] : numeric, y.join(", "), (key) =>
+      pick({ y: key ? [key] : null }),
+    ),
+    spare.length > 0 && picker("and", spare, "", (key) => pick({ x, y: [...y, key] })),
+    spare.length > 0 && picker("Errors", [NONE, ...spare], sigma ?? "", (key) => set({ sigma: key || null })),
+    !!sigma && toggle("relative", !!now.relative_sigma, (on) => set({ relative_sigma: on })),
+    rows.length > 0 &&
+      picker("Group", [NONE, ...labels.map(({ key }) => key)], now.group ?? "", (key) =>
+        pick({ group: key || null }),
+      ),
+    rows.length > 0 &&
+      picker("Rows", [["", "all"], ...rows], now.where?.[0] ?? "", (own) =>
+        pick({ where: own ? [own] : null }),
+      ),
+  ];
+}
+
+/** @param {Sheet} sheet @param {number} first */
+function showTable({ columns, length }, first) {
+  const roles = columns.map(({ key }) =>
+    Object.entries(state.fit?.columns ?? {}).find(([, own]) => own.includes(key)),
+  );
+  const header = columns.map(({ label, doubt }, k) =>
+    make("span", { title: doubt }, make("b", {}, roles[k] ? `${roles[k][0]} · ` : ""), label),
+  );
+  const rows = (columns[0]?.cells ?? []).map((_, k) => [
+    aside(`${first + k + 1}`),
+    ...columns.map((c) => c.cells[k]),
+  ]);
+  /** @param {string} text @param {number} row */
+  const turn = (text, row) => {
+    const go = async () => {
+      const [before, page] = [state.sheet, await work("table", { ...shown(), row })];
+      if (!page.error && before === state.sheet) showTable(page, row);
+    };
+    return button(text, go, { disabled: row < 0 || row >= length || row === first });
+  };
+  const last = ROWS_AT_ONCE * Math.floor((length - 1) / ROWS_AT_ONCE);
+  const turns = [
+    turn("Previous", first - ROWS_AT_ONCE),
+    turn("Next", first + ROWS_AT_ONCE),
+    turn("Last", last),
+  ];
+  fill(
+    "table-tab",
+    row(
+      aside(`${length.toLocaleString("en")} rows of ${columns.length} columns, as they were read`),
+      ...(last > 0 ? turns : []),
+    ),
+    grid(
+      ["row", ...header],
+      rows,
+      (k) => `${columns[k - 1]?.isText ? "" : "number"} ${roles[k - 1] ? "used" : ""}`,
+    ),
+  );
+}
+
+watch(
+  () => [state.sheet, state.fit, spec(), state.problem],
+  () => fill("columns", ...(state.sheet ? pickers(state.sheet) : [])),
+);
+watch(
+  () => [state.sheet, state.fit, state.tab],
+  () =>
+    state.sheet && (state.tab === "table-tab" || !state.fit) ? showTable(state.sheet, 0) : fill("table-tab"),
+);

@@ -1,0 +1,77 @@
+/** The table of parameters, in which each can be fixed, bounded, tied or shared. */
+import { button, field, grid, make, row, toggle } from "./dom.js";
+import { edit, spec } from "./store.js";
+
+let unfolded = "";
+
+/** @param {string} name @param {Constraint} option @param {string | null} text */
+const constrain = (name, option, text) => edit({ do: "constrain", name, option, text });
+
+/** What the specification says of a parameter. @param {string} name @param {Constraint} option */
+const said = (name, option) =>
+  spec()
+    [option]?.find((text) => text.startsWith(`${name}=`))
+    ?.slice(name.length + 1);
+
+/** @param {string} name @param {Fit} fit */
+function more(name, fit) {
+  const ends = (said(name, "bound") ?? ":").split(":");
+  const bounds = ["Lower", "Upper"].map((side, k) => {
+    /** @param {string} text */
+    const enter = (text) => {
+      ends[k] = text;
+      constrain(name, "bound", ends.some(Boolean) ? ends.join(":") : null);
+    };
+    return field(`${side} bound of ${name}`, ends[k], enter, { placeholder: k ? "∞" : "−∞" });
+  });
+  const look = { className: "tie", placeholder: "a formula of others" };
+  const tie = field(
+    `Tie ${name}`,
+    said(name, "tie") ?? "",
+    (text) => constrain(name, "tie", text || null),
+    look,
+  );
+  const role = fit.shareable[name];
+  /** @param {boolean} on */
+  const share = (on) => constrain(role, "share", on ? "" : null);
+  const controls = row(
+    make("label", {}, "Bounds", bounds[0], "to", bounds[1]),
+    make("label", {}, "Tied to", tie),
+    role && toggle(`Share ${role}`, Boolean(spec().share?.includes(role)), share),
+  );
+  return make("tr", { className: "more" }, make("td", { colSpan: 6 }, controls));
+}
+
+/** @param {Listing} listing @param {Fit} fit @param {() => void} redraw */
+export function parameters({ header, rows }, fit, redraw) {
+  const lines = rows.map(([name, value, ...rest]) => {
+    /** @param {string} text */
+    const enter = (text) =>
+      text.startsWith("=") ? constrain(name, "tie", text.slice(1)) : constrain(name, "fix", text || null);
+    const unfold = () => {
+      unfolded = unfolded === name ? "" : name;
+      redraw();
+    };
+    const remark =
+      rest.at(-1) || said(name, "bound")?.replace(/^(.*):(.*)$/, (_, a, b) => `${a || "−∞"} to ${b || "∞"}`);
+    const title = "Type a number to fix it, or = and a formula to tie it.";
+    const look = {
+      className: "plain",
+      ariaLabel: `Bound, tie or share ${name}`,
+      ariaExpanded: `${unfolded === name}`,
+    };
+    const hold = (/** @type {boolean} */ on) => enter(on ? String(fit.result.parameters[name].value) : "");
+    return [
+      make("span", {}, name, remark && remark !== "fixed" && make("small", {}, remark)),
+      field(`Value of ${name}`, value, enter, { className: "value", title }),
+      ...rest.slice(0, -1),
+      toggle("", rest.at(-1) === "fixed", hold, `Fix ${name}`),
+      button("⋯", unfold, { ...look, title: "Bound, tie or share" }),
+    ];
+  });
+  const table = grid([...header.slice(0, -1), "fix", ""], lines, (k) => (k ? "number" : ""));
+  table
+    .querySelectorAll("tbody tr")
+    [rows.findIndex(([name]) => name === unfolded)]?.after(more(unfolded, fit));
+  return make("section", { id: "parameters" }, make("h2", {}, "Parameters"), table);
+}

@@ -1,0 +1,42 @@
+/** What the server sends. Each key of a specification is the option of `gradfit fit` with that name. */
+type Spec = Partial<
+  Record<"model" | "sheet" | "sigma" | "loss" | "group", string | null> &
+    Record<"x" | "y" | "where" | "range" | "exclude" | "omit" | Constraint, string[] | null>
+> & { table?: number | null; relative_sigma?: boolean };
+type Constraint = "fix" | "bound" | "tie" | "share" | "prior" | "start";
+type Edit = { do: string; [how: string]: unknown };
+type Step = { file: number; spec: Spec | null; rivals?: Rival[] };
+type Rival = { model: string; behind: number | null };
+type View = { range?: number[]; band?: string; log_x?: boolean; log_y?: boolean };
+type Problem = { message: string; choices?: Record<string, Spec>; step?: Step; model?: string };
+type Options = Record<"shapes" | "backgrounds" | "losses", string[]> &
+  Record<"models" | "colours", Record<string, string>>;
+type Column = {
+  key: string;
+  label: string;
+  isText: boolean;
+  levels: string[];
+  cells: string[];
+  doubt: string;
+};
+type Sheet = { sheets: string[]; sheet: string; tables: string[]; columns: Column[]; length: number };
+type Listing = { title: string; header: string[]; rows: string[][]; numeric: boolean[] };
+type Handle = { number: string; x: number; y: number; isDip: boolean };
+type Picture = { figure: { data: Trace[]; layout: Record<string, object> }; handles: Handle[] };
+type Fit = Picture &
+  Record<"model" | "status" | "background" | "name" | "command" | "python", string> &
+  Record<"warnings" | "notes" | "shapes", string[]> & {
+    tables: Listing[];
+    shareable: Record<string, string>;
+    columns: Record<string, string[]>;
+    result: { converged: boolean; ranking: Rival[]; parameters: Record<string, { value: number }> };
+  };
+type Curve = { name: string; file: number; spec: Spec; cells: Record<string, string>; remark: string };
+
+/** As much of Plotly as the page uses. */
+type Packed = { bdata: string };
+type Marker = { color: string; size: number; symbol: string };
+type Trace = Record<"x" | "y", Packed> &
+  Partial<{ name: string; yaxis: string; marker: Marker; error_y: object }>;
+type Ruler = { type: string; range: number[]; _offset: number; _length: number };
+declare const Plotly: Record<"react" | "relayout", (node: HTMLElement, content: object) => Promise<void>>;

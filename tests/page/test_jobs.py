@@ -1,0 +1,170 @@
+"""Gestures change the specification as they should, and its fit, its command and its Python agree."""
+
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gradfit
+from gradfit.cli.app import run
+from gradfit.page import jobs
+from gradfit.page.examples import example
+from gradfit.page.worker import File
+
+SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def request(name, spec=None, *edits, **more):
+    if name in ("peaks", "decay", "doses"):
+        name, content = example(name)
+        Path(name).write_bytes(content.read())
+    return jobs.Request([File(Path(name).resolve(), name)], len, 0, spec, list(edits), **more)
+
+
+def fitted(*arguments):
+    answer = jobs.fit(request(*arguments))
+    assert "error" not in answer, answer["error"]
+    json.dumps(answer, allow_nan=False)
+    return answer
+
+
+def values(answer):
+    return {name: own["value"] for name, own in answer["result"]["parameters"].items()}
+
+
+def assert_all_agree(answer, capsys):
+    capsys.readouterr()
+    run([*shlex.split(answer["command"])[1:], "--json"])
+    by_command, names = json.loads(capsys.readouterr().out), {}
+    exec(answer["python"], names)
+    for other in (by_command, names["result"].to_dict()):
+        for key in ("model", "parameters", "rss", "n_train"):
+            assert other[key] == answer["result"][key], answer["python"]
+
+
+def constrain(name, option, text):
+    return {"do": "constrain", "name": name, "option": option, "text": text}
+
+
+def window(option, *ends):
+    return {"do": "window", "option": option, "ends": ends}
+
+
+def point(x, y, out=False):
+    return {"do": "point", "x": x, "y": y, "out": out}
+
+
+@pytest.fixture
+def lab():
+    """Dates, labels that are equal as numbers, errors in another unit, and a gap in the first row."""
+    noise, lines = np.random.default_rng(0).normal, ["day,t,A (V),B (V),error (mV),cell,n"]
+    for k in range(40):
+        t = k // 2 / 4
+        a, b = noise([np.exp(-t), 1 - np.exp(-t)], 0.01)
+        day = np.datetime64("2024-01-01") + k // 2
+        lines.append(f"{day},{t},{a if k else ''},{b},{10 + k % 3},{'007' if k % 2 else '7'},{30 + k}")
+    Path("-it's lab.csv").write_text("\n".join(lines))
+    return "-it's lab.csv"
+
+
+DECAY = {"x": ["t"], "y": ["A"], "model": "a*exp(-k*x)"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "edits"),
+    [
+        (DECAY | {"sigma": "error", "relative_sigma": True}, [constrain("k", "bound", ":0.9")]),
+        (DECAY | {"sigma": "0.01", "prior": ["k=1.1:0.01"], "loss": "huber"}, [point(1, 0.37)]),
+        (DECAY | {"where": ["cell=007"]}, [window("exclude", 2.1, 0.9), constrain("a", "tie", "k^2")]),
+        (DECAY | {"group": "cell"}, [constrain("k", "share", ""), constrain("a[007]", "fix", "1")]),
+        (DECAY | {"y": ["B", "A"], "model": "exponential + constant"}, [point(1, 0.63)]),
+        (DECAY | {"x": ["day"], "where": ["cell=7"]}, [window("range", -1, 12.3)]),
+        ({"model": "A = exp(-k*t); B = b - A"}, [point(2, 0.86)]),
+        ({"model": "A = a*exp(-k*t) + c*n"}, []),
+        ({"x": ["t"], "y": ["B"], "model": "log(y + 1) = a*x/(b + x)"}, [point(1, 0.49)]),
+    ],
+)
+def test_the_fit_the_command_and_the_python_agree(spec, edits, lab, capsys):
+    assert_all_agree(fitted(lab, spec, *edits), capsys)
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="the reference data are absent")
+@pytest.mark.parametrize("name", ["xps_au4f.csv", "fluor_emission_perkinelmer.txt"])
+def test_they_agree_on_a_corrected_measurement(name, capsys):
+    name = str(SHARED / "instruments" / name)
+    peak = fitted(name)["handles"][0]
+    assert_all_agree(fitted(name, {}, point(peak["x"], peak["y"]), {"do": "shape", "shape": "voigt"}), capsys)
+
+
+def test_a_click_leaves_out_one_replicate_and_another_takes_it_back():
+    before = fitted("doses", {"model": "dose_response"})
+    x, y = gradfit.read("doses.csv").x, gradfit.read("doses.csv").y
+    after = fitted("doses", before["steps"][0], point(x[15], y[15]))
+    expected = gradfit.fit(np.delete(x, 15), np.delete(y, 15), "dose_response")
+    assert after["steps"][-1]["omit"] == ["response=16"]
+    assert after["result"]["parameters"] == expected.to_dict()["parameters"]
+    assert fitted("doses", after["steps"][-1], point(x[15], y[15], out=True))["result"] == before["result"]
+
+
+@pytest.mark.parametrize("text", ["3", "response=0", "response=45", "response=5-2", "response=a", "none=1"])
+def test_omit_refuses_what_is_no_row_of_a_column(text, capsys):
+    assert run(["fit", request("doses").files[0].name, "--omit", text]) == 2
+    assert ("Unknown column" if "none" in text else "rows from 1 to 44") in capsys.readouterr().err
+
+
+def test_constraints_follow_their_peaks_through_a_change_of_numbers(capsys):
+    known = [constrain("fwhm4", "fix", "0.6"), constrain("center4", "tie", "center3 + 2.8")]
+    edits = [*known, constrain("height2", "bound", "0:"), {"do": "remove", "center": 2.6}]
+    spec = (fewer := fitted("peaks", {}, *edits))["steps"][-1]
+    assert fewer["model"] == "gaussians(3) + line" and "bound" not in spec
+    assert (spec["fix"], spec["tie"]) == (["fwhm3=0.6"], ["center3=center2 + 2.8"])
+    again = fitted("peaks", spec, {"do": "add", "x": 2.7, "y": 0.7})
+    assert again["steps"][-1]["tie"] == ["center4=center3 + 2.8"]
+    assert [values(again)[f"center{k}"] for k in range(1, 5)] == pytest.approx([1.9, 2.6, 5.2, 8], abs=0.01)
+    assert_all_agree(again, capsys)
+
+
+def test_a_formula_keeps_only_what_is_known_of_its_own_parameters():
+    spec = {"model": "a*exp(-x/tau) + c", "fix": ["c=0.4"], "bound": ["tau=1:9"]}
+    changed = fitted("decay", spec, {"do": "model", "text": "a*exp(-k*x) + c"})
+    assert changed["steps"][-1] == {"model": "a*exp(-k*x) + c", "fix": ["c=0.4"]}
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        DECAY | {"sigma": "error", "exclude": ["1:2"], "fix": ["a=1"]},
+        DECAY | {"group": "cell", "share": ["k"]},
+        {"model": "A = exp(-k*t); B = b - A"},
+    ],
+)
+def test_a_saved_fit_opens_with_its_numbers_and_can_be_corrected(spec, lab, capsys):
+    Path("kept.json").write_bytes(jobs.export(request(lab, spec, kind="json")))
+    before, opened = fitted(lab, spec), fitted("kept.json")
+    assert opened["result"] == before["result"]
+    refitted = fitted("kept.json", opened["steps"][0], window("exclude", 90, 99))
+    assert values(refitted) == pytest.approx(values(before), rel=1e-5)
+    Path(refitted["name"]).write_bytes(jobs.export(request("kept.json", kind="data")))
+    assert_all_agree(refitted, capsys)
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("x;y\n1;1,234\n2;2,345\n3;4,567\n4;4,999\n", 2),
+        ("day,y\n01/02/2024,1\n02/02/2024,2\n03/02/2024,4\n04/03/2024,5\n", 2),
+        ("Scan 1\nx,y\n1,2\n2,3\n3,5\n\nScan 2\nx,y\n1,4\n2,6\n3,9\n", 2),
+        ("x,y\n1,word\n", 0),
+    ],
+)
+def test_each_answer_to_a_question_gives_its_own_fit(text, count):
+    Path("unclear.csv").write_text(text)
+    choices = jobs.fit(request("unclear.csv"))["error"]["choices"].values()
+    assert len({values(fitted("unclear.csv", c | {"model": "line"}))["slope"] for c in choices}) == count
