@@ -11,6 +11,7 @@ from gradfit.cli.batch import batch
 from gradfit.cli.fit import fit
 from gradfit.cli.invert import invert
 from gradfit.cli.models import models
+from gradfit.cli.open import open_page
 from gradfit.cli.outputs import emit, tell
 from gradfit.cli.predict import predict
 from gradfit.cli.show import show
@@ -25,6 +26,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command(context_settings={"allow_extra_args": True})(fit)  # It explains them itself.
+app.command("open")(open_page)
 for command in (batch, predict, invert, compare, show, models):
     app.command()(command)
 

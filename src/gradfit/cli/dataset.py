@@ -75,7 +75,7 @@ def dataset(
         return _joined(as_responses(dict(zip(responses, parts, strict=True))), table, ys, parts)
     if len(ys) > 1:
         keys = table.keys()
-        labels = [_plain(keys[table.number(key) - 1]) for key in ys]
+        labels = [label_of(keys[table.number(key) - 1]) for key in ys]
         return _joined(as_groups(dict(zip(labels, parts, strict=True))), table, ys, parts)
     return parts[0]
 
@@ -90,7 +90,7 @@ def _is_number(table: Table, key: str) -> bool:
     return bool(_DECIMAL.fullmatch(key)) and not table.named(key)
 
 
-def _plain(header: str) -> str:
+def label_of(header: str) -> str:
     """A label holds no square brackets, but a header may have its unit in them."""
     return header.replace("[", "(").replace("]", ")").strip()
 

@@ -1,6 +1,5 @@
 """`gradfit fit`: from a file to a report."""
 
-from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -8,6 +7,7 @@ import typer
 from gradfit.cli import assays, descent, exports, options
 from gradfit.cli.options import DATA, Texts, option
 from gradfit.cli.outputs import emit, tell
+from gradfit.cli.specification import Specification
 from gradfit.errors import InputError
 
 ERRORS = "Errors"
@@ -19,6 +19,7 @@ Sigma = Annotated[
     str | None,
     option("--sigma", "COL", DATA, "The standard deviation of each y, or one for all, as 0.5 or 2.0."),
 ]
+Omit = Annotated[Texts, option("--omit", "COL=ROWS", DATA, "Leave out single points, as in y=3,8-12.")]
 Test = Annotated[float, option("--test", "FRACTION", DATA, "Hold out this share of the points, such as 0.2.")]
 
 Relative = Annotated[
@@ -54,6 +55,7 @@ def fit(
     ranges: options.Ranges = None,
     excluded: options.Excluded = None,
     where: options.Where = None,
+    omit: Omit = None,
     test: Test = 0.0,
     json: options.Json = False,
     save: exports.Save = None,
@@ -110,28 +112,17 @@ def fit(
     )
     files.check(file)
     _check_formulas(derive)
-    constraints = options.constraints(start, bound, fix, tie, prior, share)
+    spec = Specification.among(locals() | {"range": ranges, "exclude": excluded})
+    spec.constraints()  # A slip in them is found before a large file is read.
     steps = {"epochs": epochs, "batch_size": batch_size, "momentum": momentum, "schedule": schedule}
     method = descent.solver_of(solver, rate, no_shuffle, log_every, target=target, **steps)
-    points = options.read_table(file, options.reading(sheet, decimal, dayfirst, table, layout, missing))
-
-    from gradfit.cli.dataset import dataset
-
-    read = partial(dataset, points, model, x, y, ranges=ranges, excluded=excluded, where=where, group=group)
-    data = assays.with_trials(points, loss, sigma, trials, read)
+    data = spec.dataset(options.read_table(file, spec.reading()))
     areas = options.stretches("--net-area", net_area, data)
-    del points, read  # Its columns may be large, and `data` has its own.
     if (plot or report) and "convolve" not in model:  # A response is not yet known to be no variable.
         from gradfit.report.view import View
 
         View.checked(**view).check_bands(data)
-
-    from gradfit.fitting import fit_dataset
-    from gradfit.problem.spec import FitSpec
-    from gradfit.request import reading_for
-
-    spec = FitSpec.checked(reading_for(model)[0], constraints, loss, relative_sigma, seed, method, test)
-    result = fit_dataset(data, spec)
+    result = spec.fit(data, seed, method, test)
     if log_every:
         descent.finish_log(result, log_every)
     result = result.including(
@@ -144,7 +135,11 @@ def fit(
         ec=[options.number("--ec", text) for text in options.names(ec)],
         calibration=calibration,
     )
-    result = assays.with_differences(result, data, spec, differs) if differs else result
+    result = (
+        assays.with_differences(result, data, spec.request(seed, method, test), differs)
+        if differs
+        else result
+    )
     emit(result.to_json() if json else str(result))
     files.write(result)
     if not result.converged:

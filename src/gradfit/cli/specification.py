@@ -7,7 +7,7 @@ from copy import copy
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
-from gradfit.cli import options
+from gradfit.cli import assays, options
 from gradfit.cli.options import Texts
 from gradfit.errors import InputError
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gradfit.io import Table
     from gradfit.io.options import Options
     from gradfit.models.constraints import Constraints
+    from gradfit.problem.spec import FitSpec
     from gradfit.result import Result
 
 
@@ -34,6 +35,7 @@ class Specification:
     y: Texts = None
     group: str | None = None
     sigma: str | None = None
+    trials: str | None = None
     relative_sigma: bool = False
     where: Texts = None
     range: Texts = None
@@ -100,14 +102,20 @@ class Specification:
     def dataset(self, table: Table) -> Dataset:
         from gradfit.cli.dataset import dataset
 
-        rows = self.range, self.exclude, self.where, self.group
-        return dataset(self.blanked(table), self.model, self.x, self.y, self.sigma, *rows)
+        def read(sigma: str | None) -> Dataset:
+            rows = self.range, self.exclude, self.where, self.group
+            return dataset(self.blanked(table), self.model, self.x, self.y, sigma, *rows)
 
-    def fit(self, data: Dataset, seed: int = 0, solver: Any = "lm", test: float = 0.0) -> Result:
-        from gradfit.fitting import fit_dataset
+        return assays.with_trials(table, self.loss, self.sigma, self.trials, read)
+
+    def request(self, seed: int = 0, solver: Any = "lm", test: float = 0.0) -> FitSpec:
         from gradfit.problem.spec import FitSpec
         from gradfit.request import reading_for
 
         model, constraints = reading_for(self.model)[0], self.constraints()
-        spec = FitSpec.checked(model, constraints, self.loss, self.relative_sigma, seed, solver, test)
-        return fit_dataset(data, spec)
+        return FitSpec.checked(model, constraints, self.loss, self.relative_sigma, seed, solver, test)
+
+    def fit(self, data: Dataset, seed: int = 0, solver: Any = "lm", test: float = 0.0) -> Result:
+        from gradfit.fitting import fit_dataset
+
+        return fit_dataset(data, self.request(seed, solver, test))
