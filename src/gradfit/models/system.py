@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from gradfit.data.points import RESPONSE
-from gradfit.errors import InputError, unknown
+from gradfit.errors import InputError, printable, unknown
 from gradfit.lazy import lazy
 from gradfit.models.equations import Equation, is_system, read_equations
 from gradfit.models.graph import Node, apply, constant, is_tangled, names, parameter, substitute, variable
@@ -40,6 +40,7 @@ class Ode(System):
     rates: Mapping[str, Node] = field(default_factory=dict)  # For each state that the outputs depend on.
     initial: Mapping[str, Node] = field(default_factory=dict)
     start: float = 0.0  # The time of the initial values.
+    first_value: str = ""  # The equation of one of them.
 
     @lazy
     def constants(self) -> tuple[str, ...]:
@@ -94,6 +95,7 @@ def system_model(text: str, variables: tuple[str, ...], responses: tuple[str, ..
         rates={state: rate for state, rate in rates.items() if state in needed},
         initial={f"<{name}>": initial[at_start[name].value] for name in states if f"<{name}>" in needed},
         start=start,
+        first_value=next(printable(e.source) for e in equations.values() if e.time is not None),
     )
 
 
