@@ -14,6 +14,7 @@ from gradfit.inference.quality import bic
 from gradfit.models.instrument import parse_with
 from gradfit.models.language import Terms
 from gradfit.models.model import Model, build_model
+from gradfit.models.system import is_system, system_model
 from gradfit.problem.spec import FitSpec
 from gradfit.request import understand
 from gradfit.search.choose import search
@@ -43,6 +44,8 @@ def settle(spec: FitSpec, curves: Curves, tick: Callable[[], None]) -> tuple[Mod
             points = sample.points(0)
         stated = understand(model, Dataset(points, variables), constraints)
         assert isinstance(stated, Model)
+    elif is_system(model):
+        return system_model(model, variables), ()
     elif _is_open(terms := parse_with(curves.responses, model, variables)):
         if not (voters := _voters(curves)):
             raise InputError(

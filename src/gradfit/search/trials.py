@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradfit.data.points import RESPONSE
 from gradfit.problem.problem import Problem
 from gradfit.search import features, repairs
 from gradfit.search.black_box import BlackBoxDraws
 from gradfit.search.draws import Draws, GraphDraws
 from gradfit.search.features import Outline
+from gradfit.search.response_draws import ResponseDraws
 from gradfit.solvers.breaks import breaks_of, scan_breaks
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.minimise import Outcomes, minimise_each
@@ -49,6 +51,12 @@ BLACK_BOX_STAGES = Stage(16, 1e-3, 6), Stage(5, 1e-7, 30), Stage(1, 1e-9, 100)
 
 
 def draws_for(problem: Problem, rng: np.random.Generator) -> Draws:
+    if problem.evaluator.is_integrated:
+        from gradfit.search.ode_draws import OdeDraws
+
+        return OdeDraws(problem, rng)
+    if RESPONSE in problem.curve.model.variables and problem.evaluator.has_graph:
+        return ResponseDraws(problem, rng)
     return (GraphDraws if problem.evaluator.has_graph else BlackBoxDraws)(problem, rng)
 
 
@@ -126,6 +134,10 @@ def find_start(
     A single round is a scouting trip, which takes less trouble.
     """
     rng, curve = np.random.default_rng(seed), problem.curve
+    if problem.evaluator.is_integrated:
+        from gradfit.search.ode import find_ode_start
+
+        return find_ode_start(problem, given, rng, rounds, incumbent)
     draws = draws_for(problem, rng)
     if draws.linear.all():
         return np.zeros(len(curve.free)).clip(*problem.bounds)

@@ -199,6 +199,11 @@ def _from_python(
 ) -> tuple[Outcomes, np.ndarray]:
     points = problem.points
     power = float(signal.py_func(points.y, problem.weights, len(points), points.weights is not None))
+    power *= (problem.evaluator.accuracy / lm.EPSILON) ** 2
+    if problem.evaluator.is_integrated and type(problem) is Problem and problem.cost_is_rss:
+        from gradfit.solvers.integrated import Turns
+
+        return drive(Turns(problem), start, bounds, linear, settings, power)
     gram_at = partial(problem.gram, rough=settings.tolerance >= ROUGH_TOLERANCE)
     return iterate(gram_at, start, bounds, linear, settings, power)
 
@@ -212,17 +217,39 @@ def iterate(
     power: float = 0.0,
 ) -> tuple[Outcomes, np.ndarray]:
     """Like `minimise`, for any source of grams. `power` is about the sum of the weighted data's squares."""
-    p, status = start.size, lm.RUNNING
-    state, trace = np.zeros(at.size.py_func(p)), _new_trace(p, settings)
+    p = start.size
+
+    def turn(state: np.ndarray, trace: np.ndarray) -> int:
+        vectors, grams = _parts(state, p)
+        grams[at.TRIAL_GRAM] = gram_at(vectors[at.TRIAL].copy())
+        return lm.advance.run(state, trace)
+
+    return drive(turn, start, bounds, linear, settings, power)
+
+
+def _parts(state: np.ndarray, p: int) -> tuple[np.ndarray, np.ndarray]:
     vectors = state[at.VECTORS : at.VECTORS + at.N_VECTORS * p].reshape(at.N_VECTORS, p)
-    grams = state[at.VECTORS + vectors.size :].reshape(at.N_MATRICES, p + 1, p + 1)
+    return vectors, state[at.VECTORS + vectors.size :].reshape(at.N_MATRICES, p + 1, p + 1)
+
+
+def drive(
+    turns: Callable[[np.ndarray, np.ndarray], int],
+    start: np.ndarray,
+    bounds: np.ndarray,
+    linear: np.ndarray,
+    settings: Settings,
+    power: float = 0.0,
+) -> tuple[Outcomes, np.ndarray]:
+    """`turns` takes one or more of the solver's turns on its state and trace, and returns the status."""
+    p = start.size
+    state, trace = np.zeros(at.size.py_func(p)), _new_trace(p, settings)
+    vectors, grams = _parts(state, p)
     state[at.SIGNAL], state[at.TOLERANCE : at.VECTORS] = power, _as_array(settings)
     vectors[at.LOWER : at.UPPER + 1], vectors[at.LINEAR] = bounds, linear
-    trial = np.minimum(np.maximum(start, bounds[0]), bounds[1], out=vectors[at.TRIAL])
-    while status == lm.RUNNING:
+    np.minimum(np.maximum(start, bounds[0]), bounds[1], out=vectors[at.TRIAL])
+    stop_if_abandoned()
+    while turns(state, trace) == lm.RUNNING:
         stop_if_abandoned()
-        grams[at.TRIAL_GRAM] = gram_at(trial.copy())
-        status = lm.advance.run(state, trace)
     outcome = state[: at.REPORTED], vectors[at.BEST], vectors[at.VARIANCE], grams[at.BEST_GRAM].ravel()
     return Outcomes(np.concatenate(outcome), p), trace[: int(state[at.STEPS])].copy()
 

@@ -2,6 +2,7 @@
 
 from gradfit.models.grouped import GroupedModel
 from gradfit.models.model import Model
+from gradfit.models.system import Ode
 from gradfit.problem.evaluators.black_box import BlackBox
 from gradfit.problem.evaluators.evaluator import Evaluator
 from gradfit.problem.evaluators.graph import Graph
@@ -18,4 +19,8 @@ def evaluator_for(model: Model) -> Evaluator:
         from gradfit.problem.evaluators.convolving import Convolving
 
         return Convolving()
+    if isinstance(model, Ode):
+        from gradfit.problem.evaluators.ode import Integrated
+
+        return Integrated()
     return BlackBox() if model.black_box else Graph()

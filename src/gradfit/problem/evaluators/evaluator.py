@@ -24,7 +24,10 @@ class Evaluator(ABC):
     is_pointwise: bool = False
     # Whether the model's structure can be read: for starts, symmetries and saving.
     has_graph: ClassVar[bool] = False
+    # Whether the model is a differential equation, which has a compiled loop and a search of its own.
+    is_integrated: ClassVar[bool] = False
     has_exact_derivatives: bool = True
+    accuracy: float = 2.0**-52  # The relative error of the values, which the solver takes for rounding.
     # A singular value of J below this share of the largest is lost in the derivatives' error.
     precision: float
 

@@ -13,7 +13,7 @@ from gradfit.problem.gradients import linearised
 
 class Grouped(Evaluator):
     def __init__(self, model: GroupedModel, inner: Evaluator) -> None:
-        self.model, self.precision = model, inner.precision
+        self.model, self.precision, self.accuracy = model, inner.precision, inner.accuracy
         self.is_pointwise, self.has_exact_derivatives = inner.is_pointwise, inner.has_exact_derivatives
 
     def _inner(self, layout: Layout) -> Layout:
