@@ -15,7 +15,7 @@ from gradfit.models.shapes import SHAPES
 PLURALS = {f"{name}s": name for name in SHAPES} | {n.plural: name for name, n in NAMED.items() if n.plural}
 # The least and the most that may stand in a term's brackets.
 COUNTS = dict.fromkeys([*PLURALS, "peaks"], (1, 500)) | {"poly": (0, 30), "spline": (4, 200)}
-TERMS = list(dict.fromkeys(["auto", "peaks", *NAMED, "poly", "spline", *SHAPES, *COUNTS]))
+TERMS = list(dict.fromkeys(["auto", "peaks", *NAMED, "poly", "spline", "shirley", *SHAPES, *COUNTS]))
 # These never name anything else. Other terms are terms only where they stand alone, so that a new term
 # does not break the formulas in which its name was a parameter or a column.
 KEYWORDS = frozenset(
@@ -39,7 +39,6 @@ OTHER_NAMES = {
 }
 FAIR_NAMES = ("const", "dose", "rise", "skew", "split")  # They begin a term, but are everyday parameters.
 SHORTEST_NEAR_MISS, LIKENESS = 4, 0.78  # Letters, and difflib's ratio: one slip in five letters.
-NOT_YET = {"shirley": "There is no Shirley background yet. A 'step' under the peaks comes close to it."}
 
 
 class Doublet(NamedTuple):
@@ -146,8 +145,6 @@ class _ModelParser(Parser):
 
     def _refuse_near_miss(self, word: str) -> None:
         """A word that was meant as a term would otherwise pass for a constant parameter."""
-        if word.lower() in NOT_YET:
-            raise self.error(f"{word!r} cannot be fitted. {NOT_YET[word.lower()]}")
         if meant := _term_meant(word.lower()):
             raise self.error(
                 f"Unknown model {word!r}. Did you mean {meant!r}? "
@@ -260,6 +257,8 @@ def _check(terms: Terms, variables: tuple[str, ...]) -> None:
         raise InputError("'auto' chooses the whole model, so nothing can be added to it.")
     if any(term.doublet for term in terms) and sum(kind in SHAPES or kind == "peaks" for kind in kinds) > 1:
         raise InputError("A doublet holds for all the peaks, so it needs them in one term. Or use ties.")
+    if "shirley" in kinds and not any(kind in SHAPES or kind == "peaks" for kind in kinds):
+        raise InputError("shirley follows the area of named peaks. Add some, as in 'voigts(2) + shirley'.")
     written = {name for term in terms if term.formula is not None for name in term.formula.parameters}
     for term in terms:
         if term.formula is None and term.text in written - KEYWORDS:

@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import chebyshev
+from numpy.polynomial import chebyshev, legendre
 
 from gradfit.lazy import lazy
-from gradfit.models.functions import compute
+from gradfit.models.functions import call, compute
 from gradfit.models.graph import ONE, ZERO, Node, apply, make, parameter, substitute
 from gradfit.models.parser import parse_formula
 
 SERIES_TERMS = 40
+RUNNING_NODES = 12  # Of the quadrature for a running area that has no formula.
 
 
 class Extra(NamedTuple):
@@ -45,6 +46,8 @@ class Shape:
     is_derivative: bool = False  # Its centre is where it crosses zero, and its width that of the peak.
     reach: float | None = None  # In widths from the apex; further out the profile is below 1e-22.
     derived: Mapping[str, str] = field(default_factory=dict)  # `unit` is the length of u = 1 in x.
+    antiderivative: str | None = None  # Of the profile, where it has one.
+    edge: str | None = None  # The u beyond which there is no area, where the quadrature needs to know it.
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -55,17 +58,39 @@ class Shape:
         return {extra.name: extra.starts[turn % len(extra.starts)] for extra in self.extras}
 
     @lazy
-    def graphs(self) -> tuple[Node, dict[str, Node]]:
-        """The peak, with a parameter `x` standing in for the variable, and its derived values."""
+    def _frame(self) -> tuple[Node, Node, dict[str, Node]]:
+        """The profile, u as a formula of the parameter `x`, and what other formulas may refer to."""
         profile = parse_formula(self.profile, ())
         apex, width = self._landmarks(profile) if self.spread else (ZERO, ONE)
         top = substitute(profile, {"u": apex}) if self.spread else ONE
         unit = apply("abs", parameter("fwhm")) / width
         u = (parameter("x") - parameter("center")) / unit + apex
+        return profile, u, {"unit": unit, "top": top, "apex": apex, "width": width}
+
+    @lazy
+    def graphs(self) -> tuple[Node, dict[str, Node]]:
+        """The peak, with a parameter `x` standing in for the variable, and its derived values."""
+        profile, u, known = self._frame
         formulas = {"area": f"height*unit*({self.integral})/top", **self.derived}
-        known = {"unit": unit, "top": top, "apex": apex, "width": width}
         derived = {name: substitute(parse_formula(text, ()), known) for name, text in formulas.items()}
-        return parameter("height") / top * substitute(profile, {"u": u}), derived
+        return parameter("height") / known["top"] * substitute(profile, {"u": u}), derived
+
+    @lazy
+    def running_area(self) -> Node:
+        """The peak's integral up to the parameter `x`, but for a constant."""
+        profile, u, known = self._frame
+        if self.antiderivative:
+            area = substitute(parse_formula(self.antiderivative, ()), {"u": u})
+        else:  # Gauss-Legendre from the apex, in a measure in which the longest tail is short.
+            way, width, area = u - known["apex"], known["width"], ZERO
+            if self.edge:
+                way = call("clip", way, -(edge := parse_formula(self.edge, ())), edge)
+            for node, weight in zip(*legendre.leggauss(RUNNING_NODES), strict=True):
+                shrink = 1 / (width + apply("abs", way) * ((1 - node) / 2))
+                at = known["apex"] + way * shrink * (width * ((1 + node) / 2))
+                area += substitute(profile, {"u": at}) * shrink**2 * (weight / 2)
+            area *= way * width * (width + apply("abs", way))
+        return parameter("height") * known["unit"] / known["top"] * area
 
     def _landmarks(self, profile: Node) -> tuple[Node, Node]:
         assert self.spread
@@ -116,6 +141,14 @@ def _pearson7_integral(exponent: str) -> str:
     return f"sqrt(pi/(4*expm1(log(2)/{exponent})))*exp(gammaln({exponent} - 0.5) - gammaln({exponent}))"
 
 
+def _gaussian_area(u: str) -> str:
+    return f"sqrt(pi/log(16))/2*erf(sqrt(log(16))*{u})"
+
+
+def _mixed_area(fraction: str, u: str) -> str:
+    return f"({fraction}*arctan(2*{u})/2 + (1 - {fraction})*{_gaussian_area(u)})"
+
+
 def _doniach_integral(u: str) -> str:
     alpha = f"max({_ALPHA}, 1e-7)"  # At 0 the formula is 0/0.
     return f"sin({alpha}*(pi/2 + arctan({u})))*(1 + {u}^2)^({alpha}/2)/{alpha}"
@@ -137,13 +170,17 @@ SHAPES = {
         "sqrt(pi/log(16))",
         reach=4.3,
         derived={"sigma": "unit/sqrt(log(256))"},
+        antiderivative=_gaussian_area("u"),
     ),
-    "lorentzian": Shape("resonance line, with long tails", "1/(1 + 4*u^2)", "pi/2"),
+    "lorentzian": Shape(
+        "resonance line, with long tails", "1/(1 + 4*u^2)", "pi/2", antiderivative="arctan(2*u)/2"
+    ),
     "pseudo_voigt": Shape(
         "sum of a Gaussian and a Lorentzian of one width",
         "fraction/(1 + 4*u^2) + (1 - fraction)*exp(-2.772588722239781*u^2)",
         "fraction*pi/2 + (1 - fraction)*sqrt(pi/log(16))",
         (Extra("fraction", (0.5,), 0.0, 1.0),),
+        antiderivative=_mixed_area("fraction", "u"),
     ),
     "voigt": Shape(
         "convolution of a Gaussian and a Lorentzian",
@@ -192,6 +229,7 @@ SHAPES = {
         ),
         is_lopsided=True,
         derived=_HALF_WIDTHS,
+        antiderivative=f"(1 + where(u < 0, -asymmetry, asymmetry))*{_mixed_area(_SIDE_FRACTION, _SIDE_U)}",
     ),
     "split_pearson7": Shape(
         "Pearson VII whose two sides have their own width and exponent",
@@ -208,6 +246,7 @@ SHAPES = {
         "gamma(1 + 0.5/order)/log(2)^(0.5/order)",
         (Extra("order", (1.3,), 1.0, 50.0, (1.0, 10.0)),),
         reach=4.3,
+        edge="20^(0.5/order)/2",
     ),
     "doniach": Shape(
         "Doniach-Sunjic line of a metal in XPS; positive asymmetry has its tail to the right",
@@ -220,6 +259,7 @@ SHAPES = {
         signed=True,
         is_specialised=True,
         derived={"position": "center - unit*apex", "fwhm_lorentzian": "2*unit"},
+        antiderivative=f"{_SIDE}*{_doniach_integral(f'({_SIDE}*u)')}",
     ),
     "fano": Shape(
         "resonance that interferes with a continuum, which the background holds (asymmetry = 1/q)",
@@ -228,6 +268,8 @@ SHAPES = {
         (Extra("asymmetry", (0.3, -0.3), -1.0, 1.0),),
         is_lopsided=True,
         is_specialised=True,
+        antiderivative=f"((1 - asymmetry^2)*arctan({_DETUNING}) + asymmetry*log1p({_DETUNING}^2))"
+        "/(2*sqrt(1 + 2*asymmetry^2))",
         derived={
             "q": "where(height < 0, -asymmetry, 1/asymmetry)",  # Below |q| = 1, the dip is the larger lobe.
             "position": "center - asymmetry*unit/(2*sqrt(1 + 2*asymmetry^2))",
@@ -241,6 +283,7 @@ SHAPES = {
         is_specialised=True,
         is_derivative=True,
         reach=4.5,
+        edge="2.3",
         derived={"peak_to_peak": "unit/sqrt(log(4))"},
     ),
     "lorentzian_derivative": Shape(

@@ -11,11 +11,15 @@ from gradfit.search.peaks.table import FWHM, HEIGHT
 LINE, CUBIC, DECAY, STEP = map(parse_model, ("line", "poly(3)", "exponential + constant", "step + line"))
 STRAIGHT = [(), parse_model("constant"), LINE]
 STIFF = [*STRAIGHT, parse_model("poly(2)"), CUBIC, DECAY]
+SHIRLEY = [(Term("shirley"),), (Term("shirley"), *LINE)]
 # A more supple background than these allow could swallow a peak.
 ROOM_TO_BEND = 4.0  # The range of x, in widths of the widest peak.
 KNOT_SPACING = 5.0, 2.5  # In widths of the usual peak, and of the widest.
 FEWEST_KNOTS, POINTS_PER_KNOT = 6, 8
 ASKED_FOR = 1.5  # A user who asks for a spline may get this many times more knots.
+# Shirley's is tried where the two ends differ by this share of the range of y. A smaller step would only
+# patch a line's tail. Each end is one in so many of the points.
+LEAST_STEP, END_SHARE = 0.01, 20
 # A spline that goes further past the data only cancels wings. These are shares of the local range of y, and
 # of its half that is background: a coefficient lies beyond the curve where that bends.
 UNDERSHOOT = 0.05, 0.3
@@ -32,18 +36,24 @@ def knots(background: Terms) -> int:
     return max((term.number or 0 for term in background if term.kind == "spline"), default=0)
 
 
+def _steps(y: np.ndarray) -> bool:
+    ends = len(y) // END_SHARE + 1
+    return bool(abs(y[:ends].mean() - y[-ends:].mean()) > LEAST_STEP * np.ptp(y))
+
+
 def suiting(points: Points, widths: np.ndarray) -> list[Terms]:
     """Those for peaks of these widths, from the simplest to the most supple."""
+    stepped = SHIRLEY if widths.size and _steps(points.y) else []
     if np.ptp(points.x) < ROOM_TO_BEND * widths.max(initial=0):
-        return STRAIGHT
+        return [*STRAIGHT, *stepped[:1]]
     most = _most_knots(points, widths)
     numbers = sorted(n for n in {FEWEST_KNOTS, most // 2, most} if FEWEST_KNOTS <= n <= most)
-    return [*STIFF, STEP, *((Term("spline", n),) for n in numbers)]
+    return [*STIFF, *stepped, STEP, *((Term("spline", n),) for n in numbers)]
 
 
 def supplest_linear(options: Sequence[Terms]) -> Terms:
     """It comes about as close as any, and needs no search."""
-    return next(option for option in reversed(options) if option not in (DECAY, STEP))
+    return next(option for option in reversed(options) if option not in (DECAY, STEP, *SHIRLEY))
 
 
 def stiff_enough(options: Sequence[Terms], points: Points, widths: np.ndarray) -> Sequence[Terms]:

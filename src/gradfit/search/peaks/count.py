@@ -1,6 +1,7 @@
 """The count: the peaks that can be seen, unless hidden ones explain all that those leave."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -21,6 +22,7 @@ PLAIN_SHAPES = ("gaussian", "lorentzian", "pseudo_voigt", "voigt", "pearson7")
 FIRST_TRIED = PLAIN_SHAPES[:3]
 # What two plain peaks may really be. If the first two come nowhere near, the others will not.
 SUPPLE_SHAPES = ("split_pseudo_voigt", "super_gaussian", "emg", "skew_normal", "pseudo_voigt")
+UNDER_HIDDEN = (*backgrounds.STIFF, *backgrounds.SHIRLEY)  # Any other could stand in for them.
 HIDDEN_SHARE = 0.5  # Of the sites. One more than that may hide among them, and two more elsewhere.
 FEW = 4  # So few peaks may be a peak and a dip that overlap, which the eye reads wrongly.
 # The factor in the cost by which hidden peaks must beat those that were seen:
@@ -29,21 +31,21 @@ DECISIVE = 10.0  # where two look like one, or a dip has turned up among peaks.
 
 
 def open_count(series: Series, choices: Choices) -> PeakFit:
-    first = first_look(series, choices)
+    first, with_hidden = first_look(series, choices), cache(partial(_with_hidden, choices=choices))
     if choices.backgrounds and len(choices.shapes) == len(choices.backgrounds) == 1:
         # With one form only, hidden peaks are quicker to find by the likelihood than by looking again.
-        found = _with_hidden(first, choices.sign_of(first), first, choices)
+        found = with_hidden(first, choices.sign_of(first), first)
         if found and found.residuals.are_white:
             return found
     first = closer_look(first, choices)
-    fit = _counted(first, choices)
+    fit = _counted(first, choices, with_hidden)
     if fit.residuals.are_noise and (fit.residuals.are_white or not fit.sites):
         return fit
     if choices.backgrounds and not SHAPES[fit.form[0]].is_specialised and len(fit) <= steps.MOST_AT_ONCE:
         # The count is the data's own, also where the user's form is too far off to show it.
         has_spline = backgrounds.knots(choices.backgrounds[0])
         free = choices._replace(shapes=COMMON_SHAPES, backgrounds=choices.backgrounds if has_spline else None)
-        if len(other := _counted(first, free)) != len(fit):
+        if len(other := _counted(first, free, partial(_with_hidden, choices=free))) != len(fit):
             sites = sorted(map(Site.of, other.peaks), key=lambda site: site.center)
             fit = choices.chosen(fit_at(sites, first.spectrum.series, choices))
     # Where no form is exact, the best one depends on the weights.
@@ -51,9 +53,9 @@ def open_count(series: Series, choices: Choices) -> PeakFit:
     return fit if final is fit else choices.chosen(final)
 
 
-def _counted(first: PeakFit, choices: Choices) -> PeakFit:
+def _counted(first: PeakFit, choices: Choices, with_hidden: Callable[..., PeakFit | None]) -> PeakFit:
     seen = choices.chosen(first)
-    found = (_with_hidden(start, sign, seen, choices) for start, sign in _starts(first, seen, choices))
+    found = (with_hidden(start, sign, seen) for start, sign in _starts(first, seen, choices))
     return next(filter(None, found), seen)
 
 
@@ -89,7 +91,7 @@ def _starts(first: PeakFit, seen: PeakFit, choices: Choices) -> Iterator[tuple[P
     if not is_exact and not (is_main := first.peaks[:, HEIGHT] * sign >= 0).all():
         yield first.refitted(first.peaks[is_main]), sign  # A dip may be the gap beside an unseen peak.
     shapes = [shape for shape in (seen.form[0], *FIRST_TRIED) if shape in _plain(choices).shapes]
-    levels = [first.form[1]] + [seen.form[1]] * bool(choices.backgrounds or seen.form[1] in backgrounds.STIFF)
+    levels = [first.form[1]] + [seen.form[1]] * bool(choices.backgrounds or seen.form[1] in UNDER_HIDDEN)
     for form in sorted(
         dict.fromkeys(product(shapes, levels)), key=lambda f: not (is_exact and f == seen.form)
     ):
@@ -168,10 +170,8 @@ def _closest_rival(seen: PeakFit, choices: Choices, near: float) -> PeakFit:
     """The seen peaks in any form at all. The likeliest tell whether the rest can come `near` in cost."""
     if len(seen) > steps.MOST_AT_ONCE:
         return seen
-    free = choices._replace(backgrounds=None)
-    options = free.backgrounds_for(seen)
-    supplest = backgrounds.supplest_linear(options)
-    likeliest = [free.converted(seen, shape, supplest) for shape in SUPPLE_SHAPES[:2] if len(seen)]
+    likeliest = [choices.supplest(seen, shape) for shape in SUPPLE_SHAPES[:2] if len(seen)]
     if likeliest and min(fit.cost for fit in (seen, *likeliest)) > near:
         return seen
-    return free.best_form(seen, SUPPLE_SHAPES, options)
+    free = choices._replace(backgrounds=None)
+    return free.best_form(seen, SUPPLE_SHAPES, free.backgrounds_for(seen))

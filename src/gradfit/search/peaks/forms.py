@@ -67,6 +67,14 @@ class Choices(NamedTuple):
         found = spectrum.fit(sets, base, fit.sites)
         return found if math.isfinite(found.cost) else fit
 
+    def supplest(self, fit: PeakFit, shape: str) -> PeakFit:
+        """In this shape, on the supplest background that suits the peaks, whatever the user's own."""
+        if shape not in fit.supplest:
+            free = self._replace(backgrounds=None)
+            background = backgrounds.supplest_linear(free.backgrounds_for(fit))
+            fit.supplest[shape] = free.converted(fit, shape, background)
+        return fit.supplest[shape]
+
     def best_form(self, fit: PeakFit, shapes: Sequence[str], options: Sequence[Terms]) -> PeakFit:
         """The shape and the background are each chosen in turn for the other."""
         fits = {fit.form: fit}
@@ -76,12 +84,17 @@ class Choices(NamedTuple):
             fits.update(new)
             return best_of(list(fits.values())) if new else fit
 
+        # A lopsided shape on a bent background can stand in for a step, and then hides it from both turns.
+        stepped = [option for option in options if option == backgrounds.SHIRLEY[0]]
+        plain = [(shape, option) for option in stepped for shape in shapes if shape == "pseudo_voigt"]
         for _ in range(2):
             fit = best_with([(shape, fit.form[1]) for shape in shapes if len(fit)])
             # Curved backgrounds are dear, and needless where the first of them gains nothing on noise.
-            fit = best_with([(fit.form[0], option) for option in options[: len(backgrounds.STRAIGHT) + 1]])
+            first = [*options[: len(backgrounds.STRAIGHT) + 1], *stepped]
+            fit = best_with([(fit.form[0], option) for option in first])
             if not (fit.residuals.are_noise and fit.form[1] in backgrounds.STRAIGHT):
                 fit = best_with([(fit.form[0], option) for option in options])
+            fit = best_with(plain)
         fit.rivals = [other for other in fits.values() if other is not fit]
         return fit
 

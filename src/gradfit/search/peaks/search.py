@@ -107,7 +107,7 @@ def _stated(terms: Terms, best: PeakFit) -> Terms:
     still_open, stated = sum(is_peak(term) and term.number is None for term in terms), []
     for term in terms:
         if not is_peak(term):
-            stated.append(next(background))
+            stated += [own for own in [next(background)] if len(best) or own.kind != "shirley"]
             continue
         number = term.number
         if number is None:

@@ -17,7 +17,7 @@ from gradfit.search.peaks.steps import MOST_AT_ONCE
 MOST_PEAKS = 400  # With their extras and a spline, they stay within the limit on parameters.
 MOST_LOOKS = 3  # Each shows weaker peaks than the one before. Few need more than two.
 UNEXPLAINED = 0.3  # Of the range of y. Residuals that span less cannot be a crowd of peaks.
-# The share of the cost that a crowd may leave. Smoothed noise leaves more, in 98 series of 100.
+# The share of the cost that a crowd may leave. Smoothed noise still passes for peaks in 1 series of 20.
 CROWD_MISFIT = 0.04
 # Noise never reaches this many times further to one side, so then the crowd may leave this share.
 ONE_SIDED, ONE_SIDED_MISFIT = 2.2, 0.25
@@ -99,8 +99,7 @@ def _closest(fit: PeakFit, choices: Choices) -> PeakFit:
     """In a supple form, whatever the user's own, so that little but noise is left."""
     if len(fit) > MOST_AT_ONCE or (SHAPES[fit.form[0]].is_specialised and len(fit)):
         return fit
-    free = choices._replace(backgrounds=None)
-    return free.converted(fit, "split_pseudo_voigt", backgrounds.supplest_linear(free.backgrounds_for(fit)))
+    return choices.supplest(fit, "split_pseudo_voigt")
 
 
 def closer_look(fit: PeakFit, choices: Choices) -> PeakFit:

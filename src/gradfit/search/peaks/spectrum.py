@@ -215,6 +215,7 @@ class PeakFit:
     height_variances: np.ndarray  # For unit noise.
     sites: Sequence[Site] = ()  # One for each peak, where the peaks are held to what was seen.
     rivals: Sequence["PeakFit"] = ()  # The same peaks in the other forms that were tried.
+    supplest: dict[str, "PeakFit"] = field(default_factory=dict, init=False)  # By shape, once asked for.
 
     def __len__(self) -> int:
         return len(self.peaks)
