@@ -147,6 +147,10 @@ def formula_component(node: Node, source: str) -> Component:
 def build_model(terms: Terms, variables: tuple[str, ...] = ("x",)) -> Model:
     x = variable(variables[0])
     components = _numbered([component for term in terms for component in _components(term, x)])
+    for k in (k for k, component in enumerate(components) if component.kind == "shirley"):
+        from gradfit.models.shirley import shirley_under
+
+        components[k] = shirley_under(components[:k] + components[k + 1 :], x)
     named = Counter(name for c in components if c.kind != "formula" for name in c.names.values())
     written = {name for c in components if c.kind == "formula" for name in (*c.names, *c.common)}
     clashes = [name for name, uses in named.items() if uses > 1 or name in written]
@@ -174,6 +178,8 @@ def _components(term: Term, x: Node) -> Iterator[Component]:
     elif term.kind == "poly":
         powers = (parameter(f"c{k}") * x**k if k else parameter("c0") for k in range(term.number + 1))
         yield replace(formula_component(graph.total(powers), term.text), kind="poly")
+    elif term.kind == "shirley":  # It is made once the peaks have their numbers.
+        yield Component("shirley", (), {})
     elif term.kind == "spline":
         yield _spline(term, x)
     else:
