@@ -126,9 +126,9 @@ class Scaling:
             means[level] = 0.0
             columns = columns - columns[:, level, None] * means
         sizes = np.sqrt(np.vecdot(columns.T, columns.T))
-        sizes[sizes <= 1e-13 * whole] = 0.0
         if earlier:  # A parameter that suddenly loses its effect must not take huge steps.
             sizes = np.maximum(sizes, 0.5 * earlier.sizes)
+        sizes[sizes <= 1e-13 * whole] = 0.0
         scaling = cls(level, means, sizes, 1.0, 1.0)
         curvatures = np.linalg.svd(columns * scaling.gains, compute_uv=False) ** 2
         if curvatures.any():
