@@ -59,7 +59,6 @@ class Visitor:
         self.settle()
 
     def choose(self, *paths):
-        self.page.locator("#welcome, #results *").locator("visible=true").first.wait_for()
         with self.refitting():
             self.page.set_input_files("#chooser", paths)
 
@@ -79,14 +78,14 @@ class Visitor:
             self.page.get_by_role("textbox", name=name, exact=True).fill(text)
             self.page.keyboard.press("Enter")
 
-    def pixels(self, x, y):
+    def pixels(self, x, y, axis="y"):
         box = self.page.locator("#plot").bounding_box()
-        left, top = self.ask(f"[scale('x').pixel({x}), scale('y').pixel({y})]")
+        left, top = self.ask(f"[scale('x').pixel({x}), scale('{axis}').pixel({y})]")
         return box["x"] + left, box["y"] + top
 
-    def click(self, x, y):
+    def click(self, *place):
         with self.refitting():
-            self.page.mouse.click(*self.pixels(x, y))
+            self.page.mouse.click(*self.pixels(*place))
 
     def drag(self, start, end, job="fit"):
         with self.refitting(job):

@@ -9,9 +9,9 @@ import pytest
 
 import gradfit
 from gradfit.cli.app import run
-from gradfit.page import jobs
-from gradfit.page.examples import example
-from gradfit.page.worker import File
+from gradfit.cli.page import jobs
+from gradfit.cli.page.examples import example
+from gradfit.cli.page.worker import File
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
 
@@ -101,6 +101,50 @@ def test_they_agree_on_a_corrected_measurement(name, capsys):
     name = str(SHARED / "instruments" / name)
     peak = fitted(name)["handles"][0]
     assert_all_agree(fitted(name, {}, point(peak["x"], peak["y"]), {"do": "shape", "shape": "voigt"}), capsys)
+
+
+def test_the_python_can_leave_out_a_point_of_a_large_file(capsys):
+    x = np.linspace(0, 1, 25_000)
+    np.savetxt("large.csv", np.column_stack([x, np.cos(x)]), delimiter=",")
+    assert_all_agree(fitted("large.csv", {"model": "line"}, point(0, 1)), capsys)
+
+
+def test_counts_out_of_trials_are_pointed_at_as_shares(capsys):
+    Path("dead.csv").write_text("dose,dead,n\n1,1,20\n2,9,40\n4,6,10\n4,20,50\n8,17,20\n16,39,40\n")
+    spec = {"model": "1/(1 + (d/x)^b)", "loss": "binomial", "trials": "n"}
+    answer = fitted("dead.csv", spec, point(4, 0.4))
+    assert answer["steps"][-1]["omit"] == ["dead=4"]
+    assert_all_agree(answer, capsys)
+
+
+def test_a_removed_peak_stays_away_where_a_search_would_bring_it_back():
+    answer = fitted("peaks", {}, {"do": "remove", "center": 1.9}, {"do": "remove", "center": 5.2})
+    assert values(answer)["center2"] == pytest.approx(8, abs=0.2)
+    searched = fitted("peaks", {"model": answer["model"]})
+    assert values(searched)["center2"] == pytest.approx(5.2, abs=0.2)
+
+
+def test_peaks_go_with_the_range_that_is_excluded():
+    answer = fitted("peaks", {}, window("exclude", 7, 9))
+    assert [handle["x"] for handle in answer["handles"]] == pytest.approx([1.9, 2.6, 5.2], abs=0.01)
+
+
+def test_what_is_said_of_groups_goes_with_them():
+    spec = {
+        "model": "dose_response",
+        "group": "compound",
+        "share": ["hill"],
+        "fix": ["top[1]=99", "bottom=5"],
+    }
+    changed = fitted("doses", spec, {"do": "set", "group": None})
+    assert changed["steps"][-1] == {"model": "dose_response", "fix": ["bottom=5"]}
+
+
+@pytest.mark.parametrize("name", ["function", "later_terms", "text"])
+def test_a_fit_of_format_1_opens(name):
+    path, names = str(Path(__file__).parents[1] / "fixtures" / f"format1_{name}.json"), {}
+    exec((answer := fitted(path))["python"], names)
+    assert answer["result"] == names["result"].to_dict() == gradfit.load(path).to_dict()
 
 
 def test_a_click_leaves_out_one_replicate_and_another_takes_it_back():

@@ -11,6 +11,6 @@ def open_page(
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
 ) -> None:
     """See the fit on a local page, and correct it by pointing."""
-    from gradfit.page.server import serve
+    from gradfit.cli.page.server import serve
 
     serve(file, port, opens_browser=not no_browser)

@@ -47,6 +47,7 @@ class Specification:
     tie: Texts = None
     share: Texts = None
     prior: Texts = None
+    solver: str = "lm"
     start: Texts = None
 
     @classmethod
@@ -108,14 +109,16 @@ class Specification:
 
         return assays.with_trials(table, self.loss, self.sigma, self.trials, read)
 
-    def request(self, seed: int = 0, solver: Any = "lm", test: float = 0.0) -> FitSpec:
+    def request(self, seed: int = 0, solver: Any = None, test: float = 0.0) -> FitSpec:
         from gradfit.problem.spec import FitSpec
         from gradfit.request import reading_for
 
         model, constraints = reading_for(self.model)[0], self.constraints()
-        return FitSpec.checked(model, constraints, self.loss, self.relative_sigma, seed, solver, test)
+        return FitSpec.checked(
+            model, constraints, self.loss, self.relative_sigma, seed, solver or self.solver, test
+        )
 
-    def fit(self, data: Dataset, seed: int = 0, solver: Any = "lm", test: float = 0.0) -> Result:
+    def fit(self, data: Dataset, seed: int = 0, solver: Any = None, test: float = 0.0) -> Result:
         from gradfit.fitting import fit_dataset
 
         return fit_dataset(data, self.request(seed, solver, test))

@@ -1,6 +1,6 @@
 /** What the server sends. Each key of a specification is the option of `gradfit fit` with that name. */
 type Spec = Partial<
-  Record<"model" | "sheet" | "sigma" | "loss" | "group", string | null> &
+  Record<"model" | "sheet" | "sigma" | "loss" | "group" | "trials" | "solver", string | null> &
     Record<"x" | "y" | "where" | "range" | "exclude" | "omit" | Constraint, string[] | null>
 > & { table?: number | null; relative_sigma?: boolean };
 type Constraint = "fix" | "bound" | "tie" | "share" | "prior" | "start";
@@ -8,7 +8,13 @@ type Edit = { do: string; [how: string]: unknown };
 type Step = { file: number; spec: Spec | null; rivals?: Rival[] };
 type Rival = { model: string; behind: number | null };
 type View = { range?: number[]; band?: string; log_x?: boolean; log_y?: boolean };
-type Problem = { message: string; choices?: Record<string, Spec>; step?: Step; model?: string };
+type Problem = {
+  message: string;
+  choices?: Record<string, Spec>;
+  step?: Step;
+  edit?: Edit;
+  isRead?: boolean;
+};
 type Options = Record<"shapes" | "backgrounds" | "losses", string[]> &
   Record<"models" | "colours", Record<string, string>>;
 type Column = {
@@ -22,11 +28,12 @@ type Column = {
 type Sheet = { sheets: string[]; sheet: string; tables: string[]; columns: Column[]; length: number };
 type Listing = { title: string; header: string[]; rows: string[][]; numeric: boolean[] };
 type Handle = { number: string; x: number; y: number; isDip: boolean };
-type Picture = { figure: { data: Trace[]; layout: Record<string, object> }; handles: Handle[] };
+type Picture = { figure: { data: Trace[]; layout: { xaxis: Ruler } }; handles: Handle[] };
 type Fit = Picture &
   Record<"model" | "status" | "background" | "name" | "command" | "python", string> &
   Record<"warnings" | "notes" | "shapes", string[]> & {
     tables: Listing[];
+    parameters: Listing;
     shareable: Record<string, string>;
     columns: Record<string, string[]>;
     result: { converged: boolean; ranking: Rival[]; parameters: Record<string, { value: number }> };
@@ -38,5 +45,10 @@ type Packed = { bdata: string };
 type Marker = { color: string; size: number; symbol: string };
 type Trace = Record<"x" | "y", Packed> &
   Partial<{ name: string; yaxis: string; marker: Marker; error_y: object }>;
-type Ruler = { type: string; range: number[]; _offset: number; _length: number };
+type Ruler = Record<"_offset" | "_length", number> & {
+  type: string;
+  range: number[];
+  tickvals?: number[];
+  title: { standoff?: number };
+};
 declare const Plotly: Record<"react" | "relayout", (node: HTMLElement, content: object) => Promise<void>>;

@@ -19,7 +19,7 @@ export function make(tag, properties = {}, ...children) {
 export function fill(id, ...children) {
   const [part, active] = [byId(id), document.activeElement];
   const name = part.contains(active) && active?.getAttribute("aria-label");
-  if (active instanceof HTMLInputElement && name) active.onchange = null; // Its removal is no entry.
+  if (active instanceof HTMLInputElement && name) active.onblur = null; // Its removal is no entry.
   part.replaceChildren(...make("div", {}, ...children).childNodes);
   const heir = name && part.querySelector(`[aria-label="${CSS.escape(name)}"]`);
   if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
@@ -37,10 +37,13 @@ export const button = (text, onclick, more = {}) =>
  * @param {Partial<HTMLInputElement>} more */
 export function field(ariaLabel, defaultValue, enter, more = {}) {
   const node = make("input", { ariaLabel, defaultValue, spellcheck: false, ...more });
-  node.onchange = () => {
+  const commit = () => {
+    if (node.value === node.defaultValue) return;
     node.defaultValue = node.value;
     enter(node.value.trim());
   };
+  node.onblur = commit;
+  node.onkeydown = ({ key }) => key === "Enter" && commit();
   return node;
 }
 
@@ -54,7 +57,7 @@ export function toggle(text, checked, change, ariaLabel = text) {
  * @param {string} value @param {(value: string) => unknown} change */
 export function picker(label, choices, value, change) {
   const pairs = choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]));
-  if (!pairs.some(([own]) => own === value)) pairs.unshift([value, value || "…"]);
+  if (!pairs.some(([own]) => own === value)) pairs.unshift([value, value || "choose"]);
   const options = pairs.map(([own, text]) => new Option(text, own, false, own === value));
   const select = make("select", { ariaLabel: label, onchange: () => change(select.value) }, ...options);
   return make("label", {}, label, select);
@@ -74,6 +77,9 @@ export const row = (...children) => make("div", { className: "row wrap" }, ...ch
 
 /** @param {Child[]} children */
 export const aside = (...children) => make("span", { className: "quiet" }, ...children);
+
+/** @param {string} path */
+export const lastName = (path) => path.replace(/.*[/\\]/, "");
 
 /** @param {HTMLElement} node @param {Record<string, number>} pixels */
 export function place(node, pixels) {

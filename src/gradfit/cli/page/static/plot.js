@@ -2,7 +2,7 @@
 import { byId } from "./dom.js";
 import { paint, unpack } from "./dots.js";
 import { work } from "./server.js";
-import { shown, state, update, watch } from "./store.js";
+import { isDark, shown, state, update, watch } from "./store.js";
 
 const MOST_FOR_PLOTLY = 300; // It makes an element of each point, which is too slow for more.
 const SETTLING_MS = 120;
@@ -24,25 +24,27 @@ export function scale(name) {
   const [origin, rate] = [isUp ? start + length : start, (isUp ? -length : length) / (last - first)];
   /** @param {number} pixel */
   const even = (pixel) => first + (pixel - origin) / rate;
+  /** Zero has a place apart, left of the second tick. @param {number} power */
+  const unlog = (power) => (10 ** power < (ruler.tickvals?.[1] ?? 0) ? 0 : 10 ** power);
   return {
     start,
     length,
     isLog,
     even,
     pixel: (/** @type {number} */ value) => origin + ((isLog ? Math.log10(value) : value) - first) * rate,
-    value: (/** @type {number} */ pixel) => (isLog ? 10 ** even(pixel) : even(pixel)),
+    value: (/** @type {number} */ pixel) => (isLog ? unlog(even(pixel)) : even(pixel)),
     holds: (/** @type {number} */ pixel) => pixel >= start && pixel <= start + length,
   };
 }
 
 /** @param {string} name */
 function colour(name) {
-  figure.style.color = `var(--plot-${name})`;
-  return getComputedStyle(figure).color;
+  const both = getComputedStyle(plot).getPropertyValue(`--plot-${name}`).match(/#\w+/g) ?? [];
+  return both[Number(isDark())];
 }
 
 function overlay() {
-  paint(drawn.series, state.view.range || wanted ? overview : [], scale);
+  paint(drawn.series, state.view.range ? overview : [], state.view.range, scale);
   plot.dispatchEvent(new Event("drawn"));
 }
 
@@ -58,6 +60,11 @@ function draw() {
   const painted = series.filter((own) => own.isPainted).map((own) => own.trace);
   Object.assign(drawn, { series, handles: picture.handles });
   if (!state.view.range) overview = series.filter((own) => !own.isResidual);
+  const ends = state.view.range?.map((end) => (layout.xaxis.type === "log" ? Math.log10(end) : end));
+  layout.xaxis.range = ends ?? layout.xaxis.range;
+  const uprights = Object.entries(layout).filter(([key]) => key.startsWith("yaxis"));
+  for (const [, axis] of uprights) axis.title.standoff = 6;
+  plot.style.minHeight = `${100 + 60 * uprights.length}px`;
   const look = {
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
@@ -68,7 +75,10 @@ function draw() {
     data: data.map((trace) => (painted.includes(trace) ? { ...trace, x: [null], y: [null] } : trace)),
     layout: { ...layout, ...look, font, width: plot.clientWidth, height: plot.clientHeight },
     config: { staticPlot: true, typesetMath: false },
-  }).then(overlay);
+  }).then(() => {
+    plot.dispatchEvent(new Event("scaled"));
+    overlay();
+  });
 }
 
 /** Ask for the picture of another view. @param {View} change */
@@ -76,7 +86,7 @@ export async function look(change) {
   const [ticket, fit, view] = [++latest, state.fit, { ...state.view, ...change }];
   if (!fit) return;
   const answer = await work("picture", { ...shown(), view });
-  if (ticket !== latest || fit !== state.fit) return;
+  if (ticket !== latest || fit !== state.fit || answer.error?.isCancelled) return;
   [picture, wanted] = [answer.error ? picture : answer, null];
   update(answer.error ? { problem: answer.error, view: { ...state.view } } : { view });
 }
@@ -99,6 +109,7 @@ watch(
   () => [state.fit],
   () => {
     [picture, wanted] = [state.fit, null];
+    if (!state.fit) drawn.series = [];
   },
 );
 watch(() => [state.fit, state.view, state.theme], draw);

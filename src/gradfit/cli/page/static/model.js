@@ -1,7 +1,7 @@
 /** The model and the controls around the plot: the formula, shape, background, loss, windows and axes. */
 import { button, byId, field, fill, make, picker, toggle } from "./dom.js";
 import { look, scale } from "./plot.js";
-import { edit, set, spec, state, watch } from "./store.js";
+import { edit, problemOf, set, spec, state, watch } from "./store.js";
 
 const formula = /** @type {HTMLTextAreaElement} */ (byId("model"));
 const WINDOWS = /** @type {const} */ ({ range: "Range", exclude: "Excluded", omit: "Left out" });
@@ -16,7 +16,7 @@ function submit() {
 
 /** The library's message ends in an excerpt with a caret below it. */
 function showProblem() {
-  const { message = "", model } = state.problem?.model === undefined ? {} : state.problem;
+  const message = problemOf("model")?.message ?? "";
   const [, words = message, excerpt, indent] =
     message.match(/^(.*) At character \d+:\n {2}(.*)\n {2}( *)\^$/s) ?? [];
   const at = indent?.length;
@@ -28,17 +28,14 @@ function showProblem() {
   fill("model-problem", words, marked && make("pre", {}, ...marked));
   byId("model-problem").hidden = !message;
   formula.ariaInvalid = String(Boolean(message));
-  const start = excerpt && model === formula.value ? model.indexOf(excerpt) : -1;
-  if (start >= 0) formula.setSelectionRange(start + at, start + at + 1);
+  const start = formula.value === formula.defaultValue ? formula.value.indexOf(excerpt) : -1;
+  if (excerpt && start >= 0) formula.setSelectionRange(start + at, start + at + 1);
 }
 
 function showModel() {
   const [{ fit, options }, isAutomatic] = [state, !spec().model];
   // What is being typed is not overwritten by the answer to something earlier.
-  if (
-    state.problem?.model === undefined &&
-    (document.activeElement !== formula || formula.value === formula.defaultValue)
-  ) {
+  if (!problemOf("model") && (document.activeElement !== formula || formula.value === formula.defaultValue)) {
     formula.defaultValue = formula.value = fit?.model ?? spec().model ?? "";
   }
   byId("automatic").ariaPressed = String(isAutomatic);
@@ -62,7 +59,7 @@ function showModel() {
       picker("Background", backgrounds, fit.background, (background) =>
         edit({ do: "background", background }),
       ),
-    picker("Loss", options.losses, spec().loss ?? "squares", (loss) => set({ loss })),
+    picker("Loss", options.losses, spec().loss ?? "squares", (loss) => set({ loss, trials: null })),
   );
 }
 
@@ -98,7 +95,7 @@ formula.onkeydown = (event) => {
 byId("refit").onclick = submit;
 byId("automatic").onclick = () => useModel("auto");
 byId("whole").onclick = () => look({ range: undefined });
-byId("plot").addEventListener("drawn", showView);
+byId("plot").addEventListener("scaled", showView);
 watch(() => [state.fit, state.options, state.problem], showModel);
 watch(() => [state.problem], showProblem);
 watch(() => [spec(), state.problem], showWindows);

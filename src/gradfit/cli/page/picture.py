@@ -1,7 +1,6 @@
 """The report's figure, with what can be pointed at: the peaks, and the points that are not fitted."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,8 +50,9 @@ def table_points(spec: Specification, table: Table, data: Dataset) -> Iterator[T
     x = {name: data.clocks[name].numbers(own) if name in data.clocks else own for name, own in given.items()}
     first, left_side = data.variables[0], reading_for(spec.model)[1].left_side
     windows = windows_of(given[first], spec.range or (), spec.exclude or ())
+    trials = table[number] if (number := data.columns.get("trials")) else float(spec.trials or 1)
     for k, column in enumerate(y_columns(spec, table, data)):
-        y = left_side.values(x, table[column], None)[0] if left_side else table[column]
+        y = left_side.values(x, table[column], None)[0] if left_side else table[column] / trials
         for condition in spec.where or ():
             y = np.where(matching(table, condition)[1], y, np.nan)
         is_used = windows.inside(given[first]) if windows else np.ones(len(table), bool)
@@ -60,13 +60,23 @@ def table_points(spec: Specification, table: Table, data: Dataset) -> Iterator[T
         yield TablePoints(column, k if data.responses else 0, x[first], y, is_used)
 
 
+def possible(view: dict[str, Any], spec: Specification, fit: Result, table: Table) -> dict[str, Any]:
+    """The view may be dragged past the data, where some models, such as rate equations, have no value."""
+    if traces_of(fit.data) is None:
+        return view | {"band": None}
+    if not view.get("range"):
+        return view
+    x = next(table_points(spec, table, fit.data)).x
+    ends = np.clip(view["range"], np.nanmin(x), np.nanmax(x))
+    return view | {"range": ends if ends[0] != ends[1] else None}
+
+
 @np.errstate(all="ignore")
-def picture_of(spec: Specification, fit: Result, table: Table, view: View) -> dict[str, Any]:
-    has_curve = traces_of(fit.data) is not None
-    scenes, handles = scenes_of(fit, view if has_curve else replace(view, bands=()), DETAIL), []
+def picture_of(spec: Specification, fit: Result, table: Table, view: dict[str, Any]) -> dict[str, Any]:
+    scenes, handles = scenes_of(fit, View.checked(**possible(view, spec, fit, table)), DETAIL), []
     for scene in scenes:
         scene.main.dots[:] = [dots for dots in scene.main.dots if dots.colour != style.LEFT_OUT]
-    has_rest = has_curve and (spec.omit or spec.range or spec.exclude)
+    has_rest = (spec.omit or spec.range or spec.exclude) and traces_of(fit.data)
     for points in table_points(spec, table, fit.data) if has_rest else ():
         across, (up, dots) = scenes[points.panel].across, scenes[points.panel].main
         out = ~points.is_used & np.isfinite(points.x + points.y)

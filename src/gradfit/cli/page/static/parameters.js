@@ -1,6 +1,6 @@
 /** The table of parameters, in which each can be fixed, bounded, tied or shared. */
 import { button, field, grid, make, row, toggle } from "./dom.js";
-import { edit, spec } from "./store.js";
+import { edit, problemOf, spec } from "./store.js";
 
 let unfolded = "";
 
@@ -34,16 +34,16 @@ function more(name, fit) {
   const role = fit.shareable[name];
   /** @param {boolean} on */
   const share = (on) => constrain(role, "share", on ? "" : null);
-  const controls = row(
+  return row(
     make("label", {}, "Bounds", bounds[0], "to", bounds[1]),
     make("label", {}, "Tied to", tie),
     role && toggle(`Share ${role}`, Boolean(spec().share?.includes(role)), share),
   );
-  return make("tr", { className: "more" }, make("td", { colSpan: 6 }, controls));
 }
 
-/** @param {Listing} listing @param {Fit} fit @param {() => void} redraw */
-export function parameters({ header, rows }, fit, redraw) {
+/** @param {Fit} fit @param {() => void} redraw */
+export function parameters(fit, redraw) {
+  const { header, rows } = fit.parameters;
   const lines = rows.map(([name, value, ...rest]) => {
     /** @param {string} text */
     const enter = (text) =>
@@ -56,22 +56,27 @@ export function parameters({ header, rows }, fit, redraw) {
       rest.at(-1) || said(name, "bound")?.replace(/^(.*):(.*)$/, (_, a, b) => `${a || "−∞"} to ${b || "∞"}`);
     const title = "Type a number to fix it, or = and a formula to tie it.";
     const look = {
-      className: "plain",
+      className: "name",
       ariaLabel: `Bound, tie or share ${name}`,
-      ariaExpanded: `${unfolded === name}`,
+      title: "Bound, tie or share",
     };
     const hold = (/** @type {boolean} */ on) => enter(on ? String(fit.result.parameters[name].value) : "");
+    const opener = button(name, unfold, { ...look, ariaExpanded: `${unfolded === name}` });
     return [
-      make("span", {}, name, remark && remark !== "fixed" && make("small", {}, remark)),
+      make("span", {}, opener, remark && remark !== "fixed" && make("small", {}, remark)),
       field(`Value of ${name}`, value, enter, { className: "value", title }),
-      ...rest.slice(0, -1),
       toggle("", rest.at(-1) === "fixed", hold, `Fix ${name}`),
-      button("⋯", unfold, { ...look, title: "Bound, tie or share" }),
+      ...rest.slice(0, -1),
     ];
   });
-  const table = grid([...header.slice(0, -1), "fix", ""], lines, (k) => (k ? "number" : ""));
-  table
-    .querySelectorAll("tbody tr")
-    [rows.findIndex(([name]) => name === unfolded)]?.after(more(unfolded, fit));
+  const table = grid(header.slice(0, -1).toSpliced(2, 0, "fix"), lines, (k) => (k ? "number" : ""));
+  const [nodes, problem] = [table.querySelectorAll("tbody tr"), problemOf("constrain")];
+  /** @param {unknown} name @param {HTMLElement} content */
+  const below = (name, content) => {
+    const line = make("tr", { className: "more" }, make("td", { colSpan: header.length }, content));
+    nodes[rows.findIndex(([own]) => own === name || fit.shareable[own] === name)]?.after(line);
+  };
+  if (problem) below(problem.edit?.name, make("p", { className: "problem", role: "alert" }, problem.message));
+  below(unfolded, more(unfolded, fit));
   return make("section", { id: "parameters" }, make("h2", {}, "Parameters"), table);
 }

@@ -4,7 +4,7 @@ import { useModel } from "./model.js";
 import { parameters } from "./parameters.js";
 import { state, watch } from "./store.js";
 
-const FEW_RIVALS = 4;
+const [FEW_RIVALS, FEW_WARNINGS] = [4, 1];
 const unfolded = new Set(["Quality of fit"]);
 
 /** @param {string} title @param {HTMLElement[]} content */
@@ -23,7 +23,7 @@ function folded(title, ...content) {
 function rivals(all) {
   const buttons = all.map(({ model, behind }) => {
     const margin = behind
-      ? `${behind < 1e3 ? behind.toFixed(1) : behind.toExponential(0)} behind`
+      ? `${Number(behind.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 1, notation: "compact" })} behind`
       : "first choice";
     const look = { className: "rival plain", ariaLabel: `Use ${model}`, onclick: () => useModel(model) };
     return make("button", look, make("code", {}, model), aside(margin));
@@ -43,14 +43,16 @@ function show() {
   const { fit } = state;
   if (!fit) return fill("results", aside(state.wish ? "Fitting…" : "There is no fit yet."));
   const others = state.steps[state.at].rivals?.filter(({ model }) => model !== fit.model) ?? [];
-  const own = fit.tables.find(({ title }) => title === "Parameters");
-  const tables = fit.tables.filter((table) => table !== own && !table.title.startsWith("Models compared"));
+  const warnings = fit.warnings.map((text) => make("p", { className: "warning" }, text));
+  const rest = warnings.length > FEW_WARNINGS + 1 ? warnings.splice(FEW_WARNINGS) : [];
+  const tables = fit.tables.filter((table) => !table.title.startsWith("Models compared"));
   fill(
     "results",
     make("code", { id: "chosen" }, fit.model),
     make("p", { id: "status", role: "status", className: fit.result.converged ? "" : "failed" }, fit.status),
-    ...fit.warnings.map((text) => make("p", { className: "warning" }, text)),
-    own && parameters(own, fit, show),
+    ...warnings,
+    rest.length > 0 && folded(`${rest.length} more warnings`, ...rest),
+    parameters(fit, show),
     others.length > 0 && rivals(others),
     ...tables.map(({ title, header, rows, numeric }) =>
       folded(

@@ -20,11 +20,18 @@ export const state = {
 
 const READING = ["sheet", "table", "decimal", "dayfirst", "layout", "missing"];
 const POINTS = [...READING, "x", "y", "group", "where", "range"];
-let [latest, revision, sheetKey] = [0, 0, ""];
+const SAVING_MS = 150; // The history is saved in a pause, so that no refit waits for it.
+let [latest, revision, saving, sheetKey] = [0, 0, 0, ""];
 const changes = new EventTarget();
 
 /** @returns {Spec} */
 export const spec = () => state.steps[state.at]?.spec ?? {};
+
+export const isDark = () =>
+  state.theme ? state.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+
+/** The problem, if it came from this kind of edit. @param {string} kind */
+export const problemOf = (kind) => (state.problem?.edit?.do === kind ? state.problem : null);
 
 /** What a request about the fit on show says. */
 export const shown = () => ({ file: state.steps[state.at].file, spec: spec(), view: state.view });
@@ -42,11 +49,19 @@ export function watch(things, draw) {
 
 /** @param {Partial<typeof state>} change */
 export function update(change) {
-  const { steps, at, view, wish, tab, theme } = Object.assign(state, change);
-  document.documentElement.style.colorScheme = theme;
+  document.documentElement.style.colorScheme = Object.assign(state, change).theme;
   changes.dispatchEvent(new Event("change"));
-  ask("history", { revision: ++revision, steps, at, view, wish, tab, theme });
+  clearTimeout(saving);
+  saving = setTimeout(save, SAVING_MS);
 }
+
+function save() {
+  const { steps, at, view, wish, tab, theme } = state;
+  if (saving) ask("history", { revision: ++revision, steps, at, view, wish, tab, theme });
+  saving = 0;
+}
+// The event comes before the request for the new page, so that finds the latest history.
+addEventListener("beforeunload", save);
 
 /** @param {Step | undefined} step @param {string[]} names */
 const keyOf = (step, names) =>
@@ -62,7 +77,8 @@ async function pursue(wish) {
     file,
     spec: Object.assign({}, wish.step.spec, ...wish.edits.filter((e) => e.do === "set")),
   };
-  const isAlike = keyOf(target, POINTS) === keyOf(before, POINTS);
+  const isAlike =
+    keyOf(target, POINTS) === keyOf(before, POINTS) && !wish.edits.some(({ option }) => option === "range");
   const view = isAlike ? state.view : { band: state.view.band };
   let sheet = state.sheet;
   if (keyOf(target, READING) !== sheetKey) {
@@ -77,16 +93,15 @@ async function pursue(wish) {
 
   /** @type {Step[]} */
   const made = (answer.steps ?? [wish.step.spec]).map((/** @type {Spec} */ spec) => ({ file, spec }));
-  const [last, model] = [made[made.length - 1], wish.edits.findLast((edit) => edit.do === "model")?.text];
-  const problem = answer.error ? { ...answer.error, step: last, model } : null;
+  const last = made[made.length - 1];
+  const problem = answer.error
+    ? { ...answer.error, step: last, isRead: !!sheet, edit: wish.edits.at(-1) }
+    : null;
   if (problem && state.fit && (wish.edits.length || wish.at === undefined))
     return update({ wish: null, problem });
   // A chosen model has no runners-up of its own, so it keeps those among which it was chosen.
-  last.rivals = answer.result?.ranking.length
-    ? answer.result.ranking
-    : isAlike
-      ? wish.step.rivals
-      : undefined;
+  const keeps = isAlike && `${answer.columns?.y}` === `${state.fit?.columns.y}`;
+  last.rivals = answer.result?.ranking[0] ? answer.result.ranking : keeps ? wish.step.rivals : undefined;
   let { steps } = state;
   if (wish.at === undefined) steps = [...steps.slice(0, state.at + 1), ...made.slice(wish.edits.length && 1)];
   else if (wish.edits.length) steps = [...steps.slice(0, wish.at + 1), ...made.slice(1)];

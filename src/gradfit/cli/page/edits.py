@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.cli.page.picture import table_points
 from gradfit.cli.specification import Specification
 from gradfit.errors import InputError
 from gradfit.io import Table
 from gradfit.models.language import parse_model
 from gradfit.models.model import build_model
 from gradfit.models.parser import names_in
-from gradfit.page.picture import table_points
 from gradfit.report.traces import traces_of
 from gradfit.result import Result
 
@@ -30,32 +30,46 @@ def digits(value: float, error: float) -> str:
     return f"{value:.{min(max(int(count), 4), 15)}g}"
 
 
-def starts_of(fit: Result) -> dict[str, str]:
+def starts_of(fit: Result) -> list[str]:
     """Rounded, for the sake of the command, except where that would cross a bound."""
-    starts = {}
+    starts = []
     for name, (low, high) in zip(fit.curve.free, fit.solution.problem.bounds.T, strict=True):
         value = float(fit.params[name].value)
         text = digits(value, fit.params[name].stderr)
-        starts[name] = text if low <= float(text) <= high else repr(value)
+        starts.append(f"{name}={text if low <= float(text) <= high else value}")
     return starts
 
 
 def settled(spec: Specification, fit: Result) -> Specification:
-    """With the model that is on show. Peaks also start where they are, so that each keeps its number."""
-    starts = starts_of(fit) if fit.peaks else {}
-    return replace(spec, model=fit.model, start=[f"{name}={value}" for name, value in starts.items()])
+    """With the model that is on show. Peaks also go on from where they are, or a search would undo edits."""
+    starts = starts_of(fit) if fit.peaks else []
+    return replace(spec, model=fit.model, start=starts, solver="local" if starts else "lm")
+
+
+def _parts(setting: str) -> tuple[str, str]:
+    """The name, in which a group's label may hold a "=", and the rest."""
+    end = match.end() if (match := _NAME.match(setting)) else 0
+    return setting[:end], setting[end:]
 
 
 def renamed(spec: Specification, rename: Callable[[str], str | None]) -> Specification:
     """What is said about a parameter follows it to its new name, or goes if it has none."""
 
     def kept(option: str) -> Iterable[str]:
-        for name, equals, value in (text.partition("=") for text in getattr(spec, option) or ()):
+        for name, value in map(_parts, getattr(spec, option) or ()):
             if all(map(rename, [name, *(names_in(value) if option == "tie" else ())])):
-                yield f"{rename(name)}{equals}{_NAME.sub(lambda word: rename(word[0]) or word[0], value)}"
+                yield f"{rename(name)}{_NAME.sub(lambda word: rename(word[0]) or word[0], value)}"
 
     changed: dict[str, Any] = {option: list(kept(option)) for option in CONSTRAINTS}
     return replace(spec, **changed)
+
+
+def with_options(spec: Specification, **options: Any) -> Specification:
+    """Other curves need other starts, and have other groups."""
+    if options.keys() & {"x", "y", "group", "where"}:
+        share = None if "group" in options or len(spec.y or ()) > 1 else spec.share
+        spec = renamed(replace(spec, start=None, solver="lm", share=share), lambda n: None if "[" in n else n)
+    return replace(spec, **options)
 
 
 def with_model(spec: Specification, text: str) -> Specification:
@@ -65,7 +79,9 @@ def with_model(spec: Specification, text: str) -> Specification:
             model = build_model(parse_model(text))
             roles = (role for peak in model.peaks for role in peak.names)
             names = {*model.parameters, *model.areas, *roles}
-    return renamed(replace(spec, model=text, start=None), lambda n: n if n.split("[")[0] in names else None)
+    return renamed(
+        replace(spec, model=text, start=None, solver="lm"), lambda n: n if n.split("[")[0] in names else None
+    )
 
 
 def constrained(spec: Specification, fit: Result, name: str, option: str, text: str | None) -> Specification:
@@ -73,7 +89,7 @@ def constrained(spec: Specification, fit: Result, name: str, option: str, text: 
     spec = settled(spec, fit)
     contrary = {"fix": ["tie"], "tie": ["fix", "bound"], "bound": ["fix", "tie"], "share": []}[option]
     changed = {
-        own: [said for said in getattr(spec, own) or () if said.partition("=")[0] != name]
+        own: [said for said in getattr(spec, own) or () if _parts(said)[0] != name]
         for own in [option, *(contrary if text else ()), *(["start"] if text else ())]
     }
     if text is not None:
@@ -86,16 +102,17 @@ def constrained(spec: Specification, fit: Result, name: str, option: str, text: 
     return spec
 
 
-def windowed(spec: Specification, fit: Result, option: str, ends: list[float]) -> Specification:
-    """A new range takes the place of those that it overlaps, so that dragging again narrows it."""
+def with_window(spec: Specification, fit: Result, option: str, ends: list[float]) -> Specification:
+    """A range of fitted points replaces the earlier ones. One among other points is added to them."""
+    if traces_of(fit.data) is None:
+        raise InputError("With several variables the plot has no x, so a range cannot be chosen in it.")
     low, high = sorted(ends)
     clock, kept = fit.data.clocks.get(fit.data.variables[0]), getattr(spec, option) or []
     texts = [digits(end, (high - low) / 10) for end in (low, high)]
     if clock and clock.origin:
         unit = np.timedelta64({"days": 86400, "hours": 3600, "seconds": 1}[clock.unit] * 1000, "ms")
         texts = [str(np.datetime64(clock.origin) + end * unit) for end in (low, high)]
-    x = fit.data.points.x[0]
-    if option == "range" and ((x >= low) & (x <= high)).any():
+    if option == "range" and ((fit.train.x[0] >= low) & (fit.train.x[0] <= high)).any():
         kept = []
     return replace(spec, **{option: [*kept, ":".join(texts)]})  # type: ignore[arg-type]
 

@@ -10,6 +10,10 @@ const [NONE, AUTOMATIC] = [
   ["", "automatic"],
 ];
 
+/** Counts may be successes out of a number of trials. @param {Sheet} sheet @param {string[]} keys */
+const isWhole = ({ columns }, keys) =>
+  columns.some(({ key, cells }) => keys.includes(key) && cells.every((cell) => /^\d*$/.test(cell)));
+
 /** @param {Sheet} sheet */
 function pickers(sheet) {
   const [now, used] = [spec(), state.fit?.columns];
@@ -21,29 +25,32 @@ function pickers(sheet) {
   const tables = sheet.tables.map((place, k) => [String(k + 1), `${k + 1}: ${place}`]);
   /** Another table has other columns, so nothing else is kept. @param {Spec} spec */
   const reread = (spec) => open({ file: shown().file, spec });
-  /** Other points need other starts. @param {Spec} change */
-  const pick = (change) => set({ start: null, ...change });
   /** @param {string} key */
   const pickX = (key) =>
-    pick({ x: key ? [key] : null, y: y.includes(key) ? x : y, range: null, exclude: null });
+    set({ x: key ? [key] : null, y: y.includes(key) ? x : y, range: null, exclude: null });
   return [
     sheet.sheets.length > 1 && picker("Sheet", sheet.sheets, sheet.sheet, (sheet) => reread({ sheet })),
     tables.length > 1 &&
       picker("Table", tables, `${now.table ?? ""}`, (k) => reread({ sheet: now.sheet, table: +k })),
     picker("x", now.x ? [...numeric, AUTOMATIC] : numeric, x.join(", "), pickX),
     picker("y", now.y ? [...numeric, AUTOMATIC] : numeric, y.join(", "), (key) =>
-      pick({ y: key ? [key] : null }),
+      set({ y: key ? [key] : null }),
     ),
-    spare.length > 0 && picker("and", spare, "", (key) => pick({ x, y: [...y, key] })),
+    spare.length > 0 && picker("Also", spare, "", (key) => set({ x, y: [...y, key] })),
     spare.length > 0 && picker("Errors", [NONE, ...spare], sigma ?? "", (key) => set({ sigma: key || null })),
+    spare.length > 0 &&
+      (now.loss === "binomial" || isWhole(sheet, y)) &&
+      picker("Out of", [NONE, ...spare], used?.trials[0] ?? "", (key) =>
+        set({ trials: key || null, sigma: null, loss: key ? "binomial" : "squares" }),
+      ),
     !!sigma && toggle("relative", !!now.relative_sigma, (on) => set({ relative_sigma: on })),
     rows.length > 0 &&
       picker("Group", [NONE, ...labels.map(({ key }) => key)], now.group ?? "", (key) =>
-        pick({ group: key || null }),
+        set({ group: key || null }),
       ),
     rows.length > 0 &&
       picker("Rows", [["", "all"], ...rows], now.where?.[0] ?? "", (own) =>
-        pick({ where: own ? [own] : null }),
+        set({ where: own ? [own] : null }),
       ),
   ];
 }

@@ -1,5 +1,5 @@
 /** Taking the fit away: as files, as a command or Python, and to other curves. */
-import { aside, button, fill, grid, make, row } from "./dom.js";
+import { aside, button, fill, grid, lastName, make, row } from "./dom.js";
 import { work } from "./server.js";
 import { open, shown, state, update, watch } from "./store.js";
 
@@ -12,13 +12,14 @@ function download(content, name) {
 
 /** @param {Fit} fit */
 function exports(fit) {
-  const name = fit.name.split(/[/\\]/).at(-1) ?? "";
+  const name = lastName(fit.name);
   const stem = name.replace(/\.\w+$/, "");
   /** @param {string} text @param {string} kind */
   const offer = (text, kind, file = `${stem}-fit.${kind}`) =>
     button(text, async () => {
       const { blob, error } = await work("export", { ...shown(), kind });
-      return error ? update({ problem: error }) : download(blob, file);
+      if (blob) download(blob, file);
+      else if (!error.isCancelled) update({ problem: error });
     });
   /** @param {string} text @param {string} kind */
   const table = (text, kind) => offer(text, kind, `${stem}-${kind}.csv`);

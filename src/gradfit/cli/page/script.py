@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 
 from gradfit.cli.dataset import label_of
+from gradfit.cli.page.picture import ROLES, x_columns, y_columns
 from gradfit.cli.specification import Specification
 from gradfit.data.points import Dataset
 from gradfit.data.units import Quantity, conversion
 from gradfit.io import Table
 from gradfit.io.filters import matching, windows_of
 from gradfit.io.selection import role_values
-from gradfit.page.picture import ROLES, x_columns, y_columns
+
+LOADING = "import gradfit\n\nresult = gradfit.load({!r})\nprint(result)\n"
 
 
-def command_for(spec: Specification, name: str) -> str:
-    return shlex.join(["gradfit", "fit", "./" * name.startswith("-") + name, *spec.arguments()])
+def command_for(command: str, name: str, *arguments: str) -> str:
+    return shlex.join(["gradfit", command, "./" * name.startswith("-") + name, *arguments])
 
 
 def _filters(spec: Specification, table: Table, data: Dataset) -> Iterator[str]:
@@ -76,7 +78,9 @@ def python_for(spec: Specification, name: str, table: Table, data: Dataset) -> s
     x, known = role_values(table, "x", data.columns[data.variables[0]], True), spec.constraints()
     windows = windows_of(x, spec.range or (), spec.exclude or ()) or ()
     keywords: dict[str, Any] = dict(zip(("range", "exclude"), map(list, windows), strict=False))
-    keywords |= {key: value for key, value in spec.given().items() if key in ("loss", "relative_sigma")}
+    keywords |= {
+        key: value for key, value in spec.given().items() if key in ("loss", "relative_sigma", "solver")
+    }
     bounds = {n: tuple(end if np.isfinite(end) else None for end in ends) for n, ends in known.bounds.items()}
     keywords |= vars(known) | {"bounds": bounds, "share": list(known.share)}
     arguments = [*_arrays(spec, table, data, "[rows]" * bool(filters))]

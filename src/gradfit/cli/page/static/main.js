@@ -7,7 +7,7 @@ import "./takeaway.js";
 import { button, byId, fill } from "./dom.js";
 import { take } from "./gestures.js";
 import { isWorking } from "./server.js";
-import { cancel, open, resume, state, travel, update, watch } from "./store.js";
+import { cancel, isDark, open, problemOf, resume, state, travel, update, watch } from "./store.js";
 
 /** @type {Record<string, string>} */
 const TOOLS = { v: "move", r: "range", e: "exclude", p: "add" };
@@ -15,17 +15,17 @@ const tabs = [...byId("tabs").querySelectorAll("button")];
 /** @param {Element} tab */
 const panelOf = (tab) => tab.getAttribute("aria-controls") ?? "";
 
-/** A question comes with its answers. A formula's fault is shown beneath the formula instead. */
+/** A question comes with its answers. Faults in the formula or in a parameter's row are shown there. */
 function showProblem() {
   const {
     message = "",
     choices = {},
     step,
-  } = state.problem?.model === undefined ? (state.problem ?? {}) : {};
+  } = problemOf("model") || problemOf("constrain") ? {} : (state.problem ?? {});
   const answers = Object.entries(choices).map(([text, change]) =>
     button(text, () => step && open({ file: step.file, spec: { ...step.spec, ...change } })),
   );
-  const isElsewhere = step && state.fit && step.file !== state.steps[state.at].file;
+  const isElsewhere = step && state.fit && state.problem?.isRead && !state.problem.edit;
   const dismiss = button("×", () => update({ problem: null }), { className: "plain", ariaLabel: "Dismiss" });
   fill(
     "notice",
@@ -53,10 +53,7 @@ for (const tab of tabs) tab.onclick = () => update({ tab: panelOf(tab) });
 byId("undo").onclick = () => travel(-1);
 byId("redo").onclick = () => travel(1);
 byId("cancel").onclick = cancel;
-byId("theme").onclick = () => {
-  const isDark = state.theme ? state.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  update({ theme: isDark ? "light" : "dark" });
-};
+byId("theme").onclick = () => update({ theme: isDark() ? "light" : "dark" });
 document.onkeydown = (event) => {
   const [key, { target }] = [event.key.toLowerCase(), event];
   const isField =

@@ -4,12 +4,14 @@ import io
 import json
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from gradfit.cli.batching.sheet import as_text
+from gradfit.cli.page.edits import omitting, starts_of
+from gradfit.cli.page.worker import File
 from gradfit.cli.specification import Specification
 from gradfit.data.points import GROUP, RESPONSE, Dataset, Points
 from gradfit.errors import InputError
@@ -19,8 +21,7 @@ from gradfit.io.candidates import by_sheet, choose
 from gradfit.io.options import Options
 from gradfit.io.reader import table_of, tables_of
 from gradfit.io.source import naming
-from gradfit.page.edits import omitting, starts_of
-from gradfit.page.worker import File
+from gradfit.problem.likelihoods import Likelihood
 from gradfit.result import Result, load
 
 
@@ -42,8 +43,8 @@ def saved(file: File) -> Saved | None:
     except InputError as error:
         raise InputError(str(error).replace(str(file.path), file.name)) from None
     data, known = fit.data, constraints_of(fit.solution.problem)
-    points = data.points.joined([data.points, *filter(None, [data.left_out])])
-    columns, xs, ys = _columns(data, points)
+    points, loss = Points.joined([data.points, *filter(None, [data.left_out])]), fit.solution.problem.loss
+    columns, xs, ys = _columns(data, points, loss)
     priors = fit.constraints.priors if fit.constraints else {}
     spec = Specification(
         fit.curve.model.text,
@@ -54,27 +55,32 @@ def saved(file: File) -> Saved | None:
         group="group" if data.groups else None,
         relative_sigma=fit.relative_sigma,
         omit=[text for y in ys for text in omitting(y, range(len(data.points), len(points)))],
-        loss=fit.solution.problem.loss.name,
+        loss=loss.name,
         fix=[f"{name}={value!r}" for name, value in known.fixed.items()],
         bound=[f"{name}={low!r}:{high!r}" for name, (low, high) in known.bounds.items()],
         tie=[f"{name}={text}" for name, text in known.ties.items() if name not in fit.curve.model.ties],
         share=[name for name in fit.params if data.groups and "[" not in name and name not in known.fixed],
         prior=[f"{name}={mean!r}:{deviation!r}" for name, (mean, deviation) in priors.items()],
-        start=[f"{name}={value}" for name, value in starts_of(fit).items()],
+        solver="local",
+        start=starts_of(fit),
     )
     text = f"{as_text(pl.DataFrame(columns).fill_nan(None))}\n".encode()
     data.columns = spec.dataset(table_of(io.BytesIO(text), spec.reading())).columns
     return Saved(fit, text, spec)
 
 
-def _columns(data: Dataset, points: Points) -> tuple[dict[str, Any], list[str], list[str]]:
+def _columns(data: Dataset, points: Points, loss: Likelihood) -> tuple[dict[str, Any], list[str], list[str]]:
     """A row for each point, and the headers of x and y."""
     rows = dict(zip(data.variables, points.x, strict=True))
     xs = {data.x_label if data.own_variables == ("x",) else name: rows[name] for name in data.own_variables}
     names = data.responses or [data.left_side or data.y_label]
     ys = {name: np.where(rows.get(RESPONSE, 0) == k, points.y, np.nan) for k, name in enumerate(names)}
     others = {"group": np.array(data.groups)[rows[GROUP].astype(int)]} if data.groups else {}
-    others |= {} if points.weights is None else {"sigma": 1 / points.weights}
+    if points.weights is not None and loss.takes_trials:
+        others["trials"] = np.rint(points.weights**2)
+        ys = {name: np.rint(shares * others["trials"]) for name, shares in ys.items()}
+    elif points.weights is not None and not loss.derives_weights:
+        others["sigma"] = 1 / points.weights
     return xs | ys | others, list(xs), list(ys)
 
 
@@ -83,8 +89,8 @@ def name_for(file: File) -> str:
     return f"{Path(file.name).stem}-points.csv" if saved(file) else file.name
 
 
-def named(file: File) -> io.BytesIO:
-    stream = io.BytesIO(own.text if (own := saved(file)) else file.path.read_bytes())
+def named(file: File) -> IO[bytes]:
+    stream = io.BytesIO(own.text) if (own := saved(file)) else io.FileIO(file.path)
     stream.name = name_for(file)
     return stream
 
@@ -92,7 +98,7 @@ def named(file: File) -> io.BytesIO:
 @lru_cache(maxsize=2)
 def read(file: File, options: Options) -> tuple[dict[str, list[str]], Table | InputError]:
     """The places of each sheet's tables, and the chosen one or the question which."""
-    with tables_of(source := named(file), options) as candidates:
+    with named(file) as source, tables_of(source, options) as candidates:
         listed = {sheet: [table.place for table in own] for sheet, own in by_sheet(candidates).items()}
         try:
             with naming(source):
@@ -102,23 +108,18 @@ def read(file: File, options: Options) -> tuple[dict[str, list[str]], Table | In
             return listed, error
 
 
-def tables_to_choose(file: File, spec: Specification) -> dict[str, dict[str, object]]:
-    return {
-        f"{sheet or f'Table {k}'}: {place}": {"sheet": sheet or None, "table": k if places[1:] else None}
-        for sheet, places in read(file, spec.reading())[0].items()
-        for k, place in enumerate(places, start=1)
-    }
-
-
 def table_for(file: File, spec: Specification) -> Table:
     if isinstance(table := read(file, spec.reading())[1], InputError):
         raise table
     return table
 
 
+def as_saved(file: File, spec: Specification) -> Result | None:
+    return own.fit if (own := saved(file)) and own.spec.given() == spec.given() else None
+
+
 def fitted(file: File, spec: Specification) -> Result:
-    own = saved(file)
-    return own.fit if own and own.spec.given() == spec.given() else _fitted(file, json.dumps(spec.given()))
+    return as_saved(file, spec) or _fitted(file, json.dumps(spec.given()))
 
 
 @lru_cache(maxsize=8)

@@ -13,7 +13,7 @@ from gradfit.errors import InputError
 
 # Seconds for which obsolete work may go on. A new process takes about as long to start.
 GRACE = 1.5
-CANCELLED = {"error": {"message": "The work was cancelled."}}
+CANCELLED = {"error": {"message": "The work was cancelled.", "isCancelled": True}}
 
 
 class File(NamedTuple):
@@ -63,7 +63,7 @@ class Worker:
 
 def _work(pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which ends this process.
-    from gradfit.page import jobs
+    from gradfit.cli.page import jobs
 
     with suppress(EOFError, OSError):
         while True:
@@ -71,7 +71,7 @@ def _work(pipe: Any) -> None:
             try:
                 answer = getattr(jobs, name)(jobs.Request(files, pipe.send, **asked))
             except InputError as error:
-                answer = {"error": jobs.explained(error)}
+                answer = {"error": {"message": str(error)}}
             except Exception as error:
                 traceback.print_exc()
                 answer = {"error": {"message": f"This is a fault in gradfit: {error!r:.300}"}}

@@ -5,6 +5,7 @@ import { drawn, scale } from "./plot.js";
 import { edit } from "./store.js";
 
 const [CLEARANCE, STRIDE] = [19, 6]; // In pixels.
+const FEW = 15; // More peaks show their numbers only when they are pointed at.
 const HOW = "Drag it, or use ← → and Enter. With Shift it is fixed there. Delete removes it.";
 let isHeld = false;
 
@@ -17,7 +18,12 @@ function handle(peak) {
   const remove = () => edit({ do: "remove", center: peak.x });
   const grip = make("button", { ariaLabel: `Peak ${peak.number}`, title: HOW }, peak.number);
   const cross = button("×", remove, { className: "remove", ariaLabel: `Remove peak ${peak.number}` });
-  const node = make("div", { className: "handle", hidden: !across.holds(home) }, grip, cross);
+  const node = make(
+    "div",
+    { className: drawn.handles.length > FEW ? "handle small" : "handle", hidden: !across.holds(home) },
+    grip,
+    cross,
+  );
   /** @param {number} pixel */
   const slide = (pixel) => {
     left = Math.max(across.start, Math.min(across.start + across.length, pixel));

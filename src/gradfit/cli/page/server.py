@@ -16,10 +16,10 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 from bottle import BaseRequest, Bottle, HTTPResponse, request, response
 
 from gradfit.cli.outputs import emit, tell
+from gradfit.cli.page.examples import example
+from gradfit.cli.page.worker import File, Worker
 from gradfit.errors import InputError, printable
 from gradfit.io.source import name_of, naming, opened
-from gradfit.page.examples import example
-from gradfit.page.worker import File, Worker
 
 LARGEST_UPLOAD, LARGEST_MESSAGE = 256 << 20, 16 << 20
 BaseRequest.MEMFILE_MAX = LARGEST_MESSAGE
@@ -73,7 +73,7 @@ class Session:
 
 def application(session: Session) -> Bottle:
     app, root, worker = Bottle(), f"/{session.token}", session.worker
-    static = {file.name: file for file in files("gradfit.page").joinpath("static").iterdir()}
+    static = {file.name: file for file in files("gradfit.cli.page").joinpath("static").iterdir()}
     static["plotly.js"] = files("plotly") / "package_data" / "plotly.min.js"
     app.add_hook("before_request", session.guard)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradfit.cli.page.edits import constrained, digits, renamed, settled, with_window
 from gradfit.cli.specification import Specification
 from gradfit.errors import InputError
 from gradfit.models.grouped import GroupedModel
@@ -14,10 +15,10 @@ from gradfit.models.language import Term, text_of
 from gradfit.models.left_side import with_left_side
 from gradfit.models.model import Model
 from gradfit.models.shapes import SHAPES
-from gradfit.page.edits import constrained, digits, renamed, settled
 from gradfit.result import Result
 
-FIRST_WIDTH = 1 / 30  # Of a peak that has none to take after, as a share of the range of x.
+# A click on the curve asks for a share of the peak that is there: so much of its height and of its width.
+LEAST_HEIGHT, LEAST_WIDTH = 0.2, 0.5
 
 
 class Peak(NamedTuple):
@@ -76,16 +77,23 @@ def with_peaks(spec: Specification, fit: Result, peaks: list[Peak], background: 
         kept,
         model=with_left_side(fit.data.left_side, re.sub(r"s\(1\)", "", text)),
         start=[*(kept.start or ()), *new] if peaks else None,
+        solver="local" if peaks and not fit.data.groups else "lm",
     )
 
 
 def added(spec: Specification, fit: Result, x: float, y: float) -> Specification:
     if len(fit.data.variables) > 1 or not fit.curve.model.terms:
         raise InputError("A peak can be added by pointing only to one curve. Write it in the model.")
-    peaks, (low, high) = peaks_of(fit), fit.data.points.extent
+    peaks, (across,), curve = peaks_of(fit), fit.train.x, float(fit.predict(x))
+    parts = fit.components(x)
+    above_background = y - curve + sum(float(parts[peak.label]) for peak in fit.curve.model.peaks)
+    height = np.copysign(max(abs(y - curve), LEAST_HEIGHT * abs(above_background)), above_background)
+    # What the fit leaves there shows the width, unless that is only a gap in the noise.
+    feet = across[(fit.train.y - fit.predict(across)) / height < 0.5]
+    width = feet[feet > x].min(initial=across.max()) - feet[feet < x].max(initial=across.min())
     like = min(peaks, key=lambda peak: abs(peak.values["center"] - x), default=Peak("gaussian", {}))
-    width = np.median([peak.values["fwhm"] for peak in peaks] or FIRST_WIDTH * (high - low))
-    new = Peak(like.shape, {"height": y - float(fit.predict(x)), "center": x, "fwhm": float(width)})
+    width = max(width, LEAST_WIDTH * like.values.get("fwhm", 0), 2 * np.ptp(across) / across.size)
+    new = Peak(like.shape, {"height": float(height), "center": x, "fwhm": float(width)})
     peaks.insert(sum(peak.values["center"] < x for peak in peaks), new)
     return with_peaks(spec, fit, peaks, background_of(fit))
 
@@ -114,6 +122,16 @@ def moved(spec: Specification, fit: Result, center: float, x: float, stays: bool
     return replace(
         spec, start=[f"{name}={place}" if s.startswith(f"{name}=") else s for s in spec.start or ()]
     )
+
+
+def windowed(spec: Specification, fit: Result, option: str, ends: list[float]) -> Specification:
+    """Peaks go with the points that showed them. An open count is made anew only for a new range."""
+    spec = settled(spec, fit) if fit.peaks and option == "exclude" else spec
+    peaks = peaks_of(fit) if spec.start and fit.peaks else []
+    kept = [p for p in peaks if (min(ends) <= p.values["center"] <= max(ends)) == (option == "range")]
+    changed = with_window(spec, fit, option, ends)
+    is_added = option == "range" and len(changed.range or ()) > 1
+    return changed if is_added or kept == peaks else with_peaks(changed, fit, kept, background_of(fit))
 
 
 def reshaped(spec: Specification, fit: Result, shape: str) -> Specification:

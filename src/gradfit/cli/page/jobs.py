@@ -1,6 +1,5 @@
 """What the page may ask for. An answer depends only on the files and the specification in its request."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +10,11 @@ import numpy as np
 import polars as pl
 
 from gradfit.cli.batching.sheet import as_text
+from gradfit.cli.page import edits, peaks, sources
+from gradfit.cli.page.picture import ROLES, picture_of, possible, x_columns, y_columns
+from gradfit.cli.page.questions import choices_for
+from gradfit.cli.page.script import LOADING, command_for, python_for
+from gradfit.cli.page.worker import File
 from gradfit.cli.specification import Specification
 from gradfit.errors import InputError, printable
 from gradfit.io.defaults import free_columns
@@ -19,34 +23,25 @@ from gradfit.models.grouped import split_name
 from gradfit.models.language import TERMS
 from gradfit.models.named import NAMED
 from gradfit.models.shapes import SHAPES
-from gradfit.page import edits, peaks, sources
-from gradfit.page.picture import ROLES, picture_of, x_columns, y_columns
-from gradfit.page.script import command_for, python_for
-from gradfit.page.worker import File
 from gradfit.problem.likelihoods import LOSSES
 from gradfit.report import style
 from gradfit.report.extras import NO_EXTRAS
 from gradfit.report.rounding import significant, with_margin
-from gradfit.report.tables import summarise
-from gradfit.report.traces import traces_of
-from gradfit.report.view import View
+from gradfit.report.tables import all_parameters, summarise
 from gradfit.result import Result
 
 Json = dict[str, Any]
 ROWS_AT_ONCE, MOST_COLUMNS, MOST_LEVELS = 100, 400, 50
-BACKGROUNDS = ("constant", "line", "poly(2)", "poly(3)", "exponential + constant", "step + line", "spline")
+BACKGROUNDS = ("constant", "line", "poly(2)", "poly(3)", "exponential + constant", "step + line", "spline(8)")
 EDITS: dict[str, Callable[..., Specification]] = {
     "constrain": edits.constrained,
-    "window": edits.windowed,
+    "window": peaks.windowed,
     "add": peaks.added,
     "remove": peaks.removed,
     "move": peaks.moved,
     "shape": peaks.reshaped,
     "background": peaks.on_background,
 }
-_CHOICE = re.compile(
-    r"--(?:(day|month)first|(decimal) ([.,])|(layout|missing|x|y) (-?\d[\d.e+]*(?<!\.)|(?!to )[a-z]+))"
-)
 
 
 @dataclass
@@ -65,15 +60,6 @@ class Request:
         self.report(f"Reading {file.name}")
         saved = sources.saved(file)
         return file, saved.spec if saved and self.spec is None else Specification(**self.spec or {})
-
-
-def explained(error: InputError) -> Json:
-    """With the options that the message offers, as changes to the specification."""
-    choices: dict[str, Json] = {}
-    for match in _CHOICE.finditer(str(error)):
-        name, value = match[2] or match[4] or "dayfirst", match[3] or match[5] or match[1] == "day"
-        choices[match[0]] = {name: [value] if name in ("x", "y", "missing") else value}
-    return {"message": str(error), "choices": choices}
 
 
 def options(_: Request) -> Json:
@@ -105,7 +91,7 @@ def table(request: Request) -> Json:
 
 def _edited(file: File, spec: Specification, do: str, **how: Any) -> Specification:
     if do == "set":
-        return replace(spec, **how)
+        return edits.with_options(spec, **how)
     if do == "model":
         return edits.with_model(spec, **how)
     result = sources.fitted(file, spec)
@@ -114,13 +100,9 @@ def _edited(file: File, spec: Specification, do: str, **how: Any) -> Specificati
     return EDITS[do](spec, result, **how)
 
 
-def _picture(request: Request, file: File, spec: Specification) -> Json:
-    view = View.checked(**request.view)
-    return picture_of(spec, sources.fitted(file, spec), sources.table_for(file, spec), view)
-
-
 def picture(request: Request) -> Json:
-    return _picture(request, *request.opened())
+    file, spec = request.opened()
+    return picture_of(spec, sources.fitted(file, spec), sources.table_for(file, spec), request.view)
 
 
 def fit(request: Request) -> Json:
@@ -133,32 +115,33 @@ def fit(request: Request) -> Json:
         found = sources.table_for(file, spec)
         request.report(f"Fitting {spec.model:.60} to {len(found):,} rows")
         result = sources.fitted(file, spec)
-        request.report("Working out the errors")
-        answer = _described(file, spec, result) | _picture(request, file, spec)
+        request.report("Working out the errors and the runners-up")
+        answer = _described(file, spec, result) | picture_of(spec, result, found, request.view)
     except InputError as error:
-        answer = {"error": explained(error)}
-        if "Choose with --sheet" in str(error) or "--table N" in str(error):
-            answer["error"]["choices"] = sources.tables_to_choose(file, spec)
+        answer = {"error": {"message": str(error), "choices": choices_for(str(error), file, spec)}}
     return answer | {"steps": [step.given() for step in steps]}
 
 
 def _described(file: File, spec: Specification, result: Result) -> Json:
     summary, found = summarise(result, NO_EXTRAS), sources.table_for(file, spec)
-    data, keys = result.data, found.keys()
+    data, keys, is_saved = result.data, found.keys(), sources.as_saved(file, spec)
     name, model = sources.name_for(file), peaks.model_of(result)
     roles = {name: role for peak in model.peaks for role, name in peak.names.items() if model.peaks[1:]}
     columns = {role: [data.columns.get(role)] for role in ROLES}
     columns |= {"x": [*x_columns(data).values()], "y": [*y_columns(spec, found, data)]}
     return summary._asdict() | {
-        "tables": [own._asdict() for own in summary.tables],
+        "tables": [own._asdict() for own in summary.tables if own.title != "Parameters"],
+        "parameters": all_parameters(result)._asdict(),
         "result": result.to_dict(),
         "columns": {role: [keys[number - 1] for number in own if number] for role, own in columns.items()},
         "shareable": {name: split_name(name)[0] for name in result.params} if data.groups else roles,
         "shapes": sorted({peak.kind for peak in model.peaks}),
         "background": peaks.background_of(result),
         "name": name,
-        "command": command_for(spec, name),
-        "python": python_for(spec, name, found, data),
+        "command": command_for("open", file.name)
+        if is_saved
+        else command_for("fit", name, *spec.arguments()),
+        "python": LOADING.format(file.name) if is_saved else python_for(spec, name, found, data),
     }
 
 
@@ -166,7 +149,7 @@ def others(request: Request) -> Json:
     """The model on show, fitted to each column like y and to each other file."""
     file, spec = request.opened()
     result, found = sources.fitted(file, spec), sources.table_for(file, spec)
-    spec, roles = edits.settled(spec, result), result.data.columns
+    spec, roles = replace(edits.settled(spec, result), solver="lm"), result.data.columns
     taken = [number for role, number in roles.items() if number and role != "y"]
     free = [number for number in free_columns(found, taken) if found[number].dtype.kind == "f"]
     is_lone = len(y_columns(spec, found, result.data)) == 1 and not result.data.responses
@@ -203,7 +186,8 @@ def export(request: Request) -> bytes:
     result, kind = sources.fitted(file, spec), request.kind
     request.report("Writing the file")
     if kind == "data":
-        return sources.named(file).read()
+        with sources.named(file) as content:
+            return content.read()
     if kind not in (*style.PICTURE_FORMATS, "html", "json"):
         return f"{as_text(result.to_frame(kind, library='polars'))}\n".encode()
     with TemporaryDirectory(dir=file.path.parent) as folder:
@@ -211,6 +195,6 @@ def export(request: Request) -> bytes:
         if kind == "json":
             result.save(path)
         else:
-            view = request.view | ({"band": None} if traces_of(result.data) is None else {})
+            view = possible(request.view, spec, result, sources.table_for(file, spec))
             (result.report if kind == "html" else result.plot)(path, **view)
         return path.read_bytes()

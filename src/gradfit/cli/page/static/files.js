@@ -1,9 +1,10 @@
 /** The ways in: dropped, chosen or pasted data, and the examples. */
-import { byId, fill } from "./dom.js";
+import { byId, fill, lastName, make } from "./dom.js";
 import { work } from "./server.js";
 import { open, state, update, watch } from "./store.js";
 
 const chooser = /** @type {HTMLInputElement} */ (byId("chooser"));
+const examples = [...byId("examples").querySelectorAll("button")];
 const list = /** @type {HTMLSelectElement} */ (byId("files"));
 
 /** @param {string} address @param {object} content */
@@ -11,6 +12,12 @@ async function send(address, content) {
   const { file, files, error } = await work(address, content);
   update(error ? { problem: error } : { files });
   return file;
+}
+
+/** @param {string} address */
+async function tryOut(address) {
+  const file = await send(address, {});
+  if (file !== undefined) open({ file, spec: null });
 }
 
 /** The first is shown, and the rest wait in the list. @param {File[]} files */
@@ -46,10 +53,9 @@ document.onpaste = ({ target, clipboardData }) => {
     text ? [new File([text], `pasted-${state.files.length + 1}.txt`)] : [...(clipboardData?.files ?? [])],
   );
 };
-for (const example of byId("examples").querySelectorAll("button")) {
-  example.onclick = async () => open({ file: await send(`example/${example.value}`, {}), spec: null });
-}
+for (const example of examples) example.onclick = () => tryOut(example.value);
 list.onchange = () => {
+  if (list.value.startsWith("example")) return tryOut(list.value);
   const file = Number(list.value);
   open(state.steps.findLast((step) => step.file === file) ?? { file, spec: null });
 };
@@ -58,7 +64,9 @@ watch(
   () => [state.files, state.at, state.wish, state.limit],
   () => {
     const file = (state.wish?.step ?? state.steps[state.at])?.file;
-    fill("files", ...state.files.map((name, k) => new Option(name, String(k), false, k === file)));
+    const opened = state.files.map((name, k) => new Option(lastName(name), String(k), false, k === file));
+    const offered = examples.map(({ textContent, value }) => new Option(textContent, value));
+    fill("files", ...opened, make("optgroup", { label: "Examples" }, ...offered));
     document.title = [state.files[file], "gradfit"].filter(Boolean).join(" – ");
     document.body.classList.toggle("empty", state.at < 0);
     byId("welcome").hidden = state.at >= 0 || state.files.length > 0;
