@@ -11,7 +11,18 @@ from collections import Counter, defaultdict
 
 from harness import measure
 
-PARTS = ("core", "options", "searching", "descent", "inference", "many", "groups", "reading", "showing")
+PARTS = (
+    "core",
+    "options",
+    "searching",
+    "descent",
+    "inference",
+    "many",
+    "groups",
+    "reading",
+    "showing",
+    "pointing",
+)
 
 
 def duration(seconds):

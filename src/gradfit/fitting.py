@@ -18,6 +18,7 @@ from gradfit.problem.spec import FitSpec, ModelLike
 from gradfit.request import reading_for, trace_holds, understand, untraced
 from gradfit.result import Result
 from gradfit.search.choose import search
+from gradfit.search.nearby import search_nearby
 from gradfit.search.ranking import Found
 
 
@@ -59,7 +60,7 @@ def fit(
         share: Parameters that all groups have in common or, without groups, all peaks, such as ["fwhm"].
         priors: Earlier measurements, as (mean, standard deviation) by name.
         loss: "squares", "poisson", "binomial", "relative", "huber", "soft_l1" or "cauchy".
-        solver: "lm", "gd", "sgd", "minibatch", "adam", or a `Descent` with settings.
+        solver: "lm"; "local", which keeps to the start; "gd", "sgd", "minibatch", "adam", or a `Descent`.
         test: The fraction of the points to hold out for `test_rmse`.
         seed: Decides the held-out points and every other random choice.
         relative_sigma: Take `sigma` as relative weights only, and the size of the noise from the residuals.
@@ -88,7 +89,7 @@ def fit_dataset(data: Dataset, spec: FitSpec) -> Result:
     """`fit`, for data that are already checked."""
     model, constraints, loss, solver, test, seed = spec
     data = check_data(data, spec)
-    find = _by_descent(solver) if spec.descends else search
+    find = _by_descent(solver) if spec.descends else search if solver == "lm" else search_nearby
     is_test = held_out(data.points, test, seed)
     if data.groups or len(data.responses) > 1:
         from gradfit.several import fit_several

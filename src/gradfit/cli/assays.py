@@ -53,7 +53,8 @@ def with_trials(
         trials = trials or ("trials" if table.named("trials") else "1.0")
         trials += ".0" * (trials.isdecimal() and int(trials) > len(table.columns))
     data = read_for(likelihood, sigma, trials, read)
-    return replace(data, notes=tuple(naming(note, trials) for note in data.notes))
+    columns = {"trials" if trials and role == "sigma" else role: n for role, n in data.columns.items()}
+    return replace(data, notes=tuple(naming(note, trials) for note in data.notes), columns=columns)
 
 
 def naming(note: str, trials: str | None) -> str:

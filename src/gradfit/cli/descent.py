@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 DESCENT = "Gradient descent"
 _SCHEDULES = "constant, inverse, inverse_sqrt, exponential, step, linear or cosine."
 
-Solver = Annotated[str, option("--solver", "NAME", MODEL, "lm, or the descents gd, sgd, minibatch, adam.")]
+Solver = Annotated[
+    str, option("--solver", "NAME", MODEL, "lm, local, or the descents gd, sgd, minibatch, adam.")
+]
 Rate = Annotated[Texts, option("--rate", "RATE", DESCENT, "A number, or NAME=RATE for each parameter.")]
 Epochs = Annotated[int | None, option("--epochs", "N", DESCENT, "Passes over the points.")]
 BatchSize = Annotated[int | None, option("--batch-size", "N", DESCENT, "Points a step.")]
@@ -36,14 +38,14 @@ def solver_of(
     """`settings` are those that `Descent` takes as they are."""
     given = {"rate": _rate(rate), "no_shuffle": no_shuffle or None, **settings}
     flags = [f"--{key.replace('_', '-')}" for key, value in given.items() if value is not None]
-    if name == "lm":
+    if name in ("lm", "local"):
         if flags:
             raise InputError(f"{flags[0]} is for gradient descent. Add --solver gd, sgd, minibatch or adam.")
         return name
     from gradfit.solvers.descent import METHODS, Descent
 
     if name not in METHODS:
-        raise unknown("solver", name, ["lm", *METHODS])
+        raise unknown("solver", name, ["lm", "local", *METHODS])
     log = (lambda step: _log("epoch", step.epoch, step.loss, log_every)) if log_every else None
     return Descent(name, rate=given["rate"], shuffle=not no_shuffle, callback=log, **settings)
 

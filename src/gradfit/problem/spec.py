@@ -38,7 +38,7 @@ class FitSpec(NamedTuple):
 
     @property
     def descends(self) -> bool:
-        return not (isinstance(self.solver, str) and self.solver == "lm")
+        return not (isinstance(self.solver, str) and self.solver in ("lm", "local"))
 
     def check_left_side(self, left_side: str) -> None:
         if left_side and self.loss.models_variance:

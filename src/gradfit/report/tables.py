@@ -57,6 +57,10 @@ def summarise(fit: Fit, extras: Extras) -> Summary:
     return Summary(fit.model, _status(fit), list(fit.warnings), [t for t in tables if t.rows], notes)
 
 
+def all_parameters(fit: Fit) -> Table:
+    return _estimates("Parameters", fit.params, _remarks(fit), {})
+
+
 def _status(fit: Fit) -> str:
     solver, loss = fit.solution.solver, fit.solution.problem.loss.name
     outcome = "Converged" if fit.converged else "DID NOT CONVERGE"

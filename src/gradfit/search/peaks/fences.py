@@ -1,5 +1,6 @@
 """Keeping a final fit from turning peaks into cancelling pairs, spikes or background."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -32,6 +33,10 @@ def solve_fenced(problem: Problem, start: np.ndarray, found: PeakFit) -> Solutio
     for peak, own in zip(problem.curve.model.leaders, limits.transpose(1, 2, 0).tolist(), strict=True):
         fences.update(zip(peak.names.values(), own[:EXTRAS], strict=False))
         fences.update({peak.names[e.name]: e.searched for e in SHAPES[peak.kind].extras if e.searched})
+    return solve_within(problem, start, fences)
+
+
+def solve_within(problem: Problem, start: np.ndarray, fences: Mapping[str, tuple[float, float]]) -> Solution:
     lowest, highest = np.array([fences.get(name, UNBOUNDED) for name in problem.curve.free]).T
     # The start is always inside, even where the user's constraints put it far off.
     bounds = np.array([np.minimum(lowest, start), np.maximum(highest, start)])
