@@ -14,23 +14,24 @@ import numpy as np
 from gradfit.data.columns import as_array, is_time, mask_of
 from gradfit.data.labels import is_labelled, paired
 from gradfit.data.points import LARGEST, Dataset, Points, check_points, if_clean
-from gradfit.data.units import conversion, unit_of
+from gradfit.data.units import unit_of
 from gradfit.errors import InputError, unknown
-from gradfit.models.calling import call_with_numbers
 from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.graph import parameter
 from gradfit.models.model import Model
 from gradfit.models.parser import parse_formula
-from gradfit.models.signature import by_position, parameter_names
+from gradfit.models.signature import parameter_names
 from gradfit.problem.likelihoods import SQUARES, Likelihood
 from gradfit.problem.likelihoods.robust import CAUCHY, HUBER, SOFT_L1
 from gradfit.problem.problem import Problem
+from gradfit.problem.stated.intake import with_covariance
 from gradfit.request import trace_holds, understand, untraced, value_and_slope
 from gradfit.search.given import Caution
 from gradfit.search.single import best_fit
 from gradfit.solvers.factor import CovarianceFactor
 from gradfit.solvers.local import THOROUGH, solve
 from gradfit.solvers.solution import Solution
+from gradfit.solvers.stated import refined
 from gradfit.solvers.steps import inverse_root
 
 # These tune how SciPy gets to a minimum. gradfit scales itself and converges past any of the tolerances.
@@ -77,7 +78,8 @@ def curve_fit(
         dict(zip(names, start, strict=True)) if start else {}, _bounds(bounds, names, start, method)
     )
     f, data = _dataset(f, xdata, ydata, sigma, nan_policy)
-    n = len(data.points)
+    n, points = len(data.points), data.points
+    data.points = Points(points.x, points.y, points.weights) if type(points) is not Points else points
     if n < len(names):
         raise TypeError(
             f"The number of func parameters={len(names)} must not exceed the number of data points={n}"
@@ -107,6 +109,8 @@ def curve_fit(
     solution = fitted(model)
     if not trace_holds(solution, f, data):
         solution = fitted(untraced(f, data, names, constraints))
+    if type(points) is not Points:
+        solution = refined(solution, points, loss, THOROUGH._replace(evaluations=min(evaluations, 1000)))
     if solution.failure:
         raise RuntimeError(f"Optimal parameters not found: {solution.failure}")
     popt, pcov = solution.problem.curve.to_user(solution.theta).copy(), _covariance(solution, absolute_sigma)
@@ -221,10 +225,12 @@ def _dataset(
     masked = any(mask_of(values) is not None for values in (*parts, ydata, sigma))
     if not (masked or nan_policy == "omit" or (np.isfinite(x).all() and np.isfinite(y).all())):
         raise InputError("array must not contain infs or NaNs")
-    is_matrix = np.shape(sigma) == y.shape * 2 and y.size > 1
-    data = check_points(variables, y, None if sigma is None or is_matrix else _sigma(sigma, ydata, y.size))
+    if np.shape(sigma) == y.shape * 2 and y.size > 1:
+        data = with_covariance(partial(check_points, variables, y), ydata if np.size(ydata) > 1 else y, sigma)
+    else:
+        data = check_points(variables, y, None if sigma is None else _sigma(sigma, ydata, y.size))
     data.arrange = arrange
-    return _whitened(f, data, sigma, ydata) if is_matrix else (f, data)
+    return f, data
 
 
 def _floats(xdata: Any) -> np.ndarray:
@@ -255,30 +261,6 @@ def _sigma(sigma: Any, ydata: Any, n: int) -> Any:
     if mask_of(sigma) is None and (np.isnan(array).ravel() & ~np.isnan(as_array(ydata, "y")).ravel()).any():
         raise InputError("`sigma` must not be NaN.")
     return np.minimum(np.abs(array, dtype=float), LARGEST).ravel().squeeze()
-
-
-def _whitened(
-    f: Callable[..., Any], data: Dataset, covariance: Any, ydata: Any
-) -> tuple[Callable[..., Any], Dataset]:
-    """With a covariance matrix for sigma, model and data are both taken to where the noise is independent."""
-    from scipy.linalg import lapack
-
-    matrix, points = as_array(covariance, "sigma"), data.points
-    if unit_of(covariance) and (unit := unit_of(ydata)) and not hasattr(covariance, "dims"):
-        matrix = matrix * conversion(covariance[0, 0] ** 0.5, unit, "the root of sigma", True)[0] ** 2
-    call = partial(call_with_numbers, by_position(f), variables=data.variables, arrange=data.arrange)
-    x, rows = data.source or (points.x, np.arange(len(points)))
-    located = np.isfinite(x).all(axis=0)
-    grid, places = x[:, located], located.cumsum()[rows] - 1
-    try:
-        inverse = lapack.dtrtri(np.linalg.cholesky(matrix[np.ix_(rows, rows)]), lower=True)[0]
-    except np.linalg.LinAlgError:
-        raise InputError("`sigma` must be positive definite.") from None
-
-    def whitened(_: np.ndarray, *values: float) -> np.ndarray:
-        return inverse @ call(grid, np.array(values))[places]
-
-    return whitened, Dataset(Points(points.x, inverse @ points.y), data.variables, arrange=np.asarray)
 
 
 def _covariance(solution: Solution, absolute_sigma: bool) -> np.ndarray:

@@ -95,6 +95,8 @@ def _difference(first: Fit, other: Fit) -> str:
     for fit in (first, other):
         points = fit.data.points if fit.is_test is None else fit.data.points.take(~fit.is_test)
         named = {"y": points.y, "sigma": points.weigh(np.ones(len(points)))}
+        named["sigma_x"] = getattr(points, "ratios", np.zeros(len(points)))
+        named["covariance"] = np.full(len(points), hasattr(points, "covariance"))
         named |= dict(zip(fit.data.variables[:1], points.x, strict=False))
         columns.append({name: values[_order(fit)] for name, values in named.items()})
     names = (name for name in columns[0] if name in columns[1])

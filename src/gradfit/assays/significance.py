@@ -41,7 +41,9 @@ def lack_of_fit(fit: Fit) -> Significance | None:
     """The curve against the means of the points at each x, which no curve could improve on."""
     problem, points = fit.solution.problem, fit.train
     loss, is_sample = problem.loss, len(points) < fit.n_train
-    if is_sample or loss.is_robust or not (loss.takes_trials or (np.diff(np.sort(points.x[0])) == 0).any()):
+    if is_sample or loss.is_robust or not problem.has_plain_noise:
+        return None
+    if not (loss.takes_trials or (np.diff(np.sort(points.x[0])) == 0).any()):
         return None
     points = points.in_order()
     fitted = problem.on(points).predict(fit.solution.theta)

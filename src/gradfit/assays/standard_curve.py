@@ -10,6 +10,7 @@ from gradfit.data.windows import Windows
 from gradfit.errors import InputError
 from gradfit.inference.fit import Fit
 from gradfit.lazy import lazy
+from gradfit.problem.pointwise import acts_pointwise
 
 CELLS, MOST_STANDARDS = 256, 2048  # The grid has even steps, steps by factors, and the standards themselves.
 BEYOND = np.geomspace(1e-3, 1e6, 64)  # Where the curve is followed outside the standards, in their spans.
@@ -20,6 +21,8 @@ class StandardCurve:
         data = fit.data
         if len(data.own_variables) > 1 or len(data.responses) > 1:
             raise InputError("Only a fit of one response to one variable can be solved for that variable.")
+        if not acts_pointwise(fit.solution.problem, fit.solution.theta):
+            raise InputError("This model needs all of x at once, so it cannot be solved for one x.")
         if np.ndim(group) or (group is None) == bool(data.groups):
             listed = ", ".join(data.groups)
             raise InputError(f"Name one group, of {listed:.200}." if listed else "This fit has no groups.")

@@ -1,0 +1,66 @@
+"""Generalised least squares: the Cholesky factor of y's covariance makes the residuals independent."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gradfit.data.points import Points
+from gradfit.engine.program import Program
+from gradfit.errors import InputError
+from gradfit.lazy import lazy
+from gradfit.problem.problem import Problem
+
+LEAST_OWN = 1e-7  # Of a point's sigma, once the points before it are known. Less than this is rounding.
+
+
+@dataclass(eq=False, kw_only=True)
+class CorrelatedPoints(Points):
+    covariance: np.ndarray
+
+    def take(self, rows: np.ndarray | slice) -> "CorrelatedPoints":
+        own = super().take(rows)
+        return CorrelatedPoints(
+            own.x, own.y, own.weights, own.source, covariance=self.covariance[rows][:, rows]
+        )
+
+    @lazy
+    def factor(self) -> np.ndarray:
+        """From independent errors to the real ones, each with its point's sigma."""
+        from scipy.linalg import lapack
+
+        factor, failed = lapack.dpotrf(self.covariance, lower=True)
+        factor /= np.sqrt(self.covariance.diagonal())
+        if failed or not factor.diagonal().min() > LEAST_OWN:
+            raise InputError(
+                "The covariance matrix must be positive definite, but some sum of the points has no variance "
+                "or a negative one. Check its entries, or add each point's own noise to its diagonal."
+            )
+        return factor
+
+    def whitened(self, values: np.ndarray) -> np.ndarray:
+        from scipy.linalg import solve_triangular
+
+        return solve_triangular(self.factor, values.T, lower=True, check_finite=False).T
+
+
+class CorrelatedProblem(Problem):
+    points: CorrelatedPoints
+    has_plain_noise = is_compiled = False
+
+    def on(self, points: Any) -> Problem:
+        return replace(self, points=points)
+
+    def job(self, theta: np.ndarray, rough: bool = False) -> tuple[Program, np.ndarray, np.ndarray]:
+        program, values, table = self.tangent_job(theta, rough)
+        offset = np.outer(np.arange(len(table)) == theta.size, self.points.y)
+        return program, values, np.ascontiguousarray(self.points.whitened(table - offset) + offset)
+
+    def residuals(self, theta: np.ndarray) -> np.ndarray:
+        return self.points.weigh(self.points.whitened(self.points.y - self.predict(theta)))
+
+    def remeasured(self, theta: np.ndarray, y: np.ndarray) -> Points:
+        fitted = self.predict(theta)
+        points = replace(self.points, y=fitted + self.points.factor @ (y - fitted))
+        points.factor = self.points.factor
+        return points

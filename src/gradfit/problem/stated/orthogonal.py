@@ -1,0 +1,80 @@
+"""Orthogonal distance regression: each residual is the distance to the curve, in sigmas of x and of y.
+
+Slid along the tangent at its foot, and weighted for that slope, a point has the distance as its ordinary
+residual, and the distance's gradient as its ordinary Jacobian.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gradfit.data.points import Points
+from gradfit.problem.problem import Problem
+from gradfit.problem.stated.feet import feet
+
+
+@dataclass(eq=False, kw_only=True)
+class UncertainPoints(Points):
+    ratios: np.ndarray  # The sigma of x over that of y, so that a change of weight changes both.
+
+    def take(self, rows: np.ndarray | slice) -> "UncertainPoints":
+        own = super().take(rows)
+        return UncertainPoints(own.x, own.y, own.weights, own.source, ratios=self.ratios[rows].copy())
+
+
+class OrthogonalProblem(Problem):
+    points: UncertainPoints
+    has_plain_noise = is_compiled = cost_is_rss = False
+    latest: Problem  # What `slid` last gave.
+    _theta, _least, _shifts = b"", np.inf, np.empty(0)  # Where that was; the least cost so far, and its feet.
+
+    def on(self, points: Any) -> Problem:
+        return replace(self, points=points)
+
+    @np.errstate(all="ignore")
+    def slid(self, theta: np.ndarray) -> Problem:
+        """The ordinary problem that has this one's cost and gradient at `theta`."""
+        points, curve = self.points, self.curve
+        start = getattr(
+            getattr(curve.model, "inner", curve.model), "start", None
+        )  # An ODE has no earlier times.
+
+        def located(x: np.ndarray, rows: Any) -> np.ndarray:
+            x = x[None] if start is None else x[None].clip(start)
+            labels = points.x[1:, rows] if len(points.x) > 1 and x.size else None
+            return x if labels is None else np.vstack([x, labels.repeat(x.size // labels.shape[1], axis=1)])
+
+        if self._theta != theta.tobytes():
+            shifts = self._shifts.copy() if self._shifts.size else np.zeros(len(points))
+            data = points.x[0], points.y, self.weights, points.ratios
+            (x, y, weights), cost = feet(lambda x, rows: curve.predict(theta, located(x, rows)), data, shifts)
+            if cost < self._least:  # A wild trial must not lead the feet astray.
+                self._least, self._shifts = cost, shifts
+            slid = Points(located(x, slice(None)), y, weights)
+            self._theta, self.latest = (
+                theta.tobytes(),
+                Problem(curve, slid, self.bounds, self.loss, self.scale),
+            )
+        return self.latest
+
+    def gram_of_points(self, theta: np.ndarray, rough: bool = False) -> np.ndarray:
+        return self.slid(theta).gram_of_points(theta, rough)
+
+    def table(self, theta: np.ndarray) -> np.ndarray:
+        return self.slid(theta).table(theta)
+
+    def residuals(self, theta: np.ndarray) -> np.ndarray:
+        return self.slid(theta).residuals(theta)
+
+    def reweighted(self, theta: np.ndarray) -> Points:
+        slid = self.slid(theta)
+        return replace(self.points, weights=slid.reweighted(theta).weigh(self.weights / slid.weights))
+
+    def remeasured(self, theta: np.ndarray, y: np.ndarray) -> Points:
+        """Each point lies along the normal at its foot."""
+        slid, points, errors = self.slid(theta), self.points, y - self.predict(theta)
+        share, x = slid.weights / self.weights, slid.points.x.copy()
+        slope = np.copysign(np.sqrt((1 - share**2).clip(0)), (x[0] - points.x[0]) * slid.residuals(theta))
+        x[0] -= errors * slope * points.ratios
+        return replace(points, x=x, y=slid.predict(theta) + errors * share, source=None)

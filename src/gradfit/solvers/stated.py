@@ -1,0 +1,20 @@
+"""From an ordinary fit to the nearby one under errors in x or a covariance matrix."""
+
+from dataclasses import replace
+
+from gradfit.data.points import Points
+from gradfit.problem.likelihoods import Likelihood
+from gradfit.problem.stated import posed_on
+from gradfit.solvers.local import THOROUGH, solve
+from gradfit.solvers.marquardt import Settings
+from gradfit.solvers.solution import Solution
+
+PRECISION = 1e-4  # In standard errors. The feet of the points on the curve are not much more exact.
+
+
+def refined(
+    ordinary: Solution, points: Points, loss: Likelihood, settings: Settings | None = None
+) -> Solution:
+    points.source = ordinary.problem.points.source
+    settings = settings or THOROUGH._replace(tolerance=PRECISION**2 / len(points), damping=1e-6)
+    return solve(posed_on(replace(ordinary.problem, loss=loss), points), ordinary.theta, settings)
