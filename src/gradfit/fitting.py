@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.chunks import is_out_of_memory
-from gradfit.data.points import Dataset, check_points, held_out
+from gradfit.data.points import Dataset, Points, check_points, held_out
 from gradfit.data.series import check_series
 from gradfit.data.windows import Windows
 from gradfit.models.constraints import Constraints
@@ -15,6 +15,7 @@ from gradfit.models.language import Terms
 from gradfit.models.model import Model
 from gradfit.problem.likelihoods.intake import read_for, with_derived_weights
 from gradfit.problem.spec import FitSpec, ModelLike
+from gradfit.problem.stated.intake import is_matrix, with_errors
 from gradfit.request import reading_for, trace_holds, understand, untraced
 from gradfit.result import Result
 from gradfit.search.choose import search
@@ -28,6 +29,7 @@ def fit(
     model: ModelLike = "auto",
     *,
     sigma: Any = None,
+    sigma_x: Any = None,
     trials: Any = None,
     group: Any = None,
     start: Mapping[str, float] | None = None,
@@ -51,6 +53,8 @@ def fit(
         y: The measured values, or a mapping or data frame of several responses. Missing values are dropped.
         model: Text such as "gaussians + line" or "a*exp(-x/tau)", or a function f(x, a, b, ...).
         sigma: The standard deviation of each y, or one for all. For several responses, it may be a mapping.
+            An n by n matrix is y's covariance.
+        sigma_x: The standard deviation of each x, or of all, for orthogonal distance. 0 is exact.
         trials: For the binomial loss, where y counts successes: the trials of each y, or one number for all.
         group: A label for each point. Each group gets its own parameters, such as "vmax[treated]".
         start: Values to start from, for any of the parameters.
@@ -70,7 +74,10 @@ def fit(
     constraints = Constraints.checked(start, bounds, fixed, ties, share, priors)
     model, reading = reading_for(model, Windows.of(range, exclude))
     spec = FitSpec.checked(model, constraints, loss, relative_sigma, seed, solver, test)
-    if trials is not None or spec.loss.derives_weights:
+    if sigma_x is not None or (sigma is not None and is_matrix(sigma, y)):
+        read = partial(check_series, x, y, reading=reading, group=group)
+        data = read_for(spec.loss, sigma, trials, partial(with_errors, read, y, sigma_x=sigma_x))
+    elif trials is not None or spec.loss.derives_weights:
         data = read_for(spec.loss, sigma, trials, partial(check_series, x, y, reading=reading, group=group))
     elif type(y) is np.ndarray and group is None and not y.dtype.names:
         data = check_points(x, y, sigma, reading)
@@ -88,6 +95,10 @@ def fit(
 def fit_dataset(data: Dataset, spec: FitSpec) -> Result:
     """`fit`, for data that are already checked."""
     model, constraints, loss, solver, test, seed = spec
+    if type(data.points) is not Points:
+        from gradfit.stated import fit_stated
+
+        return fit_stated(data, spec, fit_dataset)
     data = check_data(data, spec)
     find = _by_descent(solver) if spec.descends else search if solver == "lm" else search_nearby
     is_test = held_out(data.points, test, seed)

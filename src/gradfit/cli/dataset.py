@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from gradfit.cli.stated import Stated
 from gradfit.data.points import Dataset, check_points
 from gradfit.data.series import as_groups, as_responses, numbered
 from gradfit.errors import InputError
@@ -38,6 +40,8 @@ def dataset(
     excluded: Iterable[str] | None = None,
     where: Iterable[str] | None = None,
     group: str | None = None,
+    sigma_x: str | None = None,
+    covariance: str | None = None,
 ) -> Dataset:
     """Checked points, with the file's labels and the account of how it was read.
 
@@ -45,6 +49,7 @@ def dataset(
     """
     xs, ys, sigmas = (_keys(table, given) for given in (x, y, [sigma] if sigma else None))
     names: list[str] = []
+    errors = Stated(float(sigma_x) if sigma_x and _is_number(table, sigma_x) else sigma_x, covariance)
     if is_system(model):
         responses = _responses(table, model, ys)
         ys = ys or [str(number) for number in responses.values()]
@@ -54,6 +59,8 @@ def dataset(
         responses = {}
         if "convolve" in model:
             xs, names = _variables(table, model, xs, [table.number(k) for k in (*ys, *filter(None, [group]))])
+    if sigma_x or covariance:
+        errors.check(ys, sigma)
     if len(sigmas) not in (0, 1, len(ys)):
         raise InputError(
             f"--sigma names {len(sigmas)} columns for {len(ys) or 1} of y. Give one, or one for each."
@@ -68,9 +75,11 @@ def dataset(
         own = sigmas[k % len(sigmas)] if sigmas else None
         stated = float(own) if own and _is_number(table, own) else None
         others = [key for key in (*ys, *sigmas) if not (key in sigmas and _is_number(table, key))]
+        others += [errors.sigma_x] if isinstance(errors.sigma_x, str) else []
         columns: dict[str, Any] = {"x": xs or None, "y": key, "sigma": None if stated is not None else own}
         chosen = select(table, group=group, others=others, variables=variables_in(model), **columns, **rows)
-        parts.append(_checked(chosen, model, names or list(chosen.x), stated))
+        read = partial(_checked, chosen, model, names or list(chosen.x))
+        parts.append(errors.dataset(table, chosen, stated, read) if sigma_x or covariance else read(stated))
     if responses:
         return _joined(as_responses(dict(zip(responses, parts, strict=True))), table, ys, parts)
     if len(ys) > 1:

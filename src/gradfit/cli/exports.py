@@ -62,10 +62,10 @@ class Exports:
         }
         return {table: path for table, path in paths.items() if path}
 
-    def check(self, source: str) -> None:
+    def check(self, *sources: str) -> None:
         """Before the work starts."""
         paths = {f"--{name.replace('_', '-')}": path for name, path in vars(self).items() if name != "view"}
-        check_outputs(paths, [source])
+        check_outputs(paths, sources)
         for path in filter(None, [self.plot, self.loss_plot]):
             picture_format(path)
         if self.report:

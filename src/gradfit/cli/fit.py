@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gradfit.cli import assays, descent, exports, options
+from gradfit.cli import assays, descent, exports, options, stated
 from gradfit.cli.options import DATA, Texts, option
 from gradfit.cli.outputs import emit, tell
 from gradfit.cli.specification import Specification
@@ -51,6 +51,8 @@ def fit(
     y: options.YColumns = None,
     group: options.GroupColumn = None,
     sigma: Sigma = None,
+    sigma_x: stated.SigmaX = None,
+    covariance: stated.Covariance = None,
     trials: assays.Trials = None,
     ranges: options.Ranges = None,
     excluded: options.Excluded = None,
@@ -110,13 +112,13 @@ def fit(
     files = exports.Exports(
         view, plot, loss_plot, report, save, out_parameters, out_peaks, out_components, history, animate
     )
-    files.check(file)
+    files.check(file, *filter(None, [covariance]))
     _check_formulas(derive)
     spec = Specification.among(locals() | {"range": ranges, "exclude": excluded})
     spec.constraints()  # A slip in them is found before a large file is read.
     steps = {"epochs": epochs, "batch_size": batch_size, "momentum": momentum, "schedule": schedule}
     method = descent.solver_of(solver, rate, no_shuffle, log_every, target=target, **steps)
-    data = spec.dataset(options.read_table(file, spec.reading()))
+    data = spec.dataset(options.read_table(file, spec.reading()), covariance)
     areas = options.stretches("--net-area", net_area, data)
     if (plot or report) and "convolve" not in model:  # A response is not yet known to be no variable.
         from gradfit.report.view import View

@@ -35,6 +35,7 @@ class Specification:
     y: Texts = None
     group: str | None = None
     sigma: str | None = None
+    sigma_x: str | None = None
     trials: str | None = None
     relative_sigma: bool = False
     where: Texts = None
@@ -100,11 +101,12 @@ class Specification:
             )
         return table
 
-    def dataset(self, table: Table) -> Dataset:
+    def dataset(self, table: Table, covariance: str | None = None) -> Dataset:
+        """`covariance` is a path. It is no field, since the page must not name files of its own choosing."""
         from gradfit.cli.dataset import dataset
 
         def read(sigma: str | None) -> Dataset:
-            rows = self.range, self.exclude, self.where, self.group
+            rows = self.range, self.exclude, self.where, self.group, self.sigma_x, covariance
             return dataset(self.blanked(table), self.model, self.x, self.y, sigma, *rows)
 
         return assays.with_trials(table, self.loss, self.sigma, self.trials, read)

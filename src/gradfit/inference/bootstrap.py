@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -57,7 +56,7 @@ def _refits(uncertainty: Uncertainty, n: int, seed: int) -> np.ndarray:
     )
 
     def one(y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        own = problem.on(replace(points, y=y))
+        own = problem.on(problem.remeasured(theta, y))
         own.blocks = tuple(block.redrawn(own.curve, theta, rng) for block in own.blocks)
         found = minimise_each(own, theta[None], settings)[0]
         return scan_breaks(own, found.theta, float(found.cost))[0] if found.cost < np.inf else theta * np.nan

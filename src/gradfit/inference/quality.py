@@ -48,6 +48,9 @@ class Quality(NamedTuple):
         with np.errstate(all="ignore"):
             weights = None if points.weights is None else (stated / stated.max()) ** 2
             deviations = problem.loss.residuals(points, np.average(points.y, weights=weights))
+            if not problem.has_plain_noise:  # R² compares the vertical residuals with the deviations.
+                vertical = problem.loss.residuals(points, problem.predict(uncertainty.solution.theta))
+                deviations *= np.sqrt(np.divide(rss, dot(vertical, vertical))) if rss else 1.0
             return cls.of_sums(uncertainty, len(points), rss, dot(deviations, deviations), points.power)
 
     @classmethod

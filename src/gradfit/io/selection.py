@@ -32,6 +32,7 @@ class Selection:
     roles: str  # which column is which, in words
     columns: Variables  # and by role
     group: np.ndarray | None  # each row's label
+    rows: np.ndarray | slice  # of the table
 
     def measured(self, role: str) -> Any:
         """A variable, "y" or "sigma", with its header's unit."""
@@ -138,6 +139,7 @@ def select(
         roles=used,
         columns=dict(roles),
         group=None if labels is None else labels[rows],
+        rows=rows,
     )
 
 

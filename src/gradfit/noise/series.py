@@ -40,7 +40,7 @@ class Series:
     def of(cls, solution: Solution, factor: CovarianceFactor) -> "Series":
         problem, theta = solution.problem.on(solution.problem.points.in_order()), solution.theta
         x, fitted, gain = problem.points.x, problem.predict(theta), 1.0
-        apart = (x[:, 1:] != x[:, :-1]).any(axis=0)
+        apart = (x[:, 1:] != x[:, :-1]).any(axis=0) | (not problem.has_plain_noise)
         if not problem.evaluator.is_pointwise and (~apart & (fitted[1:] != fitted[:-1])).any():
             # A function of the row, as for several curves laid end to end: the rows give the order.
             problem, fitted, apart = solution.problem, solution.problem.predict(theta), np.ones_like(apart)
@@ -48,7 +48,9 @@ class Series:
         if problem.loss.is_robust:
             residuals, gain, _ = problem.influence(theta)
         else:
-            residuals = points.weigh(points.y - fitted)
+            residuals = (
+                points.weigh(points.y - fitted) if problem.has_plain_noise else problem.residuals(theta)
+            )
         n = len(points)
         sizes, scatter = np.broadcast_to(1.0, n), np.broadcast_to(0.0, n)
         if not apart.all():

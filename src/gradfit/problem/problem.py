@@ -36,6 +36,7 @@ class Problem:
     scale: Any = 0.0  # The likelihood's own number.
     blocks: tuple[ResidualBlock, ...] = ()  # Beside the points' own residuals.
     in_memory: ClassVar[bool] = True  # Whether `points` are all the points.
+    has_plain_noise: ClassVar[bool] = True  # Whether each residual is y less the curve, over its own sigma.
 
     @classmethod
     def of(
@@ -163,6 +164,9 @@ class Problem:
         """
         if self.curve.layout.evaluator.is_compiled:
             return self.program, self.values(theta), self.points.x
+        return self.tangent_job(theta, rough)
+
+    def tangent_job(self, theta: np.ndarray, rough: bool) -> tuple[Program, np.ndarray, np.ndarray]:
         program = _tangent_program(theta.size, self.loss, self.points.weights is not None)
         return program, np.array([0.0] * theta.size + [self.scale]), self._tangent(theta, rough)
 
@@ -211,6 +215,10 @@ class Problem:
     @np.errstate(all="ignore")
     def influence(self, theta: np.ndarray) -> Influence:
         return self.loss.influence(self.residuals(theta), self.scale, theta.shape[-1], self.present)
+
+    def remeasured(self, theta: np.ndarray, y: np.ndarray) -> Points:
+        """The points with new errors. `y` is the curve at `theta` plus noise, as if that were plain."""
+        return replace(self.points, y=y)
 
     def reweighted(self, theta: np.ndarray) -> Points:
         """The points, with the weights that the loss gives them at `theta`."""

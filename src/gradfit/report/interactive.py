@@ -142,8 +142,9 @@ def _dots(dots: Dots, count: int) -> Json:
         mode="markers",
         marker={"color": dots.colour, "size": size, "symbol": symbol},
     )
-    if dots.sigma is not None:
-        trace["error_y"] = {"array": _array(dots.sigma), "color": dots.colour, "thickness": 1, "width": 0}
+    for key, sigma in (("error_y", dots.sigma), ("error_x", dots.sigma_x)):
+        if sigma is not None:
+            trace[key] = {"array": _array(sigma), "color": dots.colour, "thickness": 1, "width": 0}
     return trace
 
 

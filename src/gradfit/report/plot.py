@@ -152,7 +152,9 @@ def _dots(axes: Axes, dots: Dots, count: int) -> Artist:
     if dots.sigma is not None:
         look["markersize"] = min(look["markersize"], 4)  # Or the marker would hide a short bar.
         bars: dict[str, Any] = {"elinewidth": 0.8, "capsize": size / 2.5, "capthick": 0.8}
-        axes.errorbar(dots.x, dots.y, dots.sigma, fmt="none", color=dots.colour, zorder=3, **bars)
+        axes.errorbar(
+            dots.x, dots.y, dots.sigma, dots.sigma_x, fmt="none", color=dots.colour, zorder=3, **bars
+        )
     many = dots.x.size > MOST_AS_VECTORS
     return axes.plot(dots.x, dots.y, linestyle="", color=dots.colour, zorder=3, rasterized=many, **look)[0]
 

@@ -30,6 +30,7 @@ class Dots(NamedTuple):
     x: np.ndarray
     y: np.ndarray
     sigma: np.ndarray | None = None
+    sigma_x: np.ndarray | None = None
 
 
 class Panel(NamedTuple):
@@ -55,11 +56,12 @@ class _Marks:
     fitted: np.ndarray
     residuals: np.ndarray
     weights: np.ndarray | None
+    ratios: np.ndarray | None = None  # The sigma of x over that of y.
 
     def take(self, rows: np.ndarray) -> "_Marks":
-        weights = None if self.weights is None else self.weights[rows]
+        weights, ratios = (None if own is None else own[rows] for own in (self.weights, self.ratios))
         columns = (self.x[rows], self.y[rows], self.fitted[rows], self.residuals[rows])
-        return _Marks(self.name, self.colour, *columns, weights)
+        return _Marks(self.name, self.colour, *columns, weights, ratios)
 
 
 def scenes_of(fit: Fit, view: View, detail: Detail) -> list[PlotData]:
@@ -102,7 +104,8 @@ def _scene(fit: Fit, view: View, detail: Detail, traces: list[Trace] | None, res
     def dots(group: _Marks, y: np.ndarray, axis: Axis, barred: bool) -> Dots:
         rows = slice(None) if y.size <= detail.whole else thinned(group.x, y, across, axis, detail.cells)
         sigma = 1 / group.weights if barred and group.weights is not None else None
-        return Dots(group.name, group.colour, across.place(group.x[rows]), axis.place(y[rows]), sigma)
+        bars = sigma, None if sigma is None or group.ratios is None else sigma * group.ratios
+        return Dots(group.name, group.colour, across.place(group.x[rows]), axis.place(y[rows]), *bars)
 
     return PlotData(
         _chosen(view.title, heading(fit)),
@@ -169,9 +172,10 @@ def _marks_of(fit: Fit, points: Points, name: str, colour: str, traces: list[Tra
     # Weights that only balance the responses are not shown.
     stated = points if fit.data.points.weights is not None else replace(points, weights=None)
     residuals = problem.loss.pearson(stated, fitted, problem.scale)
-    return _Marks(
-        name, colour, points.x[0] if traces else fitted, points.y, fitted, residuals, stated.weights
-    )
+    if (ratios := getattr(points, "ratios", None)) is not None:
+        residuals = problem.residuals(fit.solution.theta)
+    x = points.x[0] if traces else fitted
+    return _Marks(name, colour, x, points.y, fitted, residuals, stated.weights, ratios)
 
 
 def _left_out(fit: Fit, across: Axis, response: int) -> list[_Marks]:

@@ -28,7 +28,9 @@ from gradfit.noise.pattern import Findings, Noise
 from gradfit.problem.blocks import blocks_for
 from gradfit.problem.likelihoods import loss_named
 from gradfit.problem.problem import Problem
+from gradfit.problem.stated import posed_on
 from gradfit.saving.document import Field, checksum, compact, plain
+from gradfit.saving.stated import describe_stated, read_stated
 from gradfit.saving.stored_model import describe_model, read_model
 from gradfit.search.ranking import Rival
 from gradfit.solvers.factor import CovarianceFactor
@@ -133,7 +135,7 @@ def _read(field: Field, cls: type[Loaded]) -> Loaded:
     loss, solver = loss_named(field["loss"]["name"].text(), field["relative_sigma"].flag()), field["solver"]
     priors = field["priors"].named([*curve.model.parameters, *curve.model.derived])
     constraints = Constraints.checked(priors={name: pair.array(2).tolist() for name, pair in priors.items()})
-    problem = Problem(curve, train, bounds, loss, blocks=blocks_for(constraints))
+    problem = posed_on(Problem(curve, train, bounds, loss, blocks=blocks_for(constraints)), train)
     is_unused = loss.is_quadratic and not problem.estimates_scale
     problem.scale = field["loss"]["scale"].number(least=0 if is_unused else 5e-324)
     solution = Solution(
@@ -199,14 +201,14 @@ def _describe_data(fit: Fit) -> dict[str, Any]:
 
 
 def _describe_points(points: Points) -> dict[str, Any]:
-    return {"x": points.x, "y": points.y, "weights": points.weights}
+    return {"x": points.x, "y": points.y, "weights": points.weights} | describe_stated(points)
 
 
 def _read_points(field: Field, variables: int) -> Points:
     if not (y := field["y"].array(None, finite=True)).size:
         raise field["y"].wrong("at least one number")
     weights = field["weights"].array(y.size, finite=True, least=5e-324) if field["weights"] else None
-    return Points(field["x"].array(variables, y.size, finite=True), y, weights)
+    return read_stated(field, Points(field["x"].array(variables, y.size, finite=True), y, weights))
 
 
 def _read_data(field: Field, model: Model) -> tuple[Dataset, np.ndarray | None]:
