@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from gradfit.data.irf import MARGIN, Irf
 from gradfit.errors import InputError
 from gradfit.models import graph
 from gradfit.models.graph import ONE, ZERO, Node, apply, make, parameter, replaced, total
-from gradfit.models.instrument import MARGIN, InstrumentResponse
 from gradfit.models.model import Component, Piece
 from gradfit.models.structure import linear_parameters, without
 
@@ -65,7 +65,7 @@ def _with_columns(root: Node, x: Node) -> Node:
     """Outside `convolve`, as for scattered light, a response stands for its column."""
 
     def column(node: Node) -> Node | None:
-        if node.op != "response":
+        if node.op != "irf":
             return None
         return _decayed(node.value, node.value.channel(x), ZERO) * float(node.value.values.sum())
 
@@ -87,8 +87,6 @@ def _sketch(inner: Node, response: Node, shift: Node, x: Node) -> Node:
 
 
 def _convolved(inner: Node, response: Node, shift: Node, x: Node) -> Node:
-    if response.op == "variable":
-        raise InputError(f"The response {response.value} is not known here. Use fit or fit_many.")
     terms = _exponentials(inner, x)
     if response.op == "gaussian":
         sigma = apply("abs", response.args[0]) / math.sqrt(math.log(256))
@@ -97,7 +95,7 @@ def _convolved(inner: Node, response: Node, shift: Node, x: Node) -> Node:
         return total(size * _smeared(slope, x - shift, sigma) for size, slope in terms)
     if others := [name for name in graph.names("variable", inner) if name != x.value]:
         raise InputError(f"Under a measured response, {others[0]} can only be a factor of what is convolved.")
-    own: InstrumentResponse = response.value
+    own: Irf = response.value
     channel = own.channel(x - shift)
     if terms is None:
         return make("convolved", (channel, _at(inner, x, make("delays", (), own))), own)
@@ -110,7 +108,7 @@ def _convolved(inner: Node, response: Node, shift: Node, x: Node) -> Node:
     )
 
 
-def _decayed(response: InstrumentResponse, channel: Node, ratio: Node) -> Node:
+def _decayed(response: Irf, channel: Node, ratio: Node) -> Node:
     return apply("decayed", channel, ratio, make("table", (), response))
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradfit.models import tables
-from gradfit.models.graph import ONE, Node, apply, make, total, walk
+from gradfit.models.graph import IMAGINARY, ONE, Node, apply, make, total, walk
 
 # A derivative is a list of factors, so that those which do not vary with x can be kept out of the loops.
 Factors = Sequence[Node | float] | None
@@ -162,6 +162,14 @@ def _heaviside(a: Node, at_zero: Node) -> Node:
     return apply("where", _true(a), apply("less", 0, a), at_zero)
 
 
+COMPLEX = "real", "imag", "conj", "angle"
+
+
+def _of_complex(name: str) -> Callable[[Node], Node]:
+    plain = {"imag": lambda a: 0 * a, "angle": lambda a: math.pi * apply("less", a, 0)}.get(name, lambda a: a)
+    return lambda a: make(name, (a,)) if IMAGINARY in walk(a) else plain(a)
+
+
 # Functions that are written with the ones above, under NumPy's and SciPy's names.
 SHORTHANDS: dict[str, Callable[..., Node]] = {
     "log10": lambda a: apply("log", a) / math.log(10),
@@ -190,6 +198,7 @@ SHORTHANDS: dict[str, Callable[..., Node]] = {
     "equal": lambda a, b: 1 - apply("not_equal", a, b),
     "logical_and": lambda a, b: _true(a) * _true(b),
     "logical_or": lambda a, b: _true(_true(a) + _true(b)),
+    **{name: _of_complex(name) for name in COMPLEX},
     "logical_not": lambda a: 1 - _true(a),
 }
 
@@ -198,6 +207,7 @@ SYNONYMS = {
     **dict.fromkeys(("absolute", "fabs"), "abs"),
     **dict.fromkeys(("pow", "float_power"), "power"),
     "ln": "log",
+    "conjugate": "conj",
     "lgamma": "gammaln",
     "minimum": "min",
     "maximum": "max",
@@ -224,6 +234,8 @@ def compute_node(node: Node, args: Sequence[Any]) -> Any:
     """One operation on NumPy values."""
     if node.op == "constant":
         return np.float64(node.value)
+    if node is IMAGINARY:
+        return 1j
     return FUNCTIONS[node.op].compute(*args, *([] if node.value is None else [node.value]))
 
 

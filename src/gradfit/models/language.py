@@ -6,8 +6,10 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
+from gradfit.data.irf import Irf
+from gradfit.data.points import LABELS, RESPONSE
 from gradfit.errors import InputError, unknown
-from gradfit.models.graph import ZERO, Node, is_tangled, make, variable, walk
+from gradfit.models.graph import IMAGINARY, ONE, ZERO, Node, is_tangled, make, variable, walk
 from gradfit.models.named import NAMED
 from gradfit.models.parser import Parser, Token
 from gradfit.models.shapes import SHAPES
@@ -15,7 +17,10 @@ from gradfit.models.shapes import SHAPES
 PLURALS = {f"{name}s": name for name in SHAPES} | {n.plural: name for name, n in NAMED.items() if n.plural}
 # The least and the most that may stand in a term's brackets.
 COUNTS = dict.fromkeys([*PLURALS, "peaks"], (1, 500)) | {"poly": (0, 30), "spline": (4, 200)}
-TERMS = list(dict.fromkeys(["auto", "peaks", *NAMED, "poly", "spline", "shirley", *SHAPES, *COUNTS]))
+SPOT_TERMS = "spot", "elliptical_spot"
+TERMS = list(
+    dict.fromkeys(["auto", "peaks", *NAMED, "poly", "spline", "shirley", *SPOT_TERMS, *SHAPES, *COUNTS])
+)
 # These never name anything else. Other terms are terms only where they stand alone, so that a new term
 # does not break the formulas in which its name was a parameter or a column.
 KEYWORDS = frozenset(
@@ -99,8 +104,11 @@ def _term_meant(word: str) -> str | None:
 
 
 class _ModelParser(Parser):
-    def __init__(self, text: str, variables: tuple[str, ...], parameters: tuple[str, ...]) -> None:
+    def __init__(
+        self, text: str, variables: tuple[str, ...], parameters: tuple[str, ...], irfs: tuple[Irf, ...]
+    ) -> None:
         super().__init__(text, variables)
+        self.irfs = {irf.name: make("irf", (), irf) for irf in irfs}
         # A term that is the whole model cannot mean a column that has its name.
         columns = set() if text.strip() in TERMS else set(variables)
         self.taken = columns | (set(parameters) - KEYWORDS)
@@ -202,7 +210,14 @@ class _ModelParser(Parser):
         place = texts.get("partner") or f"center + ({texts['splitting']})"
         return Doublet(place, nodes["ratio"].value, ", ".join(f"{key}={text}" for key, text in texts.items()))
 
+    def number(self, token: Token) -> Node:
+        return super().number(token._replace(text=token.text.rstrip("jJ"))) * (
+            IMAGINARY if token.text[-1] in "jJ" else ONE
+        )
+
     def name(self, token: Token) -> Node:
+        if token.text in self.irfs:
+            return self.irfs[token.text]
         if token.text in KEYWORDS and token.text != "constant" and token.text not in self.variables:
             raise self.error(f"{token.text!r} is a whole term, which can only be added with '+'.", token)
         return super().name(token)
@@ -225,9 +240,9 @@ class _ModelParser(Parser):
         shift = self.expression() if self.take(",") else ZERO
         if not self.take(")"):
             raise self.error("A ')' is expected.")
-        if (response.op, len(response.args)) not in (("variable", 0), ("gaussian", 1)) or response.value == x:
+        if (response.op, len(response.args)) not in (("irf", 0), ("gaussian", 1)):
             raise self.error(
-                'The response must be a further column, as in {"x": time, "irf": irf} with the time first, '
+                'The response must be a further column, as in {"x": time, "irf": irf}, '
                 "or gaussian(width) with its full width at half height.",
                 token,
             )
@@ -240,15 +255,48 @@ class _ModelParser(Parser):
 
 
 @lru_cache(maxsize=256)
-def parse_model(text: str, variables: tuple[str, ...] = ("x",), parameters: tuple[str, ...] = ()) -> Terms:
+def parse_model(
+    text: str,
+    variables: tuple[str, ...] = ("x",),
+    parameters: tuple[str, ...] = (),
+    irfs: tuple[Irf, ...] = (),
+) -> Terms:
     """`parameters` are words that are known to be parameters, whatever term they spell or resemble."""
     if not text.strip():
         raise InputError("The model is empty. Give a name such as 'line' or a formula such as 'a*x + b'.")
-    terms = _ModelParser(text, variables, parameters).terms()
+    terms = _ModelParser(text, variables, parameters, irfs).terms()
     _check(terms, variables)
-    if [term.kind for term in terms] == ["step"]:  # Few steps start from 0.
+    if [term.kind for term in terms] in (["step"], *([kind] for kind in SPOT_TERMS)):  # Few stand on 0.
         return (*terms, Term("constant", source="constant"))
     return terms
+
+
+class Needs(NamedTuple):
+    """What a model's text asks of the data, which must be known before they are read."""
+
+    irfs: tuple[str, ...]  # The columns that it convolves with.
+    is_complex: bool
+    has_spot: bool
+
+
+def needs_of(text: str) -> Needs:
+    tokens, irfs, calls, is_complex = Parser(text, ()).tokens, [], list[str](), False
+    for before, token, after in zip([tokens[-1], *tokens], tokens, tokens[1:], strict=False):
+        if token.kind == "number" and token.text[-1] in "jJ":
+            is_complex |= not {"abs", "real", "imag", "angle"}.intersection(calls)
+        if token.text == "(":
+            calls.append(before.text)
+        elif token.text == ")" and calls:
+            calls.pop()
+        elif before.text == "," and calls[-1:] == ["convolve"]:
+            calls[-1] = ""  # Its third argument is no column.
+            irfs += [token.text] * (after.text in (",", ")"))
+    alone = (
+        b.text
+        for a, b, c in zip([tokens[-1], *tokens], tokens, tokens[1:], strict=False)
+        if {a.text, c.text} <= {"", "+"}
+    )
+    return Needs(tuple(irfs), is_complex, any(word in SPOT_TERMS for word in alone))
 
 
 def _check(terms: Terms, variables: tuple[str, ...]) -> None:
@@ -265,8 +313,17 @@ def _check(terms: Terms, variables: tuple[str, ...]) -> None:
             raise InputError(
                 f"{term.text!r} is both a term and a parameter in this model. Rename the parameter."
             )
-    named = [term for term in terms if term.kind not in ("formula", "constant")]
-    if named and len(variables) > 1 and variables[0] != "x" and kinds != ["auto"]:
+    own = [name for name in variables if name not in LABELS]
+    if (spots := [kind for kind in kinds if kind in SPOT_TERMS]) and (len(own) < 2 or spots[1:]):
+        raise InputError(
+            "A model takes one spot, in two variables. Give an image and None for x, or {'x': x, 'y': y}."
+        )
+    if RESPONSE in variables and any(term.is_open for term in terms):
+        raise InputError(
+            "y is complex, so the model must be stated in full, as in 'r0 + r1/(1 + 2j*pi*x*r1*c1)'."
+        )
+    named = [term for term in terms if term.kind not in ("formula", "constant", *SPOT_TERMS)]
+    if named and len(own) > 1 and variables[0] != "x" and kinds != ["auto"]:
         raise InputError(
             f"{named[0].text!r} needs one variable, but the data has {', '.join(variables)}. "
             "Write a formula with those names."

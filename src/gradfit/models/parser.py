@@ -16,7 +16,7 @@ MOST_NESTING = 50
 
 _TOKEN = re.compile(
     r"""\s*(?:
-      (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)
+      (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?(?:[jJ]\b)?)
     | (?:(?:np|numpy|math|special|scipy\.special)\.)?(?P<name>[^\W\d²³][^\W²³]*(?:\[[^][]*\])?)
     | `(?P<quoted>[^`]+)`
     | (?P<symbol>\*\*|[<>=!]=|\S))""",
@@ -142,10 +142,15 @@ class Parser:
             raise self.error("A number, a name or '(' is expected.")
         self.index += 1
         if token.kind == "number":
-            if math.isinf(float(token.text)):
-                raise self.error("This number is too large.", token)
-            return constant(float(token.text))
+            return self.number(token)
         return self.call(token) if self.next.text == "(" else self.name(token)
+
+    def number(self, token: Token) -> Node:
+        if token.text[-1] in "jJ":
+            raise self.error("Only the single formula of a model can hold complex numbers.", token)
+        if math.isinf(float(token.text)):
+            raise self.error("This number is too large.", token)
+        return constant(float(token.text))
 
     def _close(self, opening: Token) -> None:
         if self.next.kind == "end":

@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.data.points import RESPONSE
+from gradfit.errors import InputError
 from gradfit.models import functions
 from gradfit.models.calling import as_argument, name_of
 from gradfit.models.graph import (
+    IMAGINARY,
     Node,
     apply,
     constant,
@@ -20,7 +23,7 @@ from gradfit.models.graph import (
     summands,
     variable,
 )
-from gradfit.models.model import Model, formula_component
+from gradfit.models.model import Model, formula_component, in_real_numbers
 from gradfit.models.signature import by_position
 
 MOST_OPERATIONS = 20_000
@@ -42,17 +45,17 @@ class Tape(list[tuple[Any, ...]]):
 def _place(value: Any, tape: Tape) -> int:
     if isinstance(value, Tracer) and value.tape is tape:
         return value.place
-    if not isinstance(value, (int, float)):
+    if not isinstance(value, (int, float, complex)):
         array = np.asarray(value)
         if array.dtype == object and array.size == 1 and array is value:
             return _place(array.item(), tape)
         is_constant = not array.ndim or (
             tape.was_measured and array.shape == (tape.length,) and (array == array[0]).all()
         )
-        if not (is_constant and array.dtype.kind in "fiub"):
+        if not (is_constant and array.dtype.kind in "fiubc"):
             raise Untraceable
         value = array.item(0)
-    tape.append(("constant", float(value)))
+    tape.append(("complex", complex(value)) if isinstance(value, complex) else ("constant", float(value)))
     return len(tape) - 1
 
 
@@ -111,6 +114,8 @@ class Tracer:
     __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
     __and__, __or__ = _binary("logical_and"), _binary("logical_or")
 
+    real, imag = property(_unary("real")), property(_unary("imag"))
+
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """So that `isinstance` sends the function down the branch that numbers take."""
@@ -154,7 +159,11 @@ class Tracer:
             return _piecewise(*args)
         if name == "polyval":
             return reduce(lambda value, coefficient: value * args[1] + coefficient, args[0])
-        if name in ("where", "clip", "sinc") and not options and functions.arity(name) == len(args):
+        if (
+            name in ("where", "clip", "sinc", "real", "imag", "angle")
+            and not options
+            and functions.arity(name) == len(args)
+        ):
             return _record(self.tape, name, args)
         raise Untraceable
 
@@ -192,7 +201,8 @@ def _traced(
 ) -> tuple[Tape, int]:
     tape = Tape()
     tape.length = length
-    x = as_argument([ArrayTracer(tape, ("variable", name)) for name in variables], variables)
+    own = tuple(name for name in variables if name != RESPONSE)
+    x = as_argument([ArrayTracer(tape, ("variable", name)) for name in own], own)
     return tape, _place(function(x, *[Tracer(tape, ("parameter", name)) for name in parameters]), tape)
 
 
@@ -221,6 +231,7 @@ def _replayed(
 ) -> Model | None:
     leaves: dict[str, Callable[[Any], Node]] = {
         "constant": constant,
+        "complex": lambda z: z.real + z.imag * IMAGINARY if z.imag else constant(z.real),
         "parameter": parameter,
         "variable": variable,
     }
@@ -230,7 +241,14 @@ def _replayed(
             leaves[name](*rest) if name in leaves else functions.call(name, *(nodes[k] for k in rest))
         )
     # A loop that integrates step by step is better run than read.
-    return None if is_tangled(nodes[result]) else graph_model(nodes[result], text, parameters, variables)
+    if is_tangled(nodes[result]):
+        return None
+    try:
+        return graph_model(nodes[result], text, parameters, variables)
+    except (
+        InputError
+    ):  # It is complex in a way that has no graph, or where y is not. Numbers will tell which.
+        return None
 
 
 @lru_cache(maxsize=256)
@@ -239,4 +257,4 @@ def graph_model(node: Node, text: str, parameters: tuple[str, ...], variables: t
     components = (
         formula_component(term, ", ".join(names("parameter", term)) or "fixed part") for term in terms
     )
-    return Model(text, tuple(components), parameters, variables)
+    return Model(text, in_real_numbers(tuple(components), variables, text), parameters, variables)
