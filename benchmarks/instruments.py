@@ -1,4 +1,4 @@
-"""Responses, Shirley backgrounds, complex data and spots. The peers get a good start, and gradfit none."""
+"""Responses, Shirley backgrounds, complex data and spots. The peers are given a start."""
 
 import numpy as np
 from complex_accuracy import CIRCUITS, RESONATORS, drawn
@@ -34,13 +34,16 @@ def decays(scale, rng):
         truths = start * rng.uniform(0.7, 1.4, (count, len(start)))
         image = rng.poisson([model(*truth) for truth in truths]).astype(float)
         call = {"x": t, "irf": irf}, image if count > 1 else image[0], f"convolve({text}, irf, shift) + c"
+        given = dict(zip(("shift", "c", "b", "fast", "a", "tau"), start, strict=False))
+
+        def ours():
+            if count > 1:
+                return gradfit.fit_many(*call, loss="poisson").values["tau"]
+            return [gradfit.fit(*call, loss="poisson", start=given).params["tau"].value]
+
         return Case(
             f"{name}, {count:,} of 256 channels",
-            lambda: (
-                gradfit.fit_many(*call, loss="poisson").values["tau"]
-                if count > 1
-                else [gradfit.fit(*call, loss="poisson").params["tau"].value]
-            ),
+            ours,
             "leastsq on the deviance",
             lambda: [by_deviance(model, counts, start)[-1] for counts in image[:FEW]],
             close,
@@ -51,7 +54,7 @@ def decays(scale, rng):
     two = "b*exp(-x/fast) + a*exp(-x/tau)", [0.02, 2, 600, 0.5, 600, 3]
     yield case("lifetime image, one decay", "a*exp(-x/tau)", [0.02, 2, 200, 2.5], 16_384 * scale)
     yield case("lifetime image, two decays", *two, 16_384 * scale)
-    yield case("two lifetimes", *two, 1)
+    yield case("two lifetimes from a start", *two, 1)
 
 
 def shirley(scale, rng):
@@ -62,7 +65,10 @@ def shirley(scale, rng):
         return peaks + level + factor * integrate.cumulative_trapezoid(peaks, x, initial=0)
 
     truth = np.array([100, 0.1, 4000, 84, 0.3, 0.2, 3000, 87.7, 0.3, 0.2])
-    y, start = model(x, *truth) + rng.normal(0, 15, x.size), truth + [20, 0.02, *[300, 0.1, 0.05, 0.05] * 2]
+    y, start = (
+        model(x, *truth) + rng.normal(0, 15, x.size),
+        np.add(truth, [20, 0.02, *[300, 0.1, 0.05, 0.05] * 2]),
+    )
     yield Case(
         f"two Voigts on a Shirley background, {x.size:,} points",
         lambda: [peak.area.value for peak in gradfit.fit(x, y, "voigts(2) + shirley").peaks],
@@ -82,7 +88,7 @@ def notch(f, a, alpha, delay, Ql, Qc, phi, fr):
 
 
 def sweep(name, text, function):
-    """Both sides start 20 % off, but for the resonance's place. Then gradfit goes without."""
+    """Both sides start 20 % off, but for the resonance's place."""
     f, z, truth = drawn(text, 1)
     start = {
         key: truth[key] * (1.2 if key != "fr" else 1)
@@ -96,9 +102,18 @@ def sweep(name, text, function):
         return np.sum(np.abs(function(f, *best) - z) ** 2)
 
     yield Case(f"{name}, from a start", lambda: gradfit.fit(f, z, text, start=start).rss, "leastsq", peer)
-    yield Case(
-        f"{name}, no start", lambda: gradfit.fit(f, z, text).rss, "leastsq from a start", peer, goal=0.1
-    )
+    if function is randles:
+        box = [np.log([0.3, 1] if key == "n1" else [v / 30, v * 300]) for key, v in start.items()]
+
+        def cost(logs):
+            return np.sum(np.abs(function(f, *np.exp(logs)) - z) ** 2)
+
+        yield Case(
+            f"{name}, no start",
+            lambda: gradfit.fit(f, z, text).rss,
+            "differential_evolution within four decades",
+            lambda: optimize.differential_evolution(cost, box, rng=0).fun,
+        )
 
 
 def spots(scale, rng):
