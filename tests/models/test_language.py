@@ -78,7 +78,7 @@ def test_names_the_parameters(text, parameters):
         ("exp(x, a)", "takes 1 argument"),
         ("2*x", "no parameter"),
         ("", "empty"),
-        ("__import__('os').system('ls')", "Unknown function"),
+        ('__import__("os").system("ls")', "Unknown function"),
         ("(" * 60 + "a*x" + ")" * 60, "nested more than 50"),
         ("a*x" + "%2" * 200, "nested too deeply"),
         ("a*x" + " + x" * 6000, "limit is 20,000"),
