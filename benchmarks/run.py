@@ -19,6 +19,7 @@ PARTS = (
     "inference",
     "many",
     "groups",
+    "instruments",
     "reading",
     "showing",
     "pointing",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.chunks import is_out_of_memory
+from gradfit.data.images import flattened, is_image
 from gradfit.data.points import Dataset, Points, check_points, held_out
 from gradfit.data.series import check_series
 from gradfit.data.windows import Windows
@@ -74,12 +75,14 @@ def fit(
     constraints = Constraints.checked(start, bounds, fixed, ties, share, priors)
     model, reading = reading_for(model, Windows.of(range, exclude))
     spec = FitSpec.checked(model, constraints, loss, relative_sigma, seed, solver, test)
+    if getattr(y, "ndim", 1) == 2 and is_image(x, y):
+        x, y, sigma, trials = flattened(x, y, sigma, trials)
     if sigma_x is not None or (sigma is not None and is_matrix(sigma, y)):
         read = partial(check_series, x, y, reading=reading, group=group)
         data = read_for(spec.loss, sigma, trials, partial(with_errors, read, y, sigma_x=sigma_x))
     elif trials is not None or spec.loss.derives_weights:
         data = read_for(spec.loss, sigma, trials, partial(check_series, x, y, reading=reading, group=group))
-    elif type(y) is np.ndarray and group is None and not y.dtype.names:
+    elif type(y) is np.ndarray and group is None and y.dtype.kind not in "Vc":
         data = check_points(x, y, sigma, reading)
     elif is_out_of_memory(y) and reading.is_plain and group is None and not (spec.descends or test):
         from gradfit.streaming import fit_in_chunks
@@ -94,6 +97,11 @@ def fit(
 
 def fit_dataset(data: Dataset, spec: FitSpec) -> Result:
     """`fit`, for data that are already checked."""
+    if data.is_complex:
+        from gradfit.problem.modulus import for_complex, weighted_by_modulus
+
+        spec, is_relative = for_complex(spec), spec.loss.derives_weights
+        data = weighted_by_modulus(data) if is_relative else data
     model, constraints, loss, solver, test, seed = spec
     if type(data.points) is not Points:
         from gradfit.stated import fit_stated
@@ -102,7 +110,7 @@ def fit_dataset(data: Dataset, spec: FitSpec) -> Result:
     data = check_data(data, spec)
     find = _by_descent(solver) if spec.descends else search if solver == "lm" else search_nearby
     is_test = held_out(data.points, test, seed)
-    if data.groups or len(data.responses) > 1:
+    if data.groups or (len(data.responses) > 1 and not data.is_complex):
         from gradfit.several import fit_several
 
         return fit_several(data, is_test, spec, find)

@@ -18,8 +18,7 @@ from gradfit.models.calling import black_box_model, call_with_numbers, name_of
 from gradfit.models.constraints import Constraints
 from gradfit.models.graph import Node, parameter, substitute, variable
 from gradfit.models.grids import whole_grid
-from gradfit.models.instrument import taken_from
-from gradfit.models.language import Terms, parse_model
+from gradfit.models.language import Terms, needs_of, parse_model
 from gradfit.models.left_side import sides_of
 from gradfit.models.model import Model, Piece
 from gradfit.models.parser import parse_formula
@@ -53,7 +52,8 @@ def _reading_for(text: str) -> tuple[ModelLike, Reading]:
         return text, Reading((*names_in_system(text), RESPONSE), has_equations=True)
     right, names, response, formula = sides_of(text)
     left_side = LeftSide(formula, response, partial(_left_side, formula, response)) if formula else None
-    return right, Reading(names, None, left_side)
+    needs = needs_of(right)
+    return right, Reading(() if needs.has_spot else names, None, left_side, False, *needs)
 
 
 def _left_side(formula: str, response: str, x: Mapping[str, Any], y: Any) -> tuple[Any, Any]:
@@ -96,7 +96,7 @@ def understand(
     if isinstance(model, str) and is_system(model):
         return system_model(model, data.variables, tuple(data.responses))
     if isinstance(model, str):
-        return taken_from(data, model) if "convolve" in model else parse_model(model, data.variables)
+        return parse_model(model, data.variables, (), data.irfs)
     parameters = parameters or parameter_names(model)
     if clashes := set(parameters).intersection(data.variables):  # As in f(t, x, v).
         renamed = {name: f"{name} (data)" if name in clashes else name for name in data.variables}

@@ -20,7 +20,6 @@ from gradfit.inference.fit import Fit
 from gradfit.inference.net_area import net_area
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.calling import anchor, check_unchanged, recording
-from gradfit.models.instrument import check_same_responses
 from gradfit.models.left_side import with_left_side
 from gradfit.report.extras import NO_EXTRAS, Extras
 from gradfit.request import own_values
@@ -79,7 +78,8 @@ class Result(Fit):
         With groups, `group` is a label or one for each x; without it, the answer is a dict by label. With
         named responses, it is a dict by response.
         """
-        check_same_responses(self.curve.model.terms, self.data.variables[0], x)
+        for irf in self.curve.model.irfs:
+            irf.check_same(self.data.variables[0], x)
         return for_each_curve(self.data, self._predict, x, group)
 
     def _predict(self, x: Any) -> np.ndarray:

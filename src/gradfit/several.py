@@ -20,7 +20,8 @@ def fit_several(
 ) -> Result:
     kept = slice(None) if is_test is None else ~is_test
     train, constraints, errors = data.points.take(kept), spec.constraints, None
-    if has_levels := len(data.responses) > 1 and train.weights is None and not spec.loss.models_variance:
+    are_unlike = len(data.responses) > 1 and not data.is_complex
+    if has_levels := are_unlike and train.weights is None and not spec.loss.models_variance:
         responses = responses_of(train, data.variables)
         train = weighted(train, responses, spreads(train, responses))
         spec = spec._replace(loss=replace(spec.loss, relative_sigma=True))

@@ -11,8 +11,7 @@ from gradfit.batch.stacking import evenly
 from gradfit.data.points import Dataset, Points
 from gradfit.errors import InputError
 from gradfit.inference.quality import bic
-from gradfit.models.instrument import parse_with
-from gradfit.models.language import Terms
+from gradfit.models.language import Terms, parse_model
 from gradfit.models.model import Model, build_model
 from gradfit.models.system import is_system, system_model
 from gradfit.problem.spec import FitSpec
@@ -46,7 +45,7 @@ def settle(spec: FitSpec, curves: Curves, tick: Callable[[], None]) -> tuple[Mod
         assert isinstance(stated, Model)
     elif is_system(model):
         return system_model(model, variables), ()
-    elif _is_open(terms := parse_with(curves.responses, model, variables)):
+    elif _is_open(terms := parse_model(model, variables, (), curves.irfs)):
         if not (voters := _voters(curves)):
             raise InputError(
                 f"No curve has enough points to choose the model for {model!r}. State it in full."

@@ -14,7 +14,7 @@ from gradfit.batch.job import Job, Role
 from gradfit.batch.stacking import evenly
 from gradfit.data.points import Points, variables_of
 from gradfit.models.language import parse_model
-from gradfit.request import candidate_variables
+from gradfit.request import candidate_variables, reading_for
 from gradfit.search.origin import is_far
 
 SAMPLED_CURVES = 16
@@ -115,7 +115,7 @@ def _stand_ins(
 def _is_open(model: Any, names: tuple[str, ...]) -> bool:
     variables = tuple(variables_of(dict.fromkeys(names), candidate_variables(model), None)[0])
     return isinstance(model, str) and (
-        "convolve" in model or any(term.is_open for term in parse_model(model, variables))
+        bool(reading_for(model)[1].irfs) or any(term.is_open for term in parse_model(model, variables))
     )
 
 

@@ -1,7 +1,7 @@
 """The caller's arrays, checked as a whole and read a stack at a time. They are never copied whole."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from copy import copy, deepcopy
 from typing import Any
@@ -13,15 +13,15 @@ from gradfit.batch.stacking import evenly, make_stack
 from gradfit.data.chunks import is_stored
 from gradfit.data.columns import Clock, as_array, is_time, named_columns
 from gradfit.data.intake import Columns, Reading, take_in
+from gradfit.data.irf import Irf
 from gradfit.data.points import Dataset, Points, check_size, variables_of
 from gradfit.data.stack import Rows, Stack
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints
-from gradfit.models.instrument import InstrumentResponse, measured_for
 from gradfit.models.signature import parameter_names
 from gradfit.problem.likelihoods import SQUARES
 from gradfit.problem.spec import ModelLike
-from gradfit.request import grid_of
+from gradfit.request import grid_of, reading_for
 from gradfit.threads import spans
 
 MOST_LOADED_POINTS = 1 << 27
@@ -44,7 +44,7 @@ class Curves:
         self.x = {
             name: self._variable(values, name) for name, values in variables_of(x, wanted, None)[0].items()
         }
-        self.responses: list[InstrumentResponse] = []
+        self.irfs: tuple[Irf, ...] = ()
         self.sigma = None if sigma is None else self._sigma(_numbers(sigma, "sigma"))
         self.start: dict[str, np.ndarray] = {}
         self.fixed: dict[str, np.ndarray] = {}
@@ -53,13 +53,6 @@ class Curves:
         self.is_impossible = SQUARES.is_impossible  # For values of y that the likelihood refuses.
         self.observed = SQUARES.observed
         self._check_units()
-
-    def take_responses(self, model: ModelLike, known: Sequence[InstrumentResponse]) -> None:
-        """Those that the model convolves with become a part of it, and are no longer variables."""
-        if isinstance(model, str) and "convolve" in model:
-            self.responses = list(known) or measured_for(model, self.x)
-            self.x = {name: x for name, x in self.x.items() if all(name != r.name for r in self.responses)}
-            self.sorting = len(self.x) == 1
 
     def _variable(self, values: Any, name: str) -> Table:
         array = _numbers(values, name)
@@ -198,7 +191,7 @@ def needs_all_x(model: ModelLike, columns: Columns) -> bool:
     """Whether the model must also be given the x outside the windows, as in `fit`."""
     inside, rows = columns.inside, list(columns.x.values())
     if isinstance(model, str) or any(row.shape != columns.y.shape[-1:] for row in rows):
-        return (callable(model) or "convolve" in model) and inside is not None
+        return bool(callable(model) or reading_for(model)[1].irfs) and inside is not None
     x = np.array(rows, float)
     kept = np.flatnonzero(np.isfinite(x).all(axis=0) & (True if inside is None else inside))
     if not 0 < kept.size < x.shape[1]:

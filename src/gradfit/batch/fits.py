@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradfit.batch.fitted import FittedCurves
+from gradfit.data.complex import joined
 from gradfit.data.points import RESPONSE, new_x
 from gradfit.inference.estimate import Estimate
 from gradfit.inference.student import student_95
@@ -52,10 +53,12 @@ class Fits:
         With several responses it is a dict by response.
         """
         model, clocks = self._fitted.problem.curve.model, self._fitted.curves.clocks
-        if not isinstance(model, System) or len(model.responses) < 2:
+        if RESPONSE not in model.variables:
             return self._fitted.predict(x)
         rows, shape = new_x(x, model.variables[:-1], clocks)
         columns = dict(zip(model.variables, rows.reshape(-1, *shape), strict=False))
+        if not isinstance(model, System):
+            return joined(*(self._fitted.predict(columns | {RESPONSE: k}) for k in (0, 1)))
         return {name: self._fitted.predict(columns | {RESPONSE: k}) for k, name in enumerate(model.responses)}
 
     @lazy

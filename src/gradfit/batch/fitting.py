@@ -11,6 +11,8 @@ import numpy as np
 from gradfit.batch.curves import Curves, tables_of
 from gradfit.batch.fits import Fits
 from gradfit.batch.job import Job, Role
+from gradfit.data.complex import is_complex
+from gradfit.data.images import flattened, is_image
 from gradfit.data.intake import Reading
 from gradfit.data.labels import paired
 from gradfit.data.units import unit_of
@@ -78,10 +80,16 @@ def fit_many(
     )
     constraints = Constraints.checked(start, bounds, fixed, ties, priors=priors)
     job = Job(FitSpec.checked(model, constraints, loss, relative_sigma, seed), per_curve, shared, workers)
+    if reading.has_spot and is_image(x, Y, axes=3):
+        x, Y, sigma, trials = flattened(x, Y, sigma, trials)
     return read_for(job.spec.loss, sigma, trials, partial(_fit_any, job, reading, x, Y))
 
 
 def _fit_any(job: Job, reading: Reading, x: Any, Y: Any, sigma: Any) -> Any:
+    if is_complex(Y):
+        from gradfit.batch.complex import fit_complex
+
+        return fit_complex(job, reading, x, Y, sigma)
     if "xarray" in sys.modules and isinstance(Y, sys.modules["xarray"].DataArray):
         from gradfit.batch.labelled import fit_labelled
 

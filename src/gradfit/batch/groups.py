@@ -15,7 +15,6 @@ from gradfit.errors import InputError, unknown
 from gradfit.inference.standard_errors import ParameterErrors, StandardErrors
 from gradfit.models.constraints import Constraints
 from gradfit.models.grouped import GroupedModel, grouped_model, split_constraints, split_name
-from gradfit.models.instrument import responses_in, taken_from
 from gradfit.models.model import MOST_PARAMETERS
 from gradfit.models.system import is_system, system_model
 from gradfit.problem.curve import columns_of
@@ -51,12 +50,15 @@ def fit_groups(
     share, counts = spec.constraints.share, np.bincount(train.x[-1].astype(int), minlength=len(data.groups))
     # A batch gives a prior to each curve, which would count a shared parameter's many times.
     for_batch = replace(for_all, priors={}) if share else for_all
-    job = Job(spec._replace(constraints=for_batch), _starts(own, data.groups), share, is_observed=True)
+    job = Job(
+        spec._replace(constraints=for_batch),
+        _starts(own, data.groups),
+        share,
+        is_observed=True,
+        irfs=data.irfs,
+    )
     if isinstance(spec.model, str) and is_system(spec.model):
         job = replace(job, settled=system_model(spec.model, data.variables[:-1], tuple(data.responses)))
-    elif isinstance(spec.model, str) and "convolve" in spec.model:
-        job = replace(job, instrument=responses_in(taken_from(data, spec.model)))
-        train = data.points.take(kept)
     curves, stacked, notes = job.prepare(*_tables(train, data))
     if not stacked.evaluator.is_pointwise:  # It must also be given the x of the rows that are not fitted.
         data.points = replace(data.points, source=_located(data))

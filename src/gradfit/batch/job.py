@@ -1,6 +1,6 @@
 """A request for a batch: checked, turned into curves and a problem, and run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -13,15 +13,15 @@ from gradfit.batch.fits import Fits
 from gradfit.batch.joint import fit_jointly
 from gradfit.batch.output import BatchOutput
 from gradfit.batch.schedule import Batch
+from gradfit.data.irf import Irf, take_irfs
 from gradfit.errors import InputError
 from gradfit.models.constraints import Constraints, meant
-from gradfit.models.instrument import InstrumentResponse
 from gradfit.models.model import Model
 from gradfit.problem.likelihoods import SQUARES
 from gradfit.problem.spec import FitSpec
 from gradfit.problem.stack import StackedProblem
 from gradfit.progress import progress
-from gradfit.request import candidate_variables
+from gradfit.request import candidate_variables, reading_for
 from gradfit.solvers.local import THOROUGH
 
 MOST_WORKERS = 1024
@@ -42,7 +42,7 @@ class Job:
     workers: int | None = None
     total: int | None = None  # The curves of the whole, where this job is for a chunk of them.
     settled: Model | None = None  # And the model that was chosen for the whole.
-    instrument: Sequence[InstrumentResponse] = ()  # Those whose columns have already been taken from x.
+    irfs: tuple[Irf, ...] = ()  # Those whose columns have already been taken from x.
     is_observed: bool = False  # Whether y and sigma have been through the likelihood's `observed` already.
 
     def __post_init__(self) -> None:
@@ -68,7 +68,7 @@ class Job:
             self.spec.loss,
         )
         loss.check(np.empty(0), sigma is not None)
-        curves.take_responses(self.spec.model, self.instrument)
+        curves.irfs = self.irfs or take_irfs(curves.x, reading_for(self.spec.model)[1].irfs)
         curves.is_impossible = loss.is_impossible
         curves.observed = SQUARES.observed if self.is_observed else loss.observed
         starts, fixes = (
@@ -97,7 +97,7 @@ class Job:
             low, high = resolved.bounds.get(name, (-np.inf, np.inf))
             curves.fixed[name] = np.where((low <= values) & (values <= high), values, np.nan)
         problem = StackedProblem.without_curves(model, resolved, loss, self._shared(model, resolved))
-        curves.sorting &= problem.evaluator.is_pointwise
+        curves.sorting = len(curves.x) == 1 and problem.evaluator.is_pointwise
         if not problem.curve.free:
             raise InputError("Every parameter is fixed or tied, so there is nothing to fit.")
         return curves, problem, notes

@@ -34,9 +34,9 @@ def fit_responses(job: Job, reading: Reading, x: Any, y: Mapping[str, Any], sigm
             f"The responses have {' and '.join(str(part.shape) for part in parts)} curves. Match them."
         )
     responses = np.repeat(range(len(parts)), [part.n for part in parts])
-    variables = {name: _joined([part.x[name] for part in parts], first) for name in first.x}
+    variables = {name: side_by_side([part.x[name] for part in parts], first) for name in first.x}
     variables |= {RESPONSE: responses} if others else {}
-    joined = _joined([part.y for part in parts], first)
+    joined = side_by_side([part.y for part in parts], first)
     job = replace(job, settled=system_model(str(job.spec.model), tuple(variables), tuple(y)))
 
     def run(job: Job, sigma: Any) -> tuple[Fits, Curves, Any]:
@@ -45,7 +45,7 @@ def fit_responses(job: Job, reading: Reading, x: Any, y: Mapping[str, Any], sigm
         return job.fit(curves, problem, notes), curves, problem
 
     if sigma is not None or not others or job.spec.loss.models_variance:
-        return run(job, None if sigma is None else _joined([part.sigma for part in parts], first))[0]
+        return run(job, None if sigma is None else side_by_side([part.sigma for part in parts], first))[0]
     if job.share:
         raise InputError(
             "With share, each response needs its sigma. Or use fit with group, which finds them."
@@ -72,7 +72,7 @@ def fit_responses(job: Job, reading: Reading, x: Any, y: Mapping[str, Any], sigm
     return replace(fits, notes=(*rough.notes, OWN_LEVELS))
 
 
-def _joined(tables: list[Any], curves: Curves) -> np.ndarray:
+def side_by_side(tables: list[Any], curves: Curves) -> np.ndarray:
     """Along the points. It has one row for all curves where they all do."""
     leading = () if all(table.ndim == 1 for table in tables) else curves.shape
     return np.concatenate([np.broadcast_to(t[:], (*leading, t.shape[-1])) for t in tables], axis=-1)

@@ -98,7 +98,8 @@ class Batch:
         return whole
 
     def run(self, enter: Entry) -> None:
-        if self.templates is None and (self.is_small or not self.started) and self._learn(enter):
+        learns = (self.is_small or not self.started) and not self.problem.curve.layout.shows_its_starts
+        if self.templates is None and learns and self._learn(enter):
             return
         for begin, end in spans(self.curves.size, max(1, WAVE // self.curves.n)):
             pieces, doubts = list(self.pieces(begin, end)), []

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.cli.instruments import as_parts, complex_columns
 from gradfit.cli.stated import Stated
 from gradfit.data.points import Dataset, check_points
-from gradfit.data.series import as_groups, as_responses, numbered
+from gradfit.data.series import as_complex, as_groups, as_responses, numbered
 from gradfit.errors import InputError
 from gradfit.io import Table, select
 from gradfit.io.defaults import default_x, headed
@@ -42,13 +43,14 @@ def dataset(
     group: str | None = None,
     sigma_x: str | None = None,
     covariance: str | None = None,
+    polar: str | None = None,
 ) -> Dataset:
     """Checked points, with the file's labels and the account of how it was read.
 
     Several columns of y are responses if the model has an equation for each, and else groups.
     """
     xs, ys, sigmas = (_keys(table, given) for given in (x, y, [sigma] if sigma else None))
-    names: list[str] = []
+    names, reading, is_complex = list[str](), reading_for(model)[1], False
     errors = Stated(float(sigma_x) if sigma_x and _is_number(table, sigma_x) else sigma_x, covariance)
     if is_system(model):
         responses = _responses(table, model, ys)
@@ -57,7 +59,13 @@ def dataset(
     else:
         ys = list(map(str, y_named(table, sides_of(model).response, ys)))
         responses = {}
-        if "convolve" in model:
+        if is_complex := reading.is_complex:
+            ys = complex_columns(
+                table, xs, ys, [key for key in (*sigmas, group) if key and not _is_number(table, key)]
+            )
+        if reading.has_spot and not xs:
+            xs = [str(n) for n in table.with_values if n not in map(table.number, ys)][:2]
+        if reading.irfs:
             xs, names = _variables(table, model, xs, [table.number(k) for k in (*ys, *filter(None, [group]))])
     if sigma_x or covariance:
         errors.check(ys, sigma)
@@ -65,12 +73,12 @@ def dataset(
         raise InputError(
             f"--sigma names {len(sigmas)} columns for {len(ys) or 1} of y. Give one, or one for each."
         )
-    if len(ys) > 1 and group and not responses:
+    if len(ys) > 1 and group and not (responses or is_complex):
         raise InputError(
             "Several --y are groups already, one in each column. Leave --group out, or give one --y."
         )
     rows: dict[str, Any] = {"ranges": ranges or (), "excluded": excluded or (), "where": where or ()}
-    rows["keeps_gaps"], parts = "convolve" in model, []
+    rows["keeps_gaps"], selections = bool(reading.irfs) or is_complex, []
     for k, key in enumerate(ys or [None]):
         own = sigmas[k % len(sigmas)] if sigmas else None
         stated = float(own) if own and _is_number(table, own) else None
@@ -78,8 +86,18 @@ def dataset(
         others += [errors.sigma_x] if isinstance(errors.sigma_x, str) else []
         columns: dict[str, Any] = {"x": xs or None, "y": key, "sigma": None if stated is not None else own}
         chosen = select(table, group=group, others=others, variables=variables_in(model), **columns, **rows)
+        selections.append((chosen, stated))
+    if is_complex:
+        (first, one), (second, other) = selections
+        selections = list(zip(as_parts(table, first, second, polar), (one, other), strict=True))
+    elif polar:
+        raise InputError("--polar is for a complex model, which has 1j in it. Leave it out.")
+    parts = []
+    for chosen, stated in selections:
         read = partial(_checked, chosen, model, names or list(chosen.x))
         parts.append(errors.dataset(table, chosen, stated, read) if sigma_x or covariance else read(stated))
+    if is_complex:
+        return _joined(as_complex(*parts), table, ys, parts)
     if responses:
         return _joined(as_responses(dict(zip(responses, parts, strict=True))), table, ys, parts)
     if len(ys) > 1:
@@ -112,7 +130,8 @@ def _checked(chosen: Selection, model: str, names: list[str], sigma: float | Non
         reading_for(model, chosen.windows)[1]._replace(names=tuple(names)),
         None if chosen.group is None else numbered(chosen.group, np.empty(len(chosen.y))),
     )
-    data.x_label, data.y_label = chosen.x_label, chosen.y_label
+    data.x_label = ", ".join(chosen.x_label.split(", ")[: -len(data.irfs) or None])
+    data.y_label = chosen.y_label
     data.dropped += chosen.dropped
     data.notes = (*chosen.notes, *data.notes)
     data.columns = dict(zip(names, chosen.columns.values(), strict=False)) | {

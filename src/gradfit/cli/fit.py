@@ -20,6 +20,10 @@ Sigma = Annotated[
     option("--sigma", "COL", DATA, "The standard deviation of each y, or one for all, as 0.5 or 2.0."),
 ]
 Omit = Annotated[Texts, option("--omit", "COL=ROWS", DATA, "Leave out single points, as in y=3,8-12.")]
+Polar = Annotated[
+    str | None,
+    option("--polar", "UNIT", DATA, "Complex y is a magnitude and a phase, in degrees or radians."),
+]
 Test = Annotated[float, option("--test", "FRACTION", DATA, "Hold out this share of the points, such as 0.2.")]
 
 Relative = Annotated[
@@ -54,6 +58,7 @@ def fit(
     sigma_x: stated.SigmaX = None,
     covariance: stated.Covariance = None,
     trials: assays.Trials = None,
+    polar: Polar = None,
     ranges: options.Ranges = None,
     excluded: options.Excluded = None,
     where: options.Where = None,
@@ -120,7 +125,7 @@ def fit(
     method = descent.solver_of(solver, rate, no_shuffle, log_every, target=target, **steps)
     data = spec.dataset(options.read_table(file, spec.reading()), covariance)
     areas = options.stretches("--net-area", net_area, data)
-    if (plot or report) and "convolve" not in model:  # A response is not yet known to be no variable.
+    if plot or report:
         from gradfit.report.view import View
 
         View.checked(**view).check_bands(data)

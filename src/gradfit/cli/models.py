@@ -58,4 +58,7 @@ def _curves() -> Iterator[str]:
         "poly, poly(n)", "a polynomial, of a chosen degree or of degree n", "c0 + c1*x + c2*x^2 + ..."
     )
     yield _entry("spline, spline(n)", "a smooth background of n cubic B-splines on even knots", "s0, s1, ...")
+    yield _entry(
+        "spot, elliptical_spot", "a Gaussian in two variables", "height, center_x, center_y, fwhm, ..."
+    )
     yield _entry("shirley", "a background that steps under the peaks", "shirley_level, shirley_factor")

@@ -71,6 +71,10 @@ def predict(
         for name, ends in _by_curve(result.band(places, kind), lambda name: name and f"{name}_").items():
             found[f"{name}{kind}_low"], found[f"{name}{kind}_high"] = ends
     plain = {name: getattr(values, "magnitude", values) for name, values in places.items()}
+    if result.data.is_complex:
+        found = {
+            f"{part}_{name}": getattr(own, part) for name, own in found.items() for part in ("real", "imag")
+        }
     columns = {f"{name}_" if name in found else name: values for name, values in plain.items()} | found
     text = _as_json(result.model, columns) if json else _as_csv(columns)
     if out is None:

@@ -33,6 +33,7 @@ class Specification:
     missing: Texts = None
     x: Texts = None
     y: Texts = None
+    polar: str | None = None
     group: str | None = None
     sigma: str | None = None
     sigma_x: str | None = None
@@ -106,7 +107,7 @@ class Specification:
         from gradfit.cli.dataset import dataset
 
         def read(sigma: str | None) -> Dataset:
-            rows = self.range, self.exclude, self.where, self.group, self.sigma_x, covariance
+            rows = self.range, self.exclude, self.where, self.group, self.sigma_x, covariance, self.polar
             return dataset(self.blanked(table), self.model, self.x, self.y, sigma, *rows)
 
         return assays.with_trials(table, self.loss, self.sigma, self.trials, read)

@@ -111,7 +111,7 @@ def _plain(values: Any, name: str) -> np.ndarray:
         array = _from_objects(array, name)
     if array.dtype.kind == "c":
         raise InputError(
-            f"{name} holds complex numbers. Fit the real part, the imaginary part or the magnitude."
+            f"{name} holds complex numbers, which only one array of y may. Give a part or the magnitude."
         )
     if array.dtype.kind not in "fiubmM":
         raise InputError(f"{name} holds {array.dtype} values. Give one column of real numbers.")

@@ -68,10 +68,13 @@ class Reading(NamedTuple):
     windows: Windows | None = None
     left_side: LeftSide | None = None
     has_equations: bool = False  # They say which columns of y they describe.
+    irfs: tuple[str, ...] = ()  # The columns that are an instrument's response, and so are needed whole.
+    is_complex: bool = False  # Whether the model has the imaginary unit.
+    has_spot: bool = False  # Then y may be an image.
 
     @property
     def is_plain(self) -> bool:
-        return self.windows is None and self.left_side is None and not self.has_equations
+        return self.windows is None and self.left_side is None and not (self.has_equations or self.irfs)
 
     def of(self, x: Any) -> "Reading":
         """For equations, the first column of x is the time, whether they name it or not."""

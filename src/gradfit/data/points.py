@@ -10,6 +10,7 @@ import numpy as np
 
 from gradfit.data.columns import Clock, as_array, is_time, named_columns
 from gradfit.data.intake import AS_GIVEN, Columns, Reading, take_in
+from gradfit.data.irf import Irf, take_irfs
 from gradfit.data.labels import paired
 from gradfit.data.sums import dot
 from gradfit.data.units import unit_of
@@ -22,6 +23,7 @@ CHUNK = 1 << 15
 _FLOAT = np.dtype(float)
 # Several curves in one fit are one long `Points`. These variables come last, and number each point's curve.
 RESPONSE, GROUP = LABELS = "<response>", "<group>"
+PARTS = "the real part", "the imaginary part"  # The responses of complex data.
 
 
 @dataclass(eq=False)
@@ -103,6 +105,11 @@ class Dataset:
     groups: tuple[str, ...] = ()  # The labels that GROUP numbers.
     responses: Mapping[str, str] = field(default_factory=dict)  # y's columns, and their labels on axes.
     columns: Mapping[str, int | None] = field(default_factory=dict)  # Of a file: each role's, from 1.
+    irfs: tuple[Irf, ...] = ()
+
+    @property
+    def is_complex(self) -> bool:
+        return tuple(self.responses) == PARTS
 
     @property
     def own_variables(self) -> tuple[str, ...]:
@@ -138,8 +145,12 @@ def check_points(
             raise InputError(
                 f"{name} has length {array.size:,} but y has length {n:,}. Give one value for each point."
             )
+    irfs = take_irfs(columns.x, reading.irfs)
+    for irf in irfs:
+        x_label = x_label.replace(f", {irf.name}", "", 1)
+        columns.clocks.pop(irf.name, None)
     data = _complete(columns, reading)
-    data.x_label, data.y_label = x_label, _label(y, "y")
+    data.x_label, data.y_label, data.irfs = x_label, _label(y, "y"), irfs
     data.groups = groups.labels if groups else ()
     return data
 
@@ -280,7 +291,8 @@ def variables_of(x: Any, wanted: Collection[str], y: Any) -> tuple[dict[str, Any
     if not used and len(columns) == 1:
         [(label, values)] = columns.items()
         return {"x": values}, label
-    return used or columns, ", ".join(used or columns)
+    labels = {name: columns[name] for name in LABELS if name in columns}
+    return (used and used | labels) or columns, ", ".join(used or columns)
 
 
 def _flat(values: Any, name: str, *unit: Any) -> np.ndarray:

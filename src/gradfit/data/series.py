@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gradfit.data.columns import mask_of, named_columns
+from gradfit.data.complex import is_complex, joined, split
 from gradfit.data.intake import Reading
 from gradfit.data.labels import paired
-from gradfit.data.points import GROUP, LABELS, RESPONSE, Dataset, Groups, Points, check_points, new_x
+from gradfit.data.points import GROUP, LABELS, PARTS, RESPONSE, Dataset, Groups, Points, check_points, new_x
 from gradfit.errors import InputError, unknown
 
 Checked = TypeVar("Checked")
@@ -25,6 +26,10 @@ def check_series(x: Any, y: Any, sigma: Any, reading: Reading, group: Any) -> Da
     def check(y: Any, sigma: Any) -> Dataset:
         return check_points(x, y, sigma, reading, None if group is None else numbered(group, y))
 
+    if is_complex(y):
+        if reading.left_side or reading.has_equations:
+            raise InputError("y is complex, so the model must be one formula, with no left side.")
+        return as_complex(*map(check, split(y), split(sigma)))
     if (columns := named_columns(y)) is None:
         return check(y, sigma)
     if len(columns) != 1 and not reading.has_equations:
@@ -112,6 +117,14 @@ def as_responses(columns: Mapping[str, Dataset]) -> Dataset:
     return replace(_stacked(columns, RESPONSE) if others else first, responses=labels)
 
 
+def as_complex(real: Dataset, imaginary: Dataset) -> Dataset:
+    """The two have the same rows."""
+    label = real.unit_label("y")
+    both = _stacked(dict(zip(PARTS, (real, imaginary), strict=True)), RESPONSE)
+    labels = dict(zip(PARTS, (f"Re {label}", f"Im {label}"), strict=True))
+    return replace(both, responses=labels, y_label=real.y_label, dropped=real.dropped, notes=real.notes)
+
+
 def as_groups(columns: Mapping[str, Dataset]) -> Dataset:
     """Of a wide table, whose headers are the labels."""
     labels = numbered(list(columns), list(columns)).labels
@@ -123,11 +136,11 @@ def _stacked(columns: Mapping[str, Dataset], variable: str) -> Dataset:
     first, *_ = parts = list(columns.values())
     place = len(first.variables) - bool(first.groups)
 
-    def joined(each: list[Points | None]) -> Points | None:
+    def one(each: list[Points | None]) -> Points | None:
         own = [replace(p, x=np.insert(p.x, place, k, axis=0)) for k, p in enumerate(each) if p is not None]
         return Points.joined(own) if own else None
 
-    points = joined([part.points for part in parts])
+    points = one([part.points for part in parts])
     assert points
     notes = (
         note if all(note in part.notes for part in parts) else f"{name}: {note}"
@@ -142,7 +155,7 @@ def _stacked(columns: Mapping[str, Dataset], variable: str) -> Dataset:
         clocks={name: clock for name, clock in first.clocks.items() if name in first.variables},
         dropped=sum(part.dropped for part in parts),
         notes=tuple(dict.fromkeys(notes)),
-        left_out=joined([part.left_out for part in parts]),
+        left_out=one([part.left_out for part in parts]),
         source=None,
     )
 
@@ -161,6 +174,8 @@ def for_each_curve(data: Dataset, compute: Callable[[Any], Any], x: Any, group: 
 
     def by_response(codes: Any) -> Any:
         found = [compute(columns | {GROUP: codes, RESPONSE: k}) for k in range(len(data.responses) or 1)]
+        if data.is_complex:
+            return joined(*found)
         return dict(zip(data.responses, found, strict=True)) if data.responses else found[0]
 
     if group is None and data.groups:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.data.points import RESPONSE
 from gradfit.errors import InputError
 from gradfit.lazy import lazy
 from gradfit.models.grids import beside_grid, is_pointwise
@@ -61,11 +62,16 @@ def call_with_numbers(
 ) -> np.ndarray:
     """`function` takes its parameters by position. `arrange` turns the rows of x into the kind of object
     that the user gave."""
-    x = x.copy()  # So that a function which changes its x in place changes nothing.
+    is_imaginary, variables = (x[-1] != 0, variables[:-1]) if variables[-1] == RESPONSE else (None, variables)
+    x = x[: len(variables)].copy()  # So that a function which changes its x in place changes nothing.
     try:
         result = np.asarray(function(arrange(x) if arrange else as_argument(x, variables), *values))
     except (ArithmeticError, np.linalg.LinAlgError):
         return np.full(x.shape[1], np.nan)
+    if is_imaginary is not None and result.size in (1, x.shape[1]):
+        if result.dtype.kind in "fiub":
+            raise _Misshapen(f"y is complex, but the model {name_of(function)} is real. Fit one part of y.")
+        result = np.where(is_imaginary, result.imag.ravel(), result.real.ravel())
     if result.dtype.kind not in "fiub" or result.size not in (1, x.shape[1]):
         raise (InputError if result.dtype.kind == "c" else _Misshapen)(
             f"{name_of(function)} returned {result.dtype} values of shape {result.shape}, "

@@ -88,6 +88,7 @@ def variable(name: str) -> Node:
 
 
 ZERO, ONE = constant(0), constant(1)
+IMAGINARY = make("imaginary")  # `models/complex.py` takes it out again.
 
 
 def apply(op: str, *operands: Node | float) -> Node:

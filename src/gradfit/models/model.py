@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.data.irf import Irf
+from gradfit.data.points import RESPONSE
 from gradfit.errors import InputError
 from gradfit.lazy import lazy
 from gradfit.models import graph
 from gradfit.models.functions import compute
 from gradfit.models.graph import Node, apply, parameter, substitute, variable
-from gradfit.models.language import Doublet, Term, Terms, text_of
+from gradfit.models.language import SPOT_TERMS, Doublet, Term, Terms, text_of
 from gradfit.models.named import NAMED
 from gradfit.models.parser import parse_formula
 from gradfit.models.shapes import SHAPES
@@ -49,6 +51,7 @@ class Component:
     source: str = ""
     common: tuple[str, ...] = ()  # Further parameters, which it has in common with like components.
     sketch: Node | None = None  # Where its formula is not as written: a plain one, from which to draw starts.
+    written: Node | None = None  # For a complex one: its formula before the parts were taken.
 
     @property
     def node(self) -> Node:
@@ -123,6 +126,18 @@ class Model:
         return [(names[pair[0]], names[pair[1]]) for names, pair in pairs if pair]
 
     @lazy
+    def irfs(self) -> list[Irf]:
+        return [n.value for n in graph.walk(*(t.formula for t in self.terms if t.formula)) if n.op == "irf"]
+
+    @lazy
+    def is_complex(self) -> bool:
+        return RESPONSE in self.variables and any(c.written for c in self.components)
+
+    @lazy
+    def has_spot(self) -> bool:
+        return any(term.kind in SPOT_TERMS for term in self.terms)
+
+    @lazy
     def has_fft(self) -> bool:
         return any(
             node.op == "convolved" for node in graph.walk(*(c.node for c in self.components if c.sketch))
@@ -146,7 +161,7 @@ def formula_component(node: Node, source: str) -> Component:
 @lru_cache(maxsize=512)
 def build_model(terms: Terms, variables: tuple[str, ...] = ("x",)) -> Model:
     x = variable(variables[0])
-    components = _numbered([component for term in terms for component in _components(term, x)])
+    components = _numbered([component for term in terms for component in _components(term, variables)])
     for k in (k for k, component in enumerate(components) if component.kind == "shirley"):
         from gradfit.models.shirley import shirley_under
 
@@ -164,12 +179,24 @@ def build_model(terms: Terms, variables: tuple[str, ...] = ("x",)) -> Model:
         raise InputError(f"The model {text_of(terms)!r} has no parameter to fit.")
     if len(parameters) > MOST_PARAMETERS:
         raise InputError(f"The model has {len(parameters):,} parameters; the limit is {MOST_PARAMETERS:,}.")
-    return Model(text_of(terms), tuple(components), parameters, variables, terms)
+    real = in_real_numbers(tuple(components), variables, text_of(terms))
+    return Model(text_of(terms), real, parameters, variables, terms)
 
 
-def _components(term: Term, x: Node) -> Iterator[Component]:
+def in_real_numbers(
+    components: tuple[Component, ...], variables: tuple[str, ...], text: str
+) -> tuple[Component, ...]:
+    if RESPONSE not in variables and graph.IMAGINARY not in graph.walk(*(c.node for c in components)):
+        return components
+    from gradfit.models.complex import lowered
+
+    return lowered(components, variables, text)
+
+
+def _components(term: Term, variables: tuple[str, ...]) -> Iterator[Component]:
+    x = variable(variables[0])
     assert term.number is not None
-    if term.formula is not None and any(n.op in ("convolve", "response") for n in graph.walk(term.formula)):
+    if term.formula is not None and any(n.op in ("convolve", "irf") for n in graph.walk(term.formula)):
         from gradfit.models.convolution import components_of
 
         yield from components_of(term.formula, x)
@@ -178,6 +205,10 @@ def _components(term: Term, x: Node) -> Iterator[Component]:
     elif term.kind == "poly":
         powers = (parameter(f"c{k}") * x**k if k else parameter("c0") for k in range(term.number + 1))
         yield replace(formula_component(graph.total(powers), term.text), kind="poly")
+    elif term.kind in SPOT_TERMS:
+        from gradfit.models.spots import spot_component
+
+        yield spot_component(term.kind, variables)
     elif term.kind == "shirley":  # It is made once the peaks have their numbers.
         yield Component("shirley", (), {})
     elif term.kind == "spline":

@@ -18,6 +18,7 @@ from gradfit.lazy import lazy
 from gradfit.models.constraints import Constraints, tie_graphs
 from gradfit.models.functions import compute
 from gradfit.models.graph import ONE, ZERO, Node, parameter, total, variable
+from gradfit.models.language import SPOT_TERMS
 from gradfit.models.losses import SCALE
 from gradfit.models.model import EVERYWHERE, HALF_SPAN, MIDDLE, Model, Piece, substituted
 from gradfit.models.structure import find_polynomial, linear_parameters, without
@@ -74,6 +75,12 @@ class Layout:
         step = 1 if last > first else -1
         together = (np.diff(self.coefficients) == step).all()
         return slice(first, last + step if last else None, step) if together else self.coefficients
+
+    @lazy
+    def shows_its_starts(self) -> bool:
+        """Whether all that needs a start is a spot's, which can be seen in the data."""
+        own = {name for c in self.model.components if c.kind in SPOT_TERMS for name in c.names}
+        return bool(own) and all(name in own or self.linear[k] for name, k in self.index.items())
 
     @lazy
     def is_linear(self) -> bool:

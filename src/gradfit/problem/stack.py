@@ -137,8 +137,15 @@ class StackedProblem(Problem):
         }
 
     def given_starts(self) -> np.ndarray:
-        """The user's. NaN stands for none, and 0 where the parameter can be solved for."""
+        """The user's, or a spot's own. NaN stands for none, and 0 where the parameter can be solved for."""
         given, layout = self.starts, self.curve.layout
+        if layout.shows_its_starts and len(self):
+            from gradfit.models.spots import spot_starts
+
+            seen = spot_starts(
+                self.points.x, np.where(self.present, self.points.y, np.nan), self.loss.is_robust
+            )
+            given = {name: own[0] for name, own in seen.items()} | given
         starts = np.empty((len(self), len(layout.free)))
         for k, name in enumerate(layout.free):
             default = 0.0 if layout.linear[k] else np.nan

@@ -6,8 +6,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gradfit.inference.fit import Fit
 from gradfit.io.output import FilePath, replacing
-from gradfit.report.interactive import DETAIL, figure_of
-from gradfit.report.scene import scenes_of
+from gradfit.report.complex import pictures_of
+from gradfit.report.images import images_of
+from gradfit.report.interactive import DETAIL, figure_of, with_images
 from gradfit.report.style import check_page_path
 from gradfit.report.tables import Summary
 from gradfit.report.view import View
@@ -34,12 +35,13 @@ def _plotly() -> bytes:
 
 def write_page(fit: Fit, summary: Summary, view: View, path: FilePath) -> None:
     check_page_path(path)
-    scenes, data = scenes_of(fit, view, DETAIL), fit.data
+    scenes, data = pictures_of(fit, view, DETAIL), fit.data
+    figure, images = figure_of(scenes), images_of(fit, view)
     page = _templates().get_template("page.html")
     text = page.render(
         title=view.title or f"{view.y_label or data.y_label} against {view.x_label or data.x_label}",
         summary=summary,
-        figure=figure_of(scenes),
+        figure=with_images(images, figure) if images else figure,
         height=max(600, 400 * len(scenes)),
         count=sum(scene.in_range for scene in scenes),
         drawn=sum(dots.x.size for scene in scenes for dots in scene.main.dots),

@@ -12,6 +12,7 @@ import numpy as np
 from gradfit.errors import printable
 from gradfit.report import style
 from gradfit.report.curves import Curves
+from gradfit.report.images import Images
 from gradfit.report.rounding import significant
 from gradfit.report.scene import Detail, Dots, PlotData
 from gradfit.report.view import Axis
@@ -24,6 +25,8 @@ Json = dict[str, Any]
 
 def figure_of(scenes: list[PlotData]) -> Json:
     """The responses stand one above the other, each over its residuals, along one x."""
+    if scenes[0].is_plane:
+        return _beside_plane(scenes[0], figure_of(scenes[1:]))
     data, axes, share = [], {}, 1 / len(scenes)
     for k, scene in enumerate(scenes):
         upper, lower, bottom = 2 * k + 1 if k else "", 2 * k + 2, 1 - (k + 1) * share
@@ -69,6 +72,43 @@ def figure_of(scenes: list[PlotData]) -> Json:
         "doubleClick": "reset",
     }
     return {"data": data, "layout": layout, "config": config}
+
+
+def _beside_plane(plane: PlotData, figure: Json) -> Json:
+    figure["data"] += [trace | {"xaxis": "x9", "yaxis": "y9", "showlegend": False} for trace in _main(plane)]
+    figure["layout"]["xaxis"]["domain"] = [0.54, 1]
+    figure["layout"]["xaxis9"] = _axis(plane.across) | {
+        "domain": [0, 0.44],
+        "anchor": "y9",
+        "constrain": "domain",
+    }
+    figure["layout"]["yaxis9"] = _axis(plane.main.axis) | {
+        "anchor": "x9",
+        "scaleanchor": "x9",
+        "constrain": "domain",
+    }
+    return figure
+
+
+def with_images(images: Images, figure: Json) -> Json:
+    """In place of the figure's own traces and axes."""
+    layout = {key: value for key, value in figure["layout"].items() if "axis" not in key}
+    layout["yaxis"], data = {"title": {"text": _text(images.labels[1])}}, []
+    for k, (name, values, (low, high), colours) in enumerate(images.pictures):
+        own = {"domain": [k / 3, k / 3 + 0.3], "title": {"text": _text(f"{images.labels[0]} ({name})")}}
+        layout[f"xaxis{k + 1 if k else ''}"] = own | ({"matches": "x"} if k else {})
+        bar = {"orientation": "h", "x": k / 3 + 0.15, "len": 0.3, "thickness": 12}
+        look = {
+            "zmin": low,
+            "zmax": high,
+            "colorscale": "RdBu" if "RdBu" in colours else "Viridis",
+            "colorbar": bar,
+        }
+        z = _array(values) | {"shape": "{}, {}".format(*values.shape)}
+        data.append(
+            _trace(name, images.x, images.y, z=z, type="heatmap", xaxis=f"x{k + 1 if k else ''}", **look)
+        )
+    return figure | {"data": data, "layout": layout}
 
 
 def _main(scene: PlotData) -> Iterator[Json]:

@@ -13,10 +13,12 @@ from gradfit.errors import InputError
 from gradfit.inference.fit import Fit
 from gradfit.io.output import FilePath
 from gradfit.report import style
+from gradfit.report.complex import pictures_of
 from gradfit.report.curves import Curves, Part
 from gradfit.report.figures import headed, literal, new_figure, save_figure, tidy
+from gradfit.report.images import draw_images, images_of
 from gradfit.report.rulers import set_ruler, widest_number
-from gradfit.report.scene import Detail, Dots, PlotData, scenes_of
+from gradfit.report.scene import Detail, Dots, PlotData
 from gradfit.report.view import View
 
 WIDTH, HEIGHT = 7.5, 5.2  # Inches.
@@ -33,10 +35,15 @@ def plot(fit: Fit, view: View, path: FilePath | None, axes: Axes | None = None) 
     """Given axes get the upper panel only."""
     if path is not None:
         style.picture_format(path)
-    scene, *others = scenes_of(fit, view, DETAIL)
+    images = images_of(fit, view) if axes is None else None
+    scene, *others = pictures_of(fit, view, DETAIL)
+    others = [] if scene.is_plane and axes is not None else others
     if others and axes is not None:
         raise InputError("Each response is drawn in a panel of its own, so one ax is too few. Leave it out.")
-    if others:
+    if images:
+        figure = headed(new_figure(2.5 * SMALL_WIDTH, SMALL_WIDTH, path is not None), scene.title)
+        draw_images(figure, images)
+    elif others:
         figure = _grid([scene, *others], for_file=path is not None)
     elif axes is None:
         figure = _both_panels(scene, for_file=path is not None)
@@ -69,7 +76,7 @@ def _both_panels(scene: PlotData, for_file: bool) -> Figure:
 
 def _grid(scenes: list[PlotData], for_file: bool) -> Figure:
     """A pair of panels for each response, under one legend."""
-    columns = math.ceil(len(scenes) ** 0.5)
+    columns = len(scenes) if len(scenes) <= 3 else math.ceil(len(scenes) ** 0.5)
     rows, legend = math.ceil(len(scenes) / columns), Legend()
     figure = new_figure(SMALL_WIDTH * columns, SMALL_HEIGHT * rows + 0.6, for_file)
     for cell, scene in zip(figure.subfigures(rows, columns, squeeze=False).flat, scenes, strict=False):
@@ -80,6 +87,9 @@ def _grid(scenes: list[PlotData], for_file: bool) -> Figure:
 
 def _pair(figure: FigureBase, scene: PlotData) -> Legend:
     """The fit, and the residuals below it."""
+    if scene.is_plane:
+        tidy(plane := figure.subplots())
+        return _main_panel(plane, scene)
     main, below = figure.subplots(2, sharex=True, height_ratios=(3.2, 1))
     for panel in (main, below):
         tidy(panel)
@@ -113,6 +123,8 @@ def _make_room(figure: Figure, above: float) -> None:
 def _main_panel(axes: Axes, scene: PlotData) -> Legend:
     set_ruler(axes, "x", scene.across)
     set_ruler(axes, "y", scene.main.axis)
+    if scene.is_plane:
+        axes.set_aspect("equal")
     marks = {dots.name: _dots(axes, dots, scene.in_range) for dots in scene.main.dots}
     legend, are_many = Legend(marks), len(scene.curves) > style.MOST_IN_LEGEND
     for curves in scene.curves:

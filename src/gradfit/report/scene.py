@@ -45,6 +45,7 @@ class PlotData(NamedTuple):
     residuals: Panel
     curves: list[Curves]  # One for each group.
     in_range: int  # The number of points in range, which may be more than are drawn.
+    is_plane: bool = False  # Whether both axes are y's, as in a Nyquist plot. Then no residuals are drawn.
 
 
 @dataclass

@@ -95,7 +95,7 @@ def _migrate_format_1(fit: Field) -> None:
     fit["model"].value |= {"groups": None, "responses": []}
     fit.value.setdefault("held_by_search", [])
     fit.value["priors"] = {}
-    fit["model"].value["instrument"] = []
+    fit["model"].value["irfs"] = []
 
 
 def _path(path: Any) -> Path:

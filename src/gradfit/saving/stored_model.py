@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.data.irf import Irf
 from gradfit.errors import InputError
 from gradfit.inference.refit import constraints_of
 from gradfit.models.constraints import UNBOUNDED, tie_graphs
-from gradfit.models.functions import PUBLIC
+from gradfit.models.functions import COMPLEX, PUBLIC
 from gradfit.models.graph import (
+    IMAGINARY,
     Node,
     apply,
     constant,
@@ -20,7 +22,7 @@ from gradfit.models.graph import (
     walk,
 )
 from gradfit.models.grouped import GroupedModel, grouped_model
-from gradfit.models.instrument import InstrumentResponse, parse_with, responses_in
+from gradfit.models.language import parse_model
 from gradfit.models.model import MOST_PARAMETERS, Model, build_model
 from gradfit.models.system import System, system_model
 from gradfit.models.tracing import graph_model
@@ -29,7 +31,7 @@ from gradfit.saving.document import Field
 from gradfit.solvers.solution import Solution
 
 MOST_NODES = 20_000
-ARITIES = {name: function.arity for name, function in PUBLIC.items()} | {"neg": 1}
+ARITIES = {name: function.arity for name, function in PUBLIC.items()} | dict.fromkeys(["neg", *COMPLEX], 1)
 ARITIES |= dict.fromkeys(["add", "sub", "mul", "div", "pow", "less", "less_equal", "not_equal"], 2)
 
 
@@ -52,10 +54,10 @@ def describe_model(solution: Solution) -> dict[str, Any]:
         "responses": model.responses if isinstance(model, System) else [],
         "function": None
         if model.terms or isinstance(model, System)
-        else _listed(total(c.node for c in model.components)),
-        "instrument": [
+        else _listed(total(c.written or c.node for c in model.components)),
+        "irfs": [
             {"name": own.name, "start": own.start, "step": own.step, "values": own.values}
-            for own in responses_in(model.terms)
+            for own in model.irfs
         ],
         "values": dict(zip(curve.free, curve.to_user(solution.theta), strict=True)),
         "fixed": constraints.fixed,
@@ -130,8 +132,8 @@ def _model(field: Field) -> Model:
     if responses := field["responses"].texts():
         model = system_model(text, variables, responses)
     else:
-        measured = [_instrument(own) for own in field["instrument"].items()]
-        terms = parse_with(measured, text, variables, parameters)  # A parameter's name may now be a term's.
+        irfs = tuple(map(_irf, field["irfs"].items()))
+        terms = parse_model(text, variables, parameters, irfs)  # A parameter's name may now be a term's.
         if any(t.is_open for t in terms) or sum(t.number or 0 for t in terms) > 2 * MOST_PARAMETERS:
             raise field["text"].wrong("a model with every choice made")
         model = build_model(terms, variables)
@@ -140,12 +142,12 @@ def _model(field: Field) -> Model:
     return model
 
 
-def _instrument(field: Field) -> InstrumentResponse:
+def _irf(field: Field) -> Irf:
     values = field["values"].array(None, finite=True)
     start, step = field["start"].number(finite=True), field["step"].number(finite=True, least=5e-324)
     if not values.sum() > 0:
         raise field["values"].wrong("of a positive sum")
-    return InstrumentResponse(field["name"].text(), start, step, values.tobytes())
+    return Irf(field["name"].text(), start, step, values.tobytes())
 
 
 def _graph(field: Field, parameters: tuple[str, ...], variables: tuple[str, ...]) -> Node:
@@ -153,6 +155,9 @@ def _graph(field: Field, parameters: tuple[str, ...], variables: tuple[str, ...]
     if not 0 < len(entries) <= MOST_NODES:
         raise field.wrong(f"from 1 to {MOST_NODES:,} operations")
     for entry in entries:
+        if entry.value == [IMAGINARY.op, None]:
+            nodes.append(IMAGINARY)
+            continue
         if len(parts := entry.items()) < 2:
             raise entry.wrong("an operation and its arguments")
         op, args = parts[0].text(), parts[1:]

@@ -1,6 +1,8 @@
 """From a model with open choices to the one that is fitted."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from gradfit.data.points import Points
 from gradfit.errors import InputError
@@ -13,7 +15,7 @@ from gradfit.search.families import choose_family, choose_numbers
 from gradfit.search.given import is_better
 from gradfit.search.peaks.search import fit_peaks, is_peak
 from gradfit.search.ranking import Found
-from gradfit.search.single import best_fit
+from gradfit.search.single import Finder, best_fit
 
 
 def search(
@@ -49,7 +51,21 @@ def search(
             return choose_numbers(model, variables, points, constraints, loss, seed)
         model = build_model(model, variables)
     resolved = constraints.resolve(model)
-    return Found(*best_fit(Problem.of(model, resolved, points, loss), resolved.start, seed))
+    finder = _finder(model, resolved.start, seed, loss)
+    return Found(*best_fit(Problem.of(model, resolved, points, loss), resolved.start, seed, finder))
+
+
+def _finder(model: Model, given: Mapping[str, float], seed: int, loss: Likelihood) -> Finder | None:
+    """For a kind of model that has its own way to a start."""
+    if model.has_spot:
+        from gradfit.search.spot import find_spot
+
+        return partial(find_spot, given, seed, loss.is_robust)
+    if model.is_complex:
+        from gradfit.search.complex import find_complex
+
+        return partial(find_complex, given, seed)
+    return None
 
 
 def _expected_places(constraints: Constraints) -> dict[str, float]:

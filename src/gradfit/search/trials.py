@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.data.points import RESPONSE
+from gradfit.models.system import System
 from gradfit.problem.problem import Problem
 from gradfit.search import features, repairs
 from gradfit.search.black_box import BlackBoxDraws
@@ -55,7 +56,7 @@ def draws_for(problem: Problem, rng: np.random.Generator) -> Draws:
         from gradfit.search.ode_draws import OdeDraws
 
         return OdeDraws(problem, rng)
-    if RESPONSE in problem.curve.model.variables and problem.evaluator.has_graph:
+    if RESPONSE in problem.curve.model.variables and isinstance(problem.curve.model, System):
         return ResponseDraws(problem, rng)
     return (GraphDraws if problem.evaluator.has_graph else BlackBoxDraws)(problem, rng)
 
