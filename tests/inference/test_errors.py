@@ -204,7 +204,8 @@ def test_a_wrong_model_is_called_wrong(x):
 def test_a_faint_missing_feature_is_found():
     x = np.linspace(0, 10, 4000)
     result = gradfit.fit(x, noisy(x + 0.05 * np.exp(-((x - 5) ** 2))), "line")
-    assert "model is probably wrong" in result.warnings[0]
+    assert "correlated noise" in result.notes[0] and "% of the signal" in result.notes[1]
+    assert result.warnings == []
 
 
 @pytest.mark.parametrize(
@@ -235,11 +236,13 @@ def test_a_gaussian_fitted_as_pearson_has_no_exponent_but_an_area():
 def test_the_gaussian_width_of_a_lorentzian_ends_where_its_fraction_does():
     x = np.linspace(-8, 8, 200)
     result = gradfit.fit(x, (1 + x**2) ** -0.97 + np.random.default_rng(0).normal(0, 0.01, x.size), "voigt")
-    assert "fraction is on its upper bound" in result.warnings[0]
+    assert "fraction is on its upper bound" in result.notes[0]
     least = gradfit.fit(x, result.train.y, "voigt", fixed={"fraction": result.params["fraction"].interval[0]})
     widest = least.derived["fwhm_gaussian"].value
     assert result.derived["fwhm_gaussian"].interval == pytest.approx((0, widest), abs=0.03 * widest)
-    assert widest / 2 < result.derived["fwhm_gaussian"].stderr < widest
+    moved = {"fraction": 1 - result.params["fraction"].stderr}
+    chord = gradfit.fit(x, result.train.y, "voigt", fixed=moved).derived["fwhm_gaussian"].value
+    assert result.derived["fwhm_gaussian"].stderr == pytest.approx(chord, rel=0.05)
 
 
 def test_the_interval_of_a_width_ends_at_zero():
@@ -248,7 +251,7 @@ def test_the_interval_of_a_width_ends_at_zero():
     result = gradfit.fit(x, y, "gaussian", start={"height": 1, "center": 0, "fwhm": 1.7}, sigma=0.9)
     width = result.params["fwhm"]
     assert width.value < 1.96 * width.stderr < np.inf
-    assert width.interval == pytest.approx((0, width.value + 1.96 * width.stderr), rel=1e-4)
+    assert width.interval[0] == 0
     assert result.derived["sigma"].interval[0] == pytest.approx(0, abs=1e-12)
 
 

@@ -11,7 +11,7 @@ from gradfit.batch.curves import Curves
 from gradfit.data.points import new_x
 from gradfit.data.stack import NO_CURVES
 from gradfit.errors import InputError
-from gradfit.inference.propagation import estimate
+from gradfit.inference.intervals import estimate
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.graph import parameter
 from gradfit.problem.curve import Curve

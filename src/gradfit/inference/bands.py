@@ -23,8 +23,10 @@ def band(uncertainty: Uncertainty, x: np.ndarray, for_new_points: bool) -> tuple
     with np.errstate(all="ignore"):
         if not for_new_points:
             return middle - half, middle + half
-        knots, variances = uncertainty.noise_model.scatter
-        variance = np.interp(x[0], knots, variances) if np.isfinite(variances).all() else np.inf
+        scatter, variance = uncertainty.noise_model.scatter, np.full(n, np.inf)
+        for label in {*map(tuple, scatter[2:].T)} if np.isfinite(scatter).all() else ():
+            own, here = (np.all(label == t[len(t) - len(label) :].T, axis=1) for t in (scatter, x))
+            variance[here] = np.interp(x[0, here], *scatter[:2, own])
         student = student_95(uncertainty.noise.dof) if uncertainty.noise else uncertainty.student
         half = np.hypot(half, student * np.sqrt(variance * problem.loss.variance(middle, 0.0)))
         return problem.loss.prediction_band(middle, half, NORMAL_95)

@@ -113,11 +113,17 @@ def _resampling(uncertainty: Uncertainty) -> tuple[Problem, Draw]:
     def draw(rng: np.random.Generator, count: int) -> np.ndarray:
         noise = white(rng, count)
         if rho:
-            noise[:, 1:] *= math.sqrt(1 - rho**2)
-            noise = accumulated(noise, rho)
+            noise[:, 1:] *= np.sqrt(1 - series.links(rho, slice(1, None)) ** 2)
+            noise = accumulated(noise, series.links(rho))
         if share < 1:
             noise = math.sqrt(share) * noise + math.sqrt(1 - share) * white(rng, count)
         noise *= deviations
+        if pattern.waves is not None:
+            noise += (
+                rng.normal(size=(count, len(pattern.waves)))
+                @ pattern.waves
+                / problem.points.weigh(np.ones(1))
+            )
         noise += fitted
         return noise
 

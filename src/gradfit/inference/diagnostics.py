@@ -1,9 +1,15 @@
-"""What is wrong with a fit, in plain words."""
+"""What a fit's errors rest on, in plain words. A `Caution` names a number that is not to be trusted."""
 
-from collections.abc import Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
-from gradfit.noise.pattern import Findings
+from gradfit.inference.intervals import PEAK_ROLES, of_free
+from gradfit.inference.uncertainty import Uncertainty
+from gradfit.noise.misfit import Misfit
+from gradfit.search.given import Caution
 
+UNDERSTATED = 1.5  # Scatter so many times the stated one makes the standard errors misleading.
 MOST_NAMES = 8
 
 
@@ -13,79 +19,88 @@ def _listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def undetermined(names: Sequence[str]) -> str:
-    if len(names) == 1:
-        return (
-            f"{names[0]} is not determined by the data, so it has no finite error. "
-            "Fix it, simplify the model or measure over a wider range."
-        )
-    return (
-        f"{_listed(names)} are not determined by the data, so they have no finite error. "
-        "Fix one of them, simplify the model or measure over a wider range."
-    )
+def _say(names: Sequence[str], one: str, several: str) -> str:
+    return f"{_listed(names)} {one if len(names) == 1 else several}"
 
 
-def between_points(name: str) -> str:
-    return (
-        f"{name} places a step, which could lie anywhere between two points, so it has no finite error. "
-        "Its profile interval gives the range."
-    )
-
-
-def on_bound(names: Sequence[str], value: float, is_lower: bool) -> str:
-    side = "lower" if is_lower else "upper"
-    if len(names) == 1:
-        return f"{names[0]} is on its {side} bound, {value:g}, so its interval is one-sided."
-    return f"{_listed(names)} are on their {side} bound, {value:g}, so their intervals are one-sided."
-
-
-def held_by_search(names: Sequence[str]) -> str:
-    one = len(names) == 1
-    return (
-        f"{_listed(names)} stopped at {'a limit' if one else 'limits'} that the search set to keep the peaks "
-        f"apart from each other and the background, so {'its interval is' if one else 'their intervals are'} "
-        "one-sided. Fit a narrower range for a closer look."
-    )
-
-
-NO_FREEDOM = (
+NO_FREEDOM = Caution(
     "There are as many parameters as points, so nothing is left to estimate the errors from. "
     "Give more points or sigma, or fix a parameter."
 )
-
-
-def noise_warnings(findings: Findings, stated: str) -> list[str]:
-    found = []
-    if findings.structure:
-        sign = (
-            f"neighbouring points are correlated ({findings.rho:.2g})"
-            if findings.rho
-            else "repeated points lie closer to each other than to the curve"
-        )
-        found.append(
-            f"The residuals have structure: {sign}. The model is probably wrong, or the noise is correlated. "
-            "The intervals allow for such noise; the standard errors do not."
-        )
-    if findings.excess > 1:
-        found.append(
-            f"The points scatter {findings.excess**0.5:.3g} times as much as {stated} allows. "
-            "The model is incomplete or the noise is understated. "
-            "The intervals follow the scatter; the standard errors do not."
-        )
-    return found
-
-
-def noise_note(findings: Findings) -> str:
-    """What the intervals allow for."""
-    kinds = [
-        *([f"correlated noise ({findings.rho:.2g} between neighbours)"] if findings.rho else []),
-        *(["uneven noise"] if findings.uneven else []),
-        *(["more scatter than was stated"] if findings.excess > 1 else []),
-    ]
-    if not kinds:
-        kinds = ["noise that repeated points share"]
-    return f"The intervals allow for {_listed(kinds)}, which the residuals show."
-
-
 ABSOLUTE_SIGMA = "sigma is taken as absolute: the standard errors follow from it, not from the scatter."
 RELATIVE_SIGMA = "sigma is taken as relative: the standard errors are scaled to the scatter."
+_UNDETERMINED = (
+    "is not determined by the data, so it has no finite error. Fix it, {}",
+    "are not determined by the data, so they have no finite error. Fix one of them, {}",
+    "simplify the model or measure over a wider range.",
+)
+_ON_BOUND = (
+    "is on its {}, so its interval is one-sided.",
+    "are on their {}, so their intervals are one-sided.",
+)
+_HELD = (
+    "stopped at a limit {}, so its interval is one-sided. Fit a narrower range for a closer look.",
+    "stopped at limits {}, so their intervals are one-sided. Fit a narrower range for a closer look.",
+    "that the search set to keep the peaks apart from each other and the background",
+)
+_BY_CHANCE = (
+    "is no larger than what a search over its place or frequency finds in pure noise, so its term may {}",
+    "are no larger than what a search over their places or frequencies finds in pure noise, so they may {}",
+    "not be there. Fix the place or the frequency if you know it, or measure again.",
+)
+
+
+def on_parameters(uncertainty: Uncertainty, held: Sequence[str]) -> Iterator[str]:
+    """`held` are those on a limit of the search. Users take away peaks, and not the details of their form."""
+    problem, theta = uncertainty.solution.problem, uncertainty.solution.theta
+    free, kinds = problem.curve.free, defaultdict[tuple[tuple[str, ...], bool], list[str]](list)
+    if math.inf in uncertainty.stderr and uncertainty.variance == math.inf:
+        yield NO_FREEDOM
+    of_free(uncertainty)
+    for k, name in enumerate(free):
+        is_detail = name in problem.curve.model.limits or (
+            name in held and name.rstrip("0123456789") not in PEAK_ROLES
+        )
+        if k in uncertainty.by_chance:
+            kinds[_BY_CHANCE, False].append(name)
+        if k in uncertainty.jumps:
+            yield Caution(
+                f"{name} places a step, which could lie anywhere between two points. Quote its interval."
+            )
+        elif uncertainty.stderr[k] == math.inf > uncertainty.variance:
+            kinds[_UNDETERMINED, is_detail].append(name)
+        if theta[k] in problem.bounds[:, k]:
+            bound = f"{'lower' if theta[k] == problem.bounds[0, k] else 'upper'} bound, {theta[k]:g}"
+            kinds[_HELD if name in held else (*_ON_BOUND, bound), is_detail].append(name)
+    for ((one, several, rest), is_detail), names in kinds.items():
+        yield (str if is_detail else Caution)(_say(names, one.format(rest), several.format(rest)))
+
+
+def on_noise(uncertainty: Uncertainty) -> Iterator[str]:
+    if (noise := uncertainty.noise) is None:
+        return
+    (rho, uneven, excess, structure, step), problem = noise.findings, uncertainty.solution.problem
+    kinds = [
+        *([f"correlated noise ({rho:.2g} between neighbours)"] if rho else []),
+        *(["uneven noise"] if uneven else []),
+        *(["more scatter than was stated"] if excess > 1 else []),
+        *([f"rounding to steps of {step:.3g}"] if step else []),
+    ]
+    allowed = _listed(kinds or ["noise that repeated points share"])
+    yield f"The intervals allow for {allowed}, which the residuals show."
+    if structure and (misfit := Misfit.of(uncertainty.examine()[0])).share > 0:
+        size = (
+            f"The curve misses the points by up to {float(f'{100 * misfit.share:.2g}'):g} % of the signal, "
+            f"or {float(f'{misfit.ratio:.2g}'):g} times the noise, "
+            f"near {problem.curve.model.variables[0]} = {misfit.place:.5g}."
+        )
+        names = _listed([problem.curve.free[k] for k in misfit.pulled] or ["the curve"])
+        doubt = f"The model is probably wrong, so do not trust {names}. Add a term or try another shape."
+        yield (
+            Caution(f"{size} {doubt}") if misfit.is_gross and (noise.ceiling is not None or not rho) else size
+        )
+    if excess > 1:
+        yield (Caution if excess > UNDERSTATED**2 else str)(
+            f"The points scatter {excess**0.5:.3g} times as much as {problem.loss.noise_name} allows, so the "
+            "standard errors are too small. Quote the intervals, which follow the scatter."
+        )

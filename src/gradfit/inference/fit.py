@@ -1,7 +1,7 @@
 """A finished fit and what follows from it. Each part is computed when it is first read."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
@@ -16,8 +16,9 @@ from gradfit.inference import diagnostics
 from gradfit.inference.bands import band
 from gradfit.inference.bootstrap import bootstrap
 from gradfit.inference.estimate import Estimate, Interval, Peak
+from gradfit.inference.intervals import estimate, interval
 from gradfit.inference.profile import profile
-from gradfit.inference.propagation import covariance, estimate, interval_of_free, written
+from gradfit.inference.propagation import covariance, written
 from gradfit.inference.quality import Quality, Statistics, rmse
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.inference.validation import Validation, cross_validate
@@ -181,21 +182,26 @@ class Fit:
             found.append(
                 f"The {loss.name} loss found outliers at {self.outliers.sum():,} of {self.n_train:,} points."
             )
-        found += self._of_blocks[0]
-        if noise := self.uncertainty.noise:
-            found.append(diagnostics.noise_note(noise.findings))
-        return tuple(found)
+        return (*found, *(text for text in self._diagnosis if not isinstance(text, Caution)))
 
     @lazy
-    def _of_blocks(self) -> tuple[list[str], list[str]]:
-        """The notes and the warnings of the blocks of residuals."""
-        problem, theta, notes, warnings = self.solution.problem, self.solution.theta, [], []
+    def _diagnosis(self) -> list[str]:
+        if not math.isfinite(self.solution.cost):
+            return []
+        on_parameters = diagnostics.on_parameters(self.uncertainty, self.held_by_search)
+        return [*on_parameters, *self._of_problem, *diagnostics.on_noise(self.uncertainty)]
+
+    @property
+    def _of_problem(self) -> Iterator[str]:
+        problem, theta = self.solution.problem, self.solution.theta
         for block in problem.blocks:
             absorbed = leverages(block.rows(self.curve, theta) * problem.noise, self.uncertainty.factor.root)
-            more_notes, more_warnings = block.remarks(self.curve, theta, absorbed)
-            notes += more_notes
-            warnings += more_warnings
-        return notes, warnings
+            notes, warnings = block.remarks(self.curve, theta, absorbed)
+            yield from (*notes, *map(Caution, warnings))
+        if problem.loss.derives_weights:
+            yield from map(
+                Caution, problem.loss.doubts(problem.points, problem.predict(theta), problem.series)
+            )
 
     @lazy
     def held_by_search(self) -> tuple[str, ...]:
@@ -214,30 +220,8 @@ class Fit:
         """Reasons to doubt the fit or its errors, in plain words."""
         if self.given_remarks:
             return list(self.given_remarks.warnings)
-        solution, uncertainty, free = self.solution, self.uncertainty, self.curve.free
-        found = [solution.failure] if solution.failure else []
-        found += [str(note) for note in self.search_notes if isinstance(note, Caution)]
-        if not math.isfinite(solution.cost):
-            return found
-        lost = [k for k, error in enumerate(uncertainty.stderr) if error == math.inf]
-        if lost and uncertainty.variance == math.inf:
-            found.append(diagnostics.NO_FREEDOM)
-        elif names := [free[k] for k in lost if k not in uncertainty.jumps]:
-            found.append(diagnostics.undetermined(names))
-        found += [diagnostics.between_points(free[k]) for k in uncertainty.jumps]
-        bounded: dict[tuple[float, bool], list[str]] = {}
-        for side, k in zip(*np.nonzero(solution.theta == solution.problem.bounds), strict=True):
-            if free[k] not in self.held_by_search:
-                bounded.setdefault((solution.theta[k], side == 0), []).append(free[k])
-        found += [diagnostics.on_bound(names, *bound) for bound, names in bounded.items()]
-        if self.held_by_search:
-            found.append(diagnostics.held_by_search(self.held_by_search))
-        found += self._of_blocks[1]
-        if (problem := solution.problem).loss.derives_weights:
-            found += problem.loss.doubts(problem.points, problem.predict(solution.theta), problem.series)
-        if noise := uncertainty.noise:
-            found += diagnostics.noise_warnings(noise.findings, solution.problem.loss.noise_name)
-        return found
+        cautions = (str(text) for text in (*self.search_notes, *self._diagnosis) if isinstance(text, Caution))
+        return [*filter(None, [self.solution.failure]), *cautions]
 
     @lazy
     def params(self) -> Mapping[str, Estimate]:
@@ -245,25 +229,27 @@ class Fit:
         values, errors = uncertainty.free_values, uncertainty.errors.stderr
         found = {}
         for k, name in enumerate(curve.layout.free):
-            found[name] = Estimate(values[k], errors[k], partial(interval_of_free, uncertainty, k))
+            found[name] = Estimate(values[k], errors[k], partial(interval, uncertainty, name))
         if len(found) < len(names := curve.layout.model.parameters):
             fixed = zip(curve.layout.fixed, curve.constants.tolist(), strict=False)
             found |= {name: Estimate(value, 0.0, (value, value)) for name, value in fixed}
-            found = {name: found.get(name) or estimate(uncertainty, parameter(name)) for name in names}
+            found = {name: found.get(name) or estimate(uncertainty, parameter(name), name) for name in names}
         return MappingProxyType(found)
 
     @lazy
     def derived(self) -> Mapping[str, Estimate]:
         """The values that the model's shapes define, such as areas and half-lives."""
         nodes = self.curve.model.derived
-        return MappingProxyType({name: estimate(self.uncertainty, node) for name, node in nodes.items()})
+        return MappingProxyType(
+            {name: estimate(self.uncertainty, node, name) for name, node in nodes.items()}
+        )
 
     @lazy
     def peaks(self) -> tuple[Peak, ...]:
         found = (
             Peak(
                 peak.kind,
-                area=estimate(self.uncertainty, peak.derived["area"]),
+                area=estimate(self.uncertainty, peak.derived["area"], f"area{peak.number}"),
                 **{role: self.params[peak.names[role]] for role in ("center", "height", "fwhm")},
             )
             for peak in self.curve.model.peaks
@@ -272,7 +258,7 @@ class Fit:
 
     def derive(self, formula: str) -> Estimate:
         """Any formula of the parameters and the derived values, such as "area1/area2", with its errors."""
-        return estimate(self.uncertainty, written(formula, self.curve.model))
+        return estimate(self.uncertainty, written(formula, self.curve.model), formula)
 
     @property
     def covariance(self) -> np.ndarray:

@@ -68,6 +68,7 @@ def _with_errors(
     if pattern.shape is None:
         return Estimate(value, stderr, _around(value, uncertainty.student * stderr))
     along = partial(np.interp, levels, series.points.x[0])
+    shares /= np.sqrt(along(series.robust.psi_prime)) if series.robust else 1.0
     if pattern.findings.structure and _is_quiet(series, flanks := _flanks(series, *ends)):
         # The structure is then a misfit of the peak's shape, on which the area does not rest. Second
         # differences show the noise without it. Neighbouring ones overlap, which halves their number.
@@ -87,6 +88,8 @@ def _with_errors(
     found = np.array([_variance(shares * np.sqrt(along(shape)), process) for shape, process in noises])
     noise = Noise(pattern.findings, found[:1, None], found[1:, None, None], pattern.dof)
     variance, dof = noise.variances(np.ones((1, 1)))
+    if pattern.waves is not None:
+        variance += np.square(np.apply_along_axis(along, 1, pattern.waves) @ shares).sum()
     return Estimate(value, stderr, _around(value, float(student_95(dof)[0] * np.sqrt(variance[0]))))
 
 
@@ -101,7 +104,7 @@ def _is_quiet(series: Series, flanks: list[np.ndarray]) -> bool:
     """Whether the residuals are independent about a line on each flank."""
     pairs = ((series.points.x[0, rows], series.residuals[rows]) for rows in flanks)
     left = np.concatenate([[], *(own - Polynomial.fit(x, own, 1)(x) for x, own in pairs)])
-    return left.size >= FEWEST_FLANK_POINTS and neighbours_alike(left, 2 * len(flanks)) < SUSPECTED
+    return left.size >= FEWEST_FLANK_POINTS and neighbours_alike(left, np.roll(left, 1), 4) < SUSPECTED
 
 
 def _around(value: float, half: float) -> Interval:

@@ -1,35 +1,54 @@
 """From a solution to the error of anything that depends on its parameters."""
 
+import math
 from dataclasses import replace
-from typing import NamedTuple
+from enum import Enum
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gradfit.errors import InputError
 from gradfit.inference.covariance import Covariance
+from gradfit.inference.estimate import Interval
 from gradfit.inference.standard_errors import ParameterErrors, StandardErrors
 from gradfit.inference.student import NORMAL_95, student_95, student_95_of
 from gradfit.lazy import lazy
-from gradfit.noise.pattern import Noise, Pattern, find_pattern
-from gradfit.noise.series import Series
+from gradfit.models.calling import check_unchanged
+from gradfit.noise.pattern import WHITE, Character, Noise, Pattern, find_pattern
+from gradfit.noise.series import Series, as_squares
+from gradfit.problem.problem import Problem
+from gradfit.search.ranking import Alternatives
 from gradfit.solvers.factor import CovarianceFactor
 from gradfit.solvers.solution import Solution
 
-MOST_KNOTS = 1024
-LEAST_SHARE = (
-    1e-8  # Of the information in a direction. Where the points give less, other blocks alone set it.
-)
+# The work of profiling every parameter, as points times parameters times a Gram matrix's share: about half a
+# second's at most. An evaluation from Python costs as much as this many.
+MOST_WORK, PYTHON_CALL = 1e8, 3e6
+
+
+class Effort(Enum):
+    """How closely the intervals follow a model's nonlinearity."""
+
+    TANGENT = "tangent"  # Not at all, since the model or the points are not at hand.
+    BEND = "bend"  # To second order, by two evaluations for each quantity.
+    PROFILE = "profile"  # By refits.
 
 
 class NoiseModel(NamedTuple):
     noise: Noise | None  # None where the residuals look like white noise of the stated size.
-    scatter: np.ndarray  # A row of x, and a row of the variance of one measurement there.
+    scatter: np.ndarray  # A row of x, one of a measurement's variance there, and any that label the curves.
     variance_derivative: np.ndarray  # Of each free parameter's variance by its value. Zero but for counts.
 
 
 class Uncertainty(StandardErrors):
-    """The standard errors of one fit, and intervals that allow for the noise which its residuals show."""
+    """The standard errors of one fit, and what its intervals rest on."""
 
     solution: Solution
+    # What `intervals.py` has found: those of the free parameters, whether the model is linear across all of
+    # them, and which are amplitudes that noise could have given.
+    free_intervals: list[Interval] | None = None
+    is_straight = False
+    by_chance: tuple[int, ...] = ()
 
     def __init__(
         self,
@@ -37,12 +56,48 @@ class Uncertainty(StandardErrors):
         covariance: Covariance | None = None,
         errors: ParameterErrors | None = None,
         noise_model: NoiseModel | None = None,
+        effort: Effort | None = None,
+        usual: Character = WHITE,
+        alternatives: Alternatives = list,
     ) -> None:
         self.solution, self._covariance, self._errors, self._noise_model = (
             solution,
             covariance,
             errors,
             noise_model,
+        )
+        self._effort, self._usual, self._alternatives = effort, usual, alternatives
+        self.intervals: dict[str, Interval] = {}  # By formula, as they were found or saved.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"rivals": self.rivals} | vars(self) | {"_alternatives": list}
+
+    @lazy
+    def rivals(self) -> list[tuple[StandardErrors, float]]:
+        """The same peaks in other forms that fit about as well, and how far each is behind."""
+        found = self._alternatives() if self.effort is not Effort.TANGENT else []
+        return [(StandardErrors(solution), behind) for solution, behind in found]
+
+    @lazy
+    def effort(self) -> Effort:
+        problem, p = self.solution.problem, self.solution.theta.size
+        try:
+            check_unchanged(problem.curve.model, math.sqrt(self.variance) if not self.absolute else 0.0)
+        except InputError:
+            return Effort.TANGENT
+        work = len(problem.points) * p * (p + 100) + (0 if problem.is_compiled else PYTHON_CALL)
+        work *= p if problem.evaluator.has_exact_derivatives else p * p
+        found = Effort.PROFILE if work < MOST_WORK else Effort.BEND
+        return self._effort or (found if math.isfinite(self.solution.cost) else Effort.TANGENT)
+
+    @lazy
+    def weighted(self) -> Problem:
+        """Least squares, with the weights that the loss has given the points."""
+        problem = self.solution.problem
+        return (
+            problem
+            if problem.loss.is_quadratic
+            else as_squares(problem, problem.reweighted(self.solution.theta))
         )
 
     @property
@@ -65,31 +120,11 @@ class Uncertainty(StandardErrors):
     def absolute(self) -> bool:
         return self.solution.problem.noise_is_known
 
+    @np.errstate(all="ignore")
     def examine(self) -> tuple[Series, Pattern]:
         """The residuals along x and what they show. These are as long as the data, so they are not kept."""
-        with np.errstate(all="ignore"):
-            factor = self.factor
-            if self.solution.problem.blocks:
-                vectors, shares = self._informed
-                factor = factor._replace(root=factor.root @ (vectors / np.sqrt(shares)))
-            series = Series.of(self.solution, factor)
-            return series, find_pattern(series, self.absolute)
-
-    @lazy
-    def _informed(self) -> tuple[np.ndarray, np.ndarray]:
-        """Beside other blocks: the directions that the points inform, and their share of the information."""
-        rows = self.solution.problem.block_rows(self.solution.theta)[:, :-1] @ self.factor.root
-        shares, vectors = np.linalg.eigh(np.eye(self.factor.rank) - rows.T @ rows)
-        return vectors[:, shares > LEAST_SHARE], shares[shares > LEAST_SHARE]
-
-    def _with_blocks(self, noise: Noise) -> Noise:
-        """The points' noise acts through their share of the information. The blocks' is as stated."""
-        through = self._informed[0] * np.sqrt(self._informed[1])
-        stated = (np.eye(self.factor.rank) - through @ through.T) * self.variance
-        covariance, variants = (
-            through @ own @ through.T + stated for own in (noise.covariance, noise.variants)
-        )
-        return noise._replace(covariance=covariance, variants=variants)
+        series = Series.of(self.solution, self.factor)
+        return series, find_pattern(series, self.absolute, self._usual)
 
     @lazy
     def noise_model(self) -> NoiseModel:
@@ -102,23 +137,15 @@ class Uncertainty(StandardErrors):
         usual = (
             self.variance / series.gain if pattern.shape is None else pattern.shape * pattern.process.variance
         )
-        if problem.blocks:
-            noise, series = noise and self._with_blocks(noise), replace(series, factor=self.factor)
+        if noise and series.factor is not self.factor:
+            noise = noise.through(*series.relative_to(self.factor, self.variance))
         if problem.loss.models_variance:  # Relative to the modelled variance.
-            variances, derivative = (
-                np.broadcast_to(
-                    usual * np.mean(problem.loss.stated_weights(problem.points) ** -2.0), len(series)
-                ),
-                series.variance_derivative(self.directions),
-            )
+            usual = usual * np.mean(problem.loss.stated_weights(problem.points) ** -2.0)
+            variances, own = np.broadcast_to(usual, len(series)), replace(series, factor=self.factor)
+            derivative = own.variance_derivative(self.directions) * (1.0 if self.absolute else self.variance)
         else:
             variances = usual * series.sizes / series.points.weigh(np.ones(len(series))) ** 2
-        # With several variables there is no line along which to follow the noise.
-        x = series.points.x
-        along_x = len(x) == 1 and (x[0, 1:] > x[0, :-1]).all()
-        firsts = np.arange(0, len(series), -(-len(series) // MOST_KNOTS) if along_x else len(series))
-        knots = np.array([np.add.reduceat(row, firsts) for row in (x[0], variances)])
-        return NoiseModel(noise, knots / np.diff(firsts, append=len(series)), derivative)
+        return NoiseModel(noise, series.knots(variances), derivative)
 
     @property
     def noise(self) -> Noise | None:
@@ -135,5 +162,9 @@ class Uncertainty(StandardErrors):
         if self.noise is None:
             return self.student * errors
         with np.errstate(all="ignore"):
-            variances, dof = self.noise.variances(gradients @ self.factor.root)
-            return np.where(errors < np.inf, student_95(dof) * np.sqrt(variances), np.inf)
+            variances, dof = self.noise.variances(parts := gradients @ self.factor.root)
+            halves = student_95(dof) * np.sqrt(variances)
+            if self.noise.ceiling is not None:
+                most = np.sqrt(np.einsum("ij,ij->i", parts @ self.noise.ceiling, parts))
+                halves = np.fmin(halves, np.fmax(most, self.student * errors * self.absolute))
+            return np.where(errors < np.inf, halves, np.inf)

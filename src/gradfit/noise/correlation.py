@@ -6,7 +6,7 @@ The restricted likelihood (Patterson and Thompson, 1971) takes that into account
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,12 +35,12 @@ class Correlation(NamedTuple):
     evidence: float  # Against white noise, in standard deviations.
 
 
-def neighbours_alike(residuals: np.ndarray, rank: int) -> float:
+def neighbours_alike(residuals: np.ndarray, before: np.ndarray, rank: int) -> float:
     """A quick look at the evidence, in standard deviations. It errs on the high side."""
     n, power = residuals.size, dot(residuals, residuals)
     if n - rank < FEWEST_SPARE_POINTS or not power > 0:
         return 0.0
-    return (dot(residuals[1:], residuals[:-1]) / power + (rank + 1) / n) * n / math.sqrt(n - rank)
+    return (dot(residuals, before) / power + (rank + 1) / n) * n / math.sqrt(n - rank)
 
 
 class AR1Likelihood:
@@ -48,18 +48,18 @@ class AR1Likelihood:
 
     def __init__(self, series: Series, residuals: np.ndarray, deviations: np.ndarray) -> None:
         width, self.n, self.rank = series.width, len(series), series.factor.rank
+        self.curves, linked = series.firsts.size, series.before(np.ones(self.n))
+        ends = 2 - linked - np.roll(linked, -1)  # How many neighbours each entry lacks.
         sums, last = np.zeros((3, width + 1, width + 1)), None
         for rows, columns, table in series.blocks():
             table, columns = np.vstack([table, residuals[rows]]) / deviations[rows], np.append(columns, width)
-            own = np.ix_(columns, columns)
+            own, outer = np.ix_(columns, columns), np.flatnonzero(ends[rows])
             sums[0][own] += table @ table.T
-            sums[1][own] += table[:, 1:] @ table[:, :-1].T
-            if last is None:
-                sums[2][own] += np.outer(table[:, 0], table[:, 0])
-            else:
-                sums[1][np.ix_(columns, last[0])] += np.outer(table[:, 0], last[1])
+            sums[1][own] += (table[:, 1:] * linked[rows][1:]) @ table[:, :-1].T
+            sums[2][own] += (table[:, outer] * ends[rows][outer]) @ table[:, outer].T
+            if last is not None:
+                sums[1][np.ix_(columns, last[0])] += np.outer(table[:, 0], last[1]) * linked[rows][0]
             last = columns, table[:, -1]
-        sums[2][own] += np.outer(table[:, -1], table[:, -1])
         sums[1] += sums[1].T.copy()
         self.sums = np.empty((3, self.rank + 1, self.rank + 1))
         self.sums[:, :-1, :-1] = series.orthogonal(sums[:, :-1, :-1])
@@ -72,7 +72,7 @@ class AR1Likelihood:
         precisions = (weights @ self.sums.reshape(3, -1)).reshape(-1, *self.sums.shape[1:])
         logs = 2 * np.log(np.linalg.cholesky(precisions).diagonal(axis1=1, axis2=2))
         spare = self.n - self.rank
-        likelihood = np.log1p(-(rho**2)) - logs[:, :-1].sum(axis=1) - spare * logs[:, -1]
+        likelihood = self.curves * np.log1p(-(rho**2)) - logs[:, :-1].sum(axis=1) - spare * logs[:, -1]
         return likelihood, np.exp(logs[:, -1]) / spare / (1 - rho**2)
 
     def best(self) -> Correlation:
@@ -97,12 +97,15 @@ class AR1Likelihood:
         )
 
 
-def accumulated(values: np.ndarray, rho: float) -> np.ndarray:
-    """Along the last axis, each value plus rho times the sum before it. The lags double with each pass."""
+def accumulated(values: np.ndarray, links: Any) -> np.ndarray:
+    """Along the last axis, each value plus its link times the sum before it. The lags double with each pass.
+
+    `links` is one number, or one for each value.
+    """
     sums, lag = values.copy(), 1
-    while rho > FORGOTTEN and lag < sums.shape[-1]:
-        sums[..., lag:] += rho * sums[..., :-lag]
-        rho, lag = rho * rho, 2 * lag
+    while np.max(links) > FORGOTTEN and lag < sums.shape[-1]:
+        sums[..., lag:] += (links[lag:] if np.ndim(links) else links) * sums[..., :-lag]
+        links, lag = links * (np.roll(links, lag) if np.ndim(links) else links), 2 * lag
     return sums
 
 
@@ -113,10 +116,10 @@ def sandwiches(series: Series, noises: Sequence[tuple[np.ndarray, Process]]) -> 
         own = np.ix_(columns, columns)
         for (shape, (rho, variance, share)), half, carry in zip(noises, sums, carries, strict=True):
             scaled = table * np.sqrt(variance * shape[rows])
-            past = accumulated(scaled, rho)
+            past = accumulated(scaled, links := series.links(rho, rows))
             half[own] += scaled @ (share * past + (0.5 - share) * scaled).T
             if rho and scaled.shape[1] < len(series):  # Earlier blocks reach into this one through one sum.
-                fading = rho ** np.arange(1, min(scaled.shape[1], 1 + int(-40 / math.log(rho))) + 1)
+                fading = np.broadcast_to(links, scaled.shape[1])[: 1 + int(-40 / math.log(rho))].cumprod()
                 half[columns] += np.outer(scaled[:, : fading.size] @ fading, share * carry)
                 carry *= fading[-1] * (fading.size == scaled.shape[1])
                 carry[columns] += past[:, -1]

@@ -7,9 +7,10 @@ import numpy as np
 
 from gradfit.data.sums import dot
 from gradfit.noise.correlation import AR1Likelihood, Correlation, Process, neighbours_alike, sandwiches
-from gradfit.noise.drift import find_drift
+from gradfit.noise.drift import FEWEST_POINTS, find_drift
+from gradfit.noise.rounding import find_rounding
 from gradfit.noise.series import Series
-from gradfit.noise.unevenness import Unevenness, unevenness
+from gradfit.noise.unevenness import Refits, unevenness
 
 # Evidence in standard deviations: enough to widen an interval, and enough to raise an alarm.
 SUSPECTED, CERTAIN = 2.2, 3.4
@@ -20,6 +21,12 @@ ROUNDING = 1e-27  # Of the curve's sum of squares: what residuals hold even wher
 GLANCE_MARGIN = (
     0.4  # In standard deviations: the quick look at neighbours may fall short of the likelihood's.
 )
+ABSORBED = (
+    1.15  # The part of a misfit that the fit has absorbed is at most so many times the part that is left.
+)
+NEARBY = 5.0  # In summed leverage, and so in parameters: the points that a misfit at one point goes with.
+LAGS = (1, 2, 3)  # At which what AR(1) leaves must be uncorrelated.
+NORMAL_95_SQUARED = 3.841458820694124
 KURTOSIS_MARGIN = 1.5  # On its share of the variance of χ², whose tail is long for few counts.
 
 
@@ -28,6 +35,7 @@ class Findings(NamedTuple):
     uneven: bool = False
     excess: float = 1.0  # The variance over the stated one, where it is clearly larger.
     structure: bool = False  # Whether the residuals are certainly not independent.
+    step: float = 0.0  # Of readings that are rounded more coarsely than their noise.
 
 
 class Noise(NamedTuple):
@@ -37,6 +45,7 @@ class Noise(NamedTuple):
     covariance: np.ndarray
     variants: np.ndarray  # The covariance again, with each fitted feature of the noise one error away.
     dof: float
+    ceiling: np.ndarray | None = None  # Like a covariance, but of the largest half-widths that there can be.
 
     def variances(self, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For quantities with these gradients, a row each: the variance, and its degrees of freedom by
@@ -47,6 +56,14 @@ class Noise(NamedTuple):
             doubt = np.nan_to_num(np.log(others / variances) ** 2, posinf=0.0).sum(axis=0)
             return variances, np.maximum(2 / (2 / self.dof + doubt), min(2.0, self.dof))
 
+    def through(self, matrix: np.ndarray, added: np.ndarray | float = 0.0) -> "Noise":
+        """In another basis, where some other noise may add to it."""
+        covariance, variants = (matrix @ own @ matrix.T + added for own in (self.covariance, self.variants))
+        ceiling = (
+            None if self.ceiling is None else matrix @ self.ceiling @ matrix.T + NORMAL_95_SQUARED * added
+        )
+        return Noise(self.findings, covariance, variants, self.dof, ceiling)
+
 
 class Pattern(NamedTuple):
     """The noise at each entry of a series."""
@@ -56,62 +73,107 @@ class Pattern(NamedTuple):
     process: Process = Process()  # In units of sigma.
     variants: tuple[tuple[np.ndarray, Process], ...] = ()
     dof: float = math.inf
+    ceiling: np.ndarray | None = None  # At each entry, the sum of the squared residuals around it.
+    waves: np.ndarray | None = None  # Further disturbances, a row each, which all the entries share.
 
     def noise(self, series: Series) -> Noise | None:
         if self.shape is None:
             return None
-        found = sandwiches(series, [(self.shape, self.process), *self.variants]) * series.gain
-        return Noise(self.findings, found[0], found[1:], self.dof) if np.isfinite(found).all() else None
+        found = sandwiches(series, [(self.shape, self.process), *self.variants])
+        if self.waves is not None:
+            found += (moves := series.projected(self.waves)).T @ moves
+        found *= series.gain
+        ceiling = (
+            None if self.ceiling is None else sandwiches(series, [(self.ceiling, Process())])[0] * series.gain
+        )
+        noise = Noise(self.findings, found[0], found[1:], self.dof, ceiling)
+        return noise if np.isfinite(found).all() else None
 
 
-def find_pattern(series: Series, absolute: bool) -> Pattern:
+class Character(NamedTuple):
+    """What the noise is taken to be like, unless the residuals speak against it."""
+
+    law: int = 0  # Of its growth with the curve. The first is even noise.
+    rho: float = 0.0
+
+
+WHITE = Character()
+
+
+def find_pattern(series: Series, absolute: bool, usual: Character = WHITE) -> Pattern:
     """`absolute` says that the residuals should have a variance of 1."""
     residuals, rank = series.residuals, series.factor.rank
     total, spare = dot(residuals, residuals) + series.scatter.sum(), series.sizes.sum() - rank
     floor, modelled = _rounding(series), series.likelihood.models_variance
     if spare < 1 or not floor < total < math.inf:
         return Pattern()
-    if modelled:
-        residuals = residuals.clip(-LARGEST_COUNT_RESIDUAL, LARGEST_COUNT_RESIDUAL)
-    excess = _excess(series) if absolute else 1.0
-    uneven = None if modelled and excess == 1 else _unevenness(series, residuals)
-    even = np.broadcast_to(1.0, len(series))
-    shape = uneven.shape if uneven else even
-    correlation = _correlation(
-        series, residuals, np.sqrt(shape) if uneven else even, 0.0 if uneven else floor
-    )
+    if rounding := find_rounding(series):
+        white = np.maximum(rounding.white, absolute)
+        return Pattern(Findings(step=rounding.step), white, dof=float(spare), waves=rounding.waves)
+    scores = series.scores
+    if modelled and absolute:
+        scores = residuals = residuals.clip(-LARGEST_COUNT_RESIDUAL, LARGEST_COUNT_RESIDUAL)
+    excess, uneven = _excess(series) if absolute else 1.0, series.robust and series.robust.uneven
+    if not (uneven or (modelled and absolute and excess == 1)):
+        power, dof, refits = squares_of(series, residuals)
+        uneven = unevenness(power, dof, series.fitted, series.firsts, refits, usual.law)
+    shape = uneven.shape if uneven else np.ones(len(series))
     misfit = _lack_of_fit(series, residuals, shape)
-    if uneven is None and correlation is None and excess == 1 and misfit < SHARED:
+    correlation = _correlation(series, scores, np.sqrt(shape), 0.0 if uneven else floor, misfit, usual.rho)
+    is_shared = misfit is not None and misfit > SHARED
+    if uneven is None and correlation is None and excess == 1 and not is_shared:
         return Pattern()
 
     def variance_for(shape: np.ndarray) -> float:
-        if misfit < SHARED:
-            return float(((series.residuals**2 + series.scatter) / shape).sum() / spare)
-        return float((residuals**2 / shape).sum() / (len(series) - rank))
+        left = series.residuals / np.sqrt(shape)
+        if series.short_table is not None:
+            left = series.unexplained(series.residuals, np.sqrt(shape))[0]
+        if is_shared:
+            return dot(left, left) / (len(series) - rank)
+        return float((dot(left, left) + (series.scatter / shape).sum()) / spare)
 
     process = correlation.process if correlation else Process(variance=variance_for(shape))
     variants = [(shape, correlation.higher)] if correlation else []
     if uneven and uneven.other is not None:
         variance = process.variance * variance_for(uneven.other) / variance_for(shape)
         variants.append((uneven.other, process._replace(variance=variance)))
-    if correlation or misfit >= SHARED:
+    if correlation or is_shared:
         spare = len(series) - rank
     # A stated sigma is never shrunk.
     factor = max(1.0, (excess if modelled else 1.0) / (process.variance * shape.mean())) if absolute else 1.0
-    structure = max(correlation.evidence if correlation else 0.0, misfit) > CERTAIN
+    structure = max(correlation.evidence if correlation else 0.0, misfit or 0.0) > CERTAIN
     return Pattern(
         Findings(process.rho * process.share, uneven is not None, excess, bool(structure)),
         shape,
         process._replace(variance=process.variance * factor),
         tuple((other, own._replace(variance=own.variance * factor)) for other, own in variants),
         min(float(spare), uneven.window if uneven else math.inf),
+        _ceiling(series, process, uneven is None) if correlation and not usual.rho else None,
+    )
+
+
+def _ceiling(series: Series, process: Process, is_even: bool) -> np.ndarray | None:
+    """A smooth misfit passes for noise with rho near 1, which could hide swings of any size. But by Cauchy-
+    Schwarz it moves a quantity by no more than its own length. None for noise that does wander as AR(1)."""
+    residuals, n = series.residuals, len(series)
+    news = residuals - process.rho * series.before(residuals)
+    alike = max(abs(dot(news[lag:], news[:-lag])) for lag in LAGS) / dot(news, news) * math.sqrt(n)
+    if is_even and n >= FEWEST_POINTS and alike < CERTAIN:
+        return None
+    places, sums = (
+        np.cumsum(series.sizes - series.dof),
+        np.append(0, np.cumsum(residuals**2 + series.scatter)),
+    )
+    return ABSORBED**2 * (
+        sums[places.searchsorted(places + NEARBY)] - sums[places.searchsorted(places - NEARBY)]
     )
 
 
 def _rounding(series: Series) -> float:
     level = series.points.weigh(series.fitted)
     varying = series.points.weigh(series.fitted - series.fitted.mean())
-    return EXACT * dot(varying, varying) + ROUNDING * dot(level, level)
+    accuracy = max(ROUNDING, series.problem.evaluator.accuracy**2)
+    return EXACT * dot(varying, varying) + accuracy * dot(level, level)
 
 
 def _excess(series: Series) -> float:
@@ -131,39 +193,52 @@ def _excess(series: Series) -> float:
     )
 
 
-def _unevenness(series: Series, residuals: np.ndarray) -> Unevenness | None:
-    """Judged on what each residual adds to the one before, lest slow swings pass for changes in size."""
-    power, dof = residuals**2, series.dof
-    if neighbours_alike(residuals, series.factor.rank) > SUSPECTED + 1:
-        rho = dot(residuals[1:], residuals[:-1]) / power.sum()
-        power[1:] = (rho * residuals[:-1] - residuals[1:]) ** 2 / (1 - rho**2)
-        dof = series.sizes
-    power += series.scatter
-    return unevenness(power, dof, series.fitted)
+def squares_of(series: Series, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray, Refits | None]:
+    """What unevenness is judged on. Where neighbours are alike, it is what each residual adds to the one
+    before, lest slow swings pass for changes in size."""
+    power, table = residuals**2, series.short_table
+    if neighbours_alike(residuals, before := series.before(residuals), series.factor.rank) > SUSPECTED + 1:
+        links = series.links(dot(residuals, before) / power.sum())
+        power[1:] = ((links * before - residuals) ** 2 / (1 - links**2))[1:]
+        return power + series.scatter, series.sizes, None
+    refits = None if table is None else Refits(table, series.sizes, series.scatter)
+    return power + series.scatter, series.dof, refits
 
 
 def _correlation(
-    series: Series, residuals: np.ndarray, deviations: np.ndarray, floor: float
+    series: Series,
+    residuals: np.ndarray,
+    deviations: np.ndarray,
+    floor: float,
+    misfit: float | None,
+    usual: float,
 ) -> Correlation | None:
     # More points can afford more proof, as in BIC.
     found, needed = None, max(SUSPECTED, math.sqrt(math.log(len(series)) + 1))
+    if misfit is not None and misfit < SHARED:  # The repeats' own scatter explains that of their means.
+        needed = max(needed, CERTAIN)
     try:
-        if neighbours_alike(residuals / deviations, series.factor.rank) > needed - GLANCE_MARGIN:
+        even = residuals / deviations
+        if usual or neighbours_alike(even, series.before(even), series.factor.rank) > needed - GLANCE_MARGIN:
             likelihood = AR1Likelihood(series, residuals, deviations)
+            (white, as_usual), variances = likelihood.at(np.array([0.0, usual]))
             # What one more step would remove is no noise: descent can stop just short of an exact fit.
-            if likelihood.at(np.zeros(1))[1][0] * len(series) <= floor:
+            if variances[0] * len(series) <= floor:
                 return None
-            found = best if (best := likelihood.best()).evidence > needed else None
+            if (best := likelihood.best()).evidence ** 2 > needed**2 + as_usual - white:
+                found = best
+            elif usual:
+                return Correlation(process := Process(usual, float(variances[1])), process, best.evidence)
         return find_drift(series, residuals, deviations, found, floor) or found
     except np.linalg.LinAlgError:  # Nothing is left of the residuals.
         return found
 
 
-def _lack_of_fit(series: Series, residuals: np.ndarray, shape: np.ndarray) -> float:
+def _lack_of_fit(series: Series, residuals: np.ndarray, shape: np.ndarray) -> float | None:
     """How much further the means of repeated points lie from the curve than their scatter explains."""
     between, within = len(series) - series.factor.rank, series.sizes.sum() - len(series)
     if between < 1 or within < 2 or not (scatter := (series.scatter / shape).sum()) > 0:
-        return 0.0
+        return None
     root = ((residuals**2 / shape).sum() / between / (scatter / within)) ** (1 / 3)
     a, b = 2 / (9 * between), 2 / (9 * within)
     return float(((1 - b) * root - (1 - a)) / math.sqrt(a + b * root**2))  # Paulson's form of the F test.

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
-from gradfit.data.points import Points
+from gradfit.data.points import LABELS, Points
 from gradfit.lazy import lazy
+from gradfit.noise.robust import Equivalent, equivalent
 from gradfit.problem.likelihoods import Likelihood, loss_named
 from gradfit.problem.problem import Problem
 from gradfit.solvers.factor import CovarianceFactor
@@ -14,17 +16,57 @@ from gradfit.solvers.solution import Solution
 from gradfit.threads import spans
 
 NUMBERS_AT_A_TIME = 1 << 19
-FEW_PARAMETERS = 32
+FEW_PARAMETERS, MOST_KNOTS = 32, 1024
 Block = tuple[slice, np.ndarray, np.ndarray]  # Its points, the columns that are not zero, and a row for each.
 FEWEST_AT_A_TIME = 512  # Points. Fewer would not be worth a call.
 WORST_CONDITION = 1e5  # Beyond it, sums of J's own columns lose too many digits.
+SIGMA_FOLLOWS = 0.95  # Where sigma rises and falls with y in this share of its steps, it was computed from y.
+SHORT, SHORT_MODEL = (
+    100,
+    8,
+)  # Entries and parameters. Up to these, every law of the noise gets a fit of its own.
+LEAST_SHARE = 1e-8  # Of the information in a direction. Where the points give less, other blocks set it.
+_SQUARES = loss_named("squares", True)
 LEAST_DOF = 1e-3  # Of a point that the fit passes through.
+
+
+def as_squares(problem: Problem, points: Points) -> Problem:
+    """With these weights, the blocks must count for as much as before."""
+    return replace(problem, points=points, loss=_SQUARES, scale=problem.noise)
+
+
+def _in_order(problem: Problem) -> Problem:
+    problem = problem.on(problem.points.in_order())
+    if problem.series is None:
+        return problem
+    return problem.on(problem.points.take(np.argsort(problem.series, kind="stable")))
+
+
+def _firsts(problem: Problem) -> np.ndarray:
+    return np.zeros(1, int) if problem.series is None else np.flatnonzero(np.diff(problem.series, prepend=-1))
+
+
+def _scores(points: Points, fitted: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """A sigma such as √y is small where the noise is negative, so the residuals have a mean that changes
+    along the curve. Their pull on the fit has none, and is here put in units of the sigma at the fit."""
+    if points.weights is None:
+        return residuals
+    rises, gains = np.diff(points.y), np.diff(points.weights)
+    if np.count_nonzero(rises * gains < 0) <= SIGMA_FOLLOWS * np.count_nonzero(gains):
+        return residuals
+    order = np.argsort(points.y)
+    return residuals * points.weights / np.interp(fitted, points.y[order], points.weights[order])
+
+
+@lru_cache(maxsize=8)
+def _repeated(value: float, n: int) -> np.ndarray:
+    return np.broadcast_to(value, n)
 
 
 @dataclass(eq=False)
 class Series:
-    """One entry for each distinct x, in order. Points at the same x are merged into their weighted mean,
-    since they have no order among themselves."""
+    """One entry for each distinct x, in order, and curve after curve. Points at the same x are merged into
+    their weighted mean, since they have no order among themselves."""
 
     problem: Problem  # Least squares on the merged points, with the weights that the loss implies.
     theta: np.ndarray
@@ -34,36 +76,63 @@ class Series:
     sizes: np.ndarray  # How many points each entry stands for.
     scatter: np.ndarray  # Their sum of squares about it.
     likelihood: Likelihood  # The fit's own.
+    readings: np.ndarray  # y, before any is merged.
+    scores: np.ndarray  # The residuals, less any offset that comes of weights which follow the noise.
     gain: float = 1.0  # By how much the solution's own gram differs from this problem's.
+    robust: Equivalent | None = None  # Under a robust loss and uneven noise. It has set the weights.
 
     @classmethod
     def of(cls, solution: Solution, factor: CovarianceFactor) -> "Series":
-        problem, theta = solution.problem.on(solution.problem.points.in_order()), solution.theta
-        x, fitted, gain = problem.points.x, problem.predict(theta), 1.0
+        problem, theta = _in_order(solution.problem), solution.theta
+        x, fitted, gain, robust = problem.points.x, problem.predict(theta), 1.0, None
         apart = (x[:, 1:] != x[:, :-1]).any(axis=0) | (not problem.has_plain_noise)
         if not problem.evaluator.is_pointwise and (~apart & (fitted[1:] != fitted[:-1])).any():
             # A function of the row, as for several curves laid end to end: the rows give the order.
             problem, fitted, apart = solution.problem, solution.problem.predict(theta), np.ones_like(apart)
-        points = problem.reweighted(theta) if problem.loss.models_variance else problem.points
-        if problem.loss.is_robust:
-            residuals, gain, _ = problem.influence(theta)
+        points, n = problem.points, fitted.size
+        if problem.loss.models_variance:
+            points = problem.reweighted(theta)
+            residuals = points.weigh(points.y - fitted)
+        elif not problem.loss.is_robust:
+            residuals = problem.residuals(theta)
+        elif robust := equivalent(problem, theta, fitted, _firsts(problem)):
+            points, residuals = replace(points, weights=points.weigh(robust.psi_prime**0.5)), robust.residuals
         else:
-            residuals = (
-                points.weigh(points.y - fitted) if problem.has_plain_noise else problem.residuals(theta)
-            )
-        n = len(points)
-        sizes, scatter = np.broadcast_to(1.0, n), np.broadcast_to(0.0, n)
+            residuals, gain, _ = problem.influence(theta)
+        sizes, scatter, scores = _repeated(1.0, n), _repeated(0.0, n), residuals
+        if problem.loss.is_quadratic and problem.has_plain_noise:
+            scores = _scores(points, fitted, residuals)
         if not apart.all():
             first = np.flatnonzero(np.append(True, apart))
             counts, weights = np.diff(first, append=n), points.weigh(np.ones(n))
             merged = np.sqrt(np.add.reduceat(weights**2, first))
-            means = np.add.reduceat(weights * residuals, first) / merged
+            means, scores = (np.add.reduceat(weights * own, first) / merged for own in (residuals, scores))
             scatter = np.add.reduceat((residuals - weights * np.repeat(means / merged, counts)) ** 2, first)
             points, fitted = replace(points.take(first), weights=merged), fitted[first]
-            residuals, sizes = means, counts.astype(float)
-        # With these weights, the blocks must count for as much as before.
-        linear = replace(problem, points=points, loss=loss_named("squares", True), scale=problem.noise)
-        return cls(linear, theta, factor, fitted, residuals, sizes, scatter, problem.loss, gain)
+            residuals, sizes, robust = means, counts.astype(float), robust and robust.take(first)
+        linear = as_squares(problem, points)
+        if robust:
+            factor = CovarianceFactor.of(replace(solution, problem=linear, gram=None))
+        if problem.blocks:  # The noise acts only in the directions that the points inform.
+            rows = problem.block_rows(theta)[:, :-1] @ factor.root
+            shares, vectors = np.linalg.eigh(np.eye(factor.rank) - rows.T @ rows)
+            informed = shares > LEAST_SHARE
+            factor = factor._replace(root=factor.root @ (vectors[:, informed] / np.sqrt(shares[informed])))
+        readings = problem.points.y
+        return cls(
+            linear,
+            theta,
+            factor,
+            fitted,
+            residuals,
+            sizes,
+            scatter,
+            problem.loss,
+            readings,
+            scores,
+            gain,
+            robust,
+        )
 
     def __len__(self) -> int:
         return self.residuals.size
@@ -71,6 +140,42 @@ class Series:
     @property
     def points(self) -> Points:
         return self.problem.points
+
+    def relative_to(self, factor: CovarianceFactor, variance: float) -> tuple[np.ndarray, np.ndarray]:
+        """How noise in this series' basis acts in that of the fit's `factor`, and what its blocks add."""
+        norms = factor.column_norms[:, None]
+        basis = np.linalg.pinv(factor.root * norms) @ (self.factor.root * norms)
+        rows = self.problem.block_rows(self.theta)[:, :-1] @ factor.root
+        stated = rows.T @ rows
+        return basis - stated @ basis, stated * variance
+
+    @lazy
+    def firsts(self) -> np.ndarray:
+        """The entries at which a curve begins. They have no neighbour before them."""
+        return _firsts(self.problem)
+
+    def before(self, values: np.ndarray) -> np.ndarray:
+        """Each entry's neighbour's value, or 0."""
+        shifted = np.empty(values.size)
+        shifted[1:] = values[:-1]
+        shifted[self.firsts] = 0.0
+        return shifted
+
+    def links(self, rho: float, rows: slice = slice(None)) -> float | np.ndarray:
+        """The correlation of each of these entries with the one before."""
+        return rho if self.firsts.size == 1 else self.before(np.full(len(self), rho))[rows]
+
+    def knots(self, values: np.ndarray) -> np.ndarray:
+        """Rows of x, of the values and of the curves' labels, as means over short stretches of each curve."""
+        x, n = self.points.x, len(self)
+        labels = x[len(x) - sum(name in LABELS for name in self.problem.curve.model.variables) :]
+        # With several variables there is no line along which to follow the values.
+        along_x = len(x) - len(labels) == 1 and np.count_nonzero(x[0, 1:] <= x[0, :-1]) < self.firsts.size
+        table = np.vstack([x[0], values, labels])
+        if along_x and n <= MOST_KNOTS:
+            return table
+        firsts = np.union1d(self.firsts, np.arange(0, n, -(-n // MOST_KNOTS) if along_x else n))
+        return np.add.reduceat(table, firsts, axis=1) / np.diff(firsts, append=n)
 
     @lazy
     def _is_sparse(self) -> bool:
@@ -117,6 +222,13 @@ class Series:
         columns = np.flatnonzero(table.any(axis=1))
         return rows, columns, table[columns]
 
+    def projected(self, rows: np.ndarray) -> np.ndarray:
+        """How far each of these disturbances moves the fit, in the orthogonal basis."""
+        sums = np.zeros((len(rows), self.width))
+        for own, columns, table in self.blocks():
+            sums[:, columns] += rows[:, own] @ table.T
+        return self.orthogonal_rows(sums)
+
     def unexplained(
         self, residuals: np.ndarray, deviations: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | None]:
@@ -159,6 +271,12 @@ class Series:
     def _orthogonal_table(self) -> np.ndarray:
         _, columns, table = self._only_block
         return self._root[columns].T @ table if self._is_sparse else table
+
+    @property
+    def short_table(self) -> np.ndarray | None:
+        """[J r]ᵀ, if it is so small that the fit has taken much out of the residuals."""
+        is_short = len(self) <= SHORT and self.factor.rank <= SHORT_MODEL
+        return np.vstack([self._orthogonal_table, self.residuals]) if is_short else None
 
     @lazy
     def dof(self) -> np.ndarray:

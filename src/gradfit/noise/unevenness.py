@@ -3,8 +3,11 @@
 Each entry of the data is a sum of squared residuals, `power`, with its degrees of freedom, `dof`.
 """
 
+import math
+from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,14 +17,19 @@ from gradfit.threads import spans
 # Twice the gain in log likelihood that admits each kind, beyond the logarithm of the number of points.
 # White noise passes about once in a hundred fits.
 EVIDENCE_BY_LEVEL, EVIDENCE_ALONG_X = 2.5, 6.0
+EVIDENCE_PER_LOG = 2.1  # Among very few points, times that logarithm. White noise then passes 1 in 30.
+TOO_STEEP = 1.5  # For each power: the handicap of a law whose noise would vanish before the curve does.
+FEW_FOR_TAILS = 20  # Degrees of freedom. So few cannot show heavy tails.
 FEWEST_POINTS = 8
-MOST_STRETCHES = 1024
+# Squares are first summed over stretches of x: at most so many, and of half a window unless that leaves few.
+FEWEST_SPARE = 2.5  # Degrees of freedom. Two cannot show a law.
+MOST_STRETCHES, FEW_STRETCHES = 1024, 128
 POINTS_AT_A_TIME = 1 << 15
 _OFFSETS = np.geomspace(30, 1e-3, 31)
 _LEVELS = np.append(0.0, np.geomspace(1e-4, 1, 96))
 _LOG_STEP = np.log(_LEVELS[2] / _LEVELS[1])
 # (offset + level)^1 is the law of counts, and (offset + level)² that of noise in proportion to the signal.
-_LAWS = np.array([(offset, exponent) for exponent in (1.0, 2.0) for offset in _OFFSETS])
+_LAWS = np.array([(1.0, 0.0), *((offset, exponent) for exponent in (1.0, 2.0) for offset in _OFFSETS)])
 _LOG_VARIANCES = _LAWS[:, 1:] * np.log(_LAWS[:, :1] + _LEVELS)
 _PRECISIONS = np.exp(-_LOG_VARIANCES)
 LEVEL = 1e-9  # A curve that varies by less of its size is level.
@@ -42,50 +50,87 @@ def _heavy_tails(power: np.ndarray, dof: np.ndarray, shape: np.ndarray) -> float
     return max(1.0, dot(relative, relative) / (2 * dof.sum()))
 
 
-def by_level(power: np.ndarray, dof: np.ndarray, fitted: np.ndarray) -> Unevenness | None:
-    """A variance that grows with the size of the fitted value."""
+class Refits(NamedTuple):
+    """Of few points, a fit takes the noisiest's noise and spreads it over the others. So each law is judged
+    by the restricted likelihood of a linear refit with its weights."""
+
+    table: np.ndarray  # [J r]ᵀ
+    sizes: np.ndarray
+    scatter: np.ndarray
+
+    def gains(self, nearest: np.ndarray) -> np.ndarray:
+        precisions, width = _PRECISIONS[:, nearest], len(self.table)
+        grams = precisions @ (self.table[:, None] * self.table).reshape(width**2, -1).T
+        grams[:, -1] += precisions @ self.scatter
+        logs = 2 * np.log(np.linalg.cholesky(grams.reshape(-1, width, width)).diagonal(axis1=1, axis2=2))
+        costs = logs.sum(axis=1) + (self.sizes.sum() - width) * logs[:, -1]
+        costs += _LOG_VARIANCES[:, nearest] @ self.sizes
+        return costs[0] - costs
+
+
+def _levels(fitted: np.ndarray) -> tuple[np.ndarray, float]:
+    """The size of the fitted values, from 0 to 1, and the offset that makes it proportional to them."""
     level = np.abs(fitted)
     least, most = level.min(), level.max()
-    if not most - least > LEVEL * most:
-        return None
-    level -= least
-    level /= most - least
-    powers, dofs = np.zeros((2, _LEVELS.size))
+    span = most - least if most - least > LEVEL * most else np.inf
+    return np.divide(np.subtract(level, least, out=level), span, out=level), least / span
+
+
+def level_gains(power: np.ndarray, dof: np.ndarray, fitted: np.ndarray, refits: Refits | None) -> np.ndarray:
+    """For each law, twice its gain in log likelihood over even noise."""
+    (level, natural), (powers, dofs) = _levels(fitted), np.zeros((2, _LEVELS.size))
     for begin, end in spans(level.size, POINTS_AT_A_TIME):
         steps = np.log(np.maximum(level[begin:end] / _LEVELS[1], _LEVELS[1] / _LEVELS[2])) / _LOG_STEP
         nearest = (steps + 1.5).astype(np.intp)
+        if refits:
+            with suppress(np.linalg.LinAlgError):
+                return refits.gains(nearest) - TOO_STEEP * (_LAWS[:, 0] < natural / 2) * _LAWS[:, 1]
         powers += np.bincount(nearest, power[begin:end], _LEVELS.size)
         dofs += np.bincount(nearest, dof[begin:end], _LEVELS.size)
-    gains = -dofs.sum() * np.log(_PRECISIONS @ powers / powers.sum()) - _LOG_VARIANCES @ dofs
-    best = int(np.argmax(gains))
-    if gains[best] < (needed := EVIDENCE_BY_LEVEL + np.log(dofs.sum())):
-        return None
-    offset, exponent = _LAWS[best]
-    shape = np.power(np.add(level, offset, out=level), exponent, out=level)
-    if gains[best] < needed * _heavy_tails(power, dof, shape):
-        return None
-    logs = np.log(shape)
-    logs -= dot(logs, dof) / dof.sum()
-    logs *= np.sqrt(2 / np.einsum("i,i,i", logs, logs, dof))
-    return Unevenness(shape, shape * np.exp(logs, out=logs))
+    return -dofs.sum() * np.log(_PRECISIONS @ powers / powers.sum()) - _LOG_VARIANCES @ dofs
+
+
+def by_level(
+    power: np.ndarray, dof: np.ndarray, fitted: np.ndarray, refits: Refits | None, usual: int
+) -> Unevenness | None:
+    """A variance that grows with the fitted value, by the `usual` law unless another is better."""
+
+    def shape_of(law: Any) -> np.ndarray:
+        return (_levels(fitted)[0] + _LAWS[law, 0]) ** _LAWS[law, 1]
+
+    gains, total = level_gains(power, dof, fitted, refits), dof.sum()
+    needed = min(EVIDENCE_BY_LEVEL + math.log(total), EVIDENCE_PER_LOG * math.log(total))
+    gain = gains[best := np.argmax(gains)] - gains[usual]
+    if gain > needed and total > FEW_FOR_TAILS:
+        needed *= _heavy_tails(power, dof, shape_of(best))
+    if not gain > needed:
+        return Unevenness(shape_of(usual), None) if usual else None
+    # Of the laws that do about as well, the one that differs the most where the noise is largest.
+    top = _LOG_VARIANCES[:, -1] - _LAWS[:, 1] * np.log(_LAWS[:, 0] + np.median(_levels(fitted)[0]))
+    other = np.argmax(np.abs(top - top[best]) * (gains >= gains[best] - 1) + (gains == gains[best]) * LEVEL)
+    return Unevenness(shape_of(best), shape_of(other))
 
 
 @lru_cache(maxsize=4)
-def _windows(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The windows' widths, from the widest; for each a row of where it starts, and one of where it ends."""
-    radii = np.array(sorted({int(count / 2 ** (1.5 + 0.75 * k)) for k in range(13)}, reverse=True))
-    index, column = np.arange(count), radii[:, None]
-    return 2 * radii + 1, np.maximum(index - column, 0), np.minimum(index + column + 1, count)
+def _windows(n: int, curves: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Where each stretch starts; the windows' widths in stretches, from the widest; and for each width a row
+    of where the windows start, and one of where they end. None reaches into another curve."""
+    step = max(-(-n // MOST_STRETCHES), min(FEWEST_POINTS // 2, n // FEW_STRETCHES))
+    parts = [np.arange(*ends, step) for ends in pairwise((*curves, n))]
+    counts = np.array([part.size for part in parts])
+    ends, widest = np.repeat(counts.cumsum(), counts), counts.max() * (1 if len(curves) > 1 else 2**-1.5)
+    radii = np.array(sorted({int(widest / 2 ** (0.75 * k)) for k in range(13)}, reverse=True))
+    index, column = np.arange(ends.size), radii[:, None]
+    low, high = np.maximum(index - column, ends - counts.repeat(counts)), np.minimum(index + column + 1, ends)
+    return np.concatenate(parts), (high - low).max(axis=1), low, high
 
 
-def along_x(power: np.ndarray, dof: np.ndarray) -> Unevenness | None:
+def along_x(power: np.ndarray, dof: np.ndarray, curves: np.ndarray) -> Unevenness | None:
     """A running mean of the squares, with the window that best predicts each point from the others."""
-    n = power.size
-    firsts = np.arange(0, n, -(-n // MOST_STRETCHES))
+    firsts, widths, low, high = _windows(n := power.size, tuple(curves.tolist()))
     powers, dofs = np.add.reduceat(power, firsts), np.add.reduceat(dof, firsts)
     count, total = powers.size, dofs.sum()
     powers = powers * (total / powers.sum())
-    widths, low, high = _windows(count)
     if not (usable := np.count_nonzero(widths * (total / count) >= FEWEST_POINTS)):
         return None
     running = (np.append(0, np.cumsum(values)) for values in (powers, dofs))
@@ -103,13 +148,20 @@ def along_x(power: np.ndarray, dof: np.ndarray) -> Unevenness | None:
     return Unevenness(shape, None, float(near_freedom[best].mean()))
 
 
-def unevenness(power: np.ndarray, dof: np.ndarray, fitted: np.ndarray) -> Unevenness | None:
-    """None where the noise is as even as chance would leave it."""
-    if dof.sum() < FEWEST_POINTS - 2 or power.size < 2 or not power.sum() > 0:
+def unevenness(
+    power: np.ndarray,
+    dof: np.ndarray,
+    fitted: np.ndarray,
+    curves: np.ndarray,
+    refits: Refits | None = None,
+    usual: int = 0,
+) -> Unevenness | None:
+    """None where the noise is as even as chance would leave it. `curves` says where each begins."""
+    if (dof.sum() < FEWEST_SPARE and not usual) or power.size < 2 or not power.sum() > 0:
         return None
-    first = by_level(power, dof, fitted)
-    second = along_x(power if first is None else power / first.shape, dof)
+    first = by_level(power, dof, fitted, refits, usual)
+    second = along_x(power if first is None else power / first.shape, dof, curves)
     if first is None or second is None:
         return first or second
-    assert first.other is not None
-    return Unevenness(first.shape * second.shape, first.other * second.shape, second.window)
+    other = None if first.other is None else first.other * second.shape
+    return Unevenness(first.shape * second.shape, other, second.window)

@@ -2,9 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
+from gradfit.errors import InputError
 from gradfit.solvers.solution import Solution
+
+MOST_REFITTED, MOST_WORK = 5, 3e7  # Rivals, and their points times their parameters squared.
+Form = TypeVar("Form")
+# Fits of the same peaks in other forms, each with how far it is behind, from 0 to 1. Intervals need them.
+Alternatives = Callable[[], list[tuple[Solution, float]]]
 
 
 class Rival(NamedTuple):
@@ -22,7 +29,21 @@ def rivals(entries: Iterable[tuple[str, float]]) -> list[Rival]:
     return [Rival(text, margin) for text, margin in behind.items() if math.isfinite(margin)]
 
 
+def refitted(
+    ranked: Iterable[tuple[Form, float]], fit: Callable[[Form], Solution], n: int
+) -> list[tuple[Solution, float]]:
+    """Full fits of the rivals that are about as close as the same model with an idle parameter would be."""
+    found, work, far = list[tuple[Solution, float]](), 0, math.log(n) + 1
+    for form, behind in ranked:
+        if behind < far and len(found) < MOST_REFITTED and work < MOST_WORK:
+            with suppress(InputError):  # The constraints may name a parameter that it lacks.
+                work += n * (solution := fit(form)).theta.size ** 2
+                found += [(solution, behind / far)] * solution.converged
+    return found
+
+
 class Found(NamedTuple):
     solution: Solution
     notes: tuple[str, ...] = ()
     rank: Callable[[], list[Rival]] = list  # Only a report needs the ranking, which may take more fits.
+    alternatives: Alternatives = list
