@@ -11,6 +11,7 @@ from gradfit.data.images import flattened, is_image
 from gradfit.data.points import Dataset, Points, check_points, held_out
 from gradfit.data.series import check_series
 from gradfit.data.windows import Windows
+from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Terms
 from gradfit.models.model import Model
@@ -120,11 +121,12 @@ def fit_dataset(data: Dataset, spec: FitSpec) -> Result:
         train = data.points if is_test is None else data.points.take(~is_test)
         return find(written, data.variables, train, constraints, loss, seed)
 
-    solution, notes, rank = fitted(understood)
+    solution, notes, rank, alternatives = fitted(understood)
     if not callable(model):
-        return Result(solution, data, is_test, notes, rank, constraints)
+        errors = None if alternatives is list else Uncertainty(solution, alternatives=alternatives)
+        return Result(solution, data, is_test, notes, rank, constraints, errors)
     if not trace_holds(solution, model, data):
-        solution, notes, rank = fitted(
+        solution, notes, rank, _ = fitted(
             untraced(model, data, solution.problem.curve.model.parameters, constraints)
         )
     if solution.problem.evaluator.has_graph:

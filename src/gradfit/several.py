@@ -31,7 +31,7 @@ def fit_several(
         solution, notes, errors, constraints = fit_groups(data, train, kept, spec)
     else:
         model = understand(spec.model, data, constraints)
-        solution, notes, _ = find(model, data.variables, train, constraints, spec.loss, spec.seed)
+        solution, notes, *_ = find(model, data.variables, train, constraints, spec.loss, spec.seed)
     if has_levels:
         (solution, scant), errors = with_levels(solution), None
         notes = (

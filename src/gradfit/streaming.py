@@ -11,7 +11,7 @@ from gradfit.data.chunks import Chunks
 from gradfit.data.points import Dataset
 from gradfit.inference.covariance import Covariance
 from gradfit.inference.quality import Quality, Statistics
-from gradfit.inference.uncertainty import NoiseModel, Uncertainty
+from gradfit.inference.uncertainty import Effort, NoiseModel, Uncertainty
 from gradfit.problem.problem import Problem
 from gradfit.progress import progress
 from gradfit.result import Result
@@ -51,7 +51,7 @@ def fit_in_chunks(
     if sample.loss.is_robust:  # Only the sample's residuals are at hand.
         covariance = covariance._replace(variance=Covariance.of(solution).variance)
     white = NoiseModel(None, rough.uncertainty.noise_model.scatter, np.zeros(found.theta.size))
-    errors = Uncertainty(solution, covariance, noise_model=white)
+    errors = Uncertainty(solution, covariance, noise_model=white, effort=Effort.TANGENT)
     rss, squares = sums[:2].sum(axis=1).tolist()
     weight, mean, within = sums[2:]
     total = within.sum() + weight @ (mean - np.average(mean, weights=weight)) ** 2

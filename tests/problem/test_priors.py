@@ -69,7 +69,9 @@ def test_a_wide_prior_is_none_and_a_tight_one_fixes(options, deviation, same):
     wanted = gradfit.fit(X, Y, DECAY, **same, **options)
     for name in ("a", "tau"):
         assert result.params[name].stderr == pytest.approx(wanted.params[name].stderr, rel=1e-3)
-        assert result.params[name].interval == pytest.approx(wanted.params[name].interval, rel=1e-3)
+        # Where the data leave an end open, even the wide prior closes it, far away.
+        found, expected = (np.minimum(fit.params[name].interval, 1e5) for fit in (result, wanted))
+        assert found == pytest.approx(expected, rel=1e-3)
     assert result.bic == pytest.approx(wanted.bic, abs=1e-3)
 
 

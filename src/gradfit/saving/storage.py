@@ -19,7 +19,7 @@ from gradfit.inference.covariance import Covariance
 from gradfit.inference.fit import Fit, Remarks
 from gradfit.inference.quality import Quality, Statistics
 from gradfit.inference.standard_errors import ParameterErrors
-from gradfit.inference.uncertainty import NoiseModel, Uncertainty
+from gradfit.inference.uncertainty import Effort, NoiseModel, Uncertainty
 from gradfit.io.output import FilePath, replacing
 from gradfit.models.constraints import Constraints
 from gradfit.models.grouped import GroupedModel
@@ -30,6 +30,7 @@ from gradfit.problem.likelihoods import loss_named
 from gradfit.problem.problem import Problem
 from gradfit.problem.stated import posed_on
 from gradfit.saving.document import Field, checksum, compact, plain
+from gradfit.saving.format_1 import intervals_of_format_1
 from gradfit.saving.stated import describe_stated, read_stated
 from gradfit.saving.stored_model import describe_model, read_model
 from gradfit.search.ranking import Rival
@@ -82,7 +83,10 @@ def load(path: FilePath, cls: type[Loaded]) -> Loaded:
             raise InputError("its content does not match its checksum.")
         if version == 1:
             _migrate_format_1(top["fit"])
-        return _read(Field(top["fit"].value), cls)
+        fit = _read(Field(top["fit"].value), cls)
+        if version == 1:
+            fit.uncertainty.intervals.update(intervals_of_format_1(fit.uncertainty))
+        return fit
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise InputError(f"{name} is damaged: {printable(str(error)):.400} Save the fit again.") from None
 
@@ -94,8 +98,11 @@ def _migrate_format_1(fit: Field) -> None:
     fit["data"].value |= {"left_side": "", "left_out": None, "responses": [], "levels": None}
     fit["model"].value |= {"groups": None, "responses": []}
     fit.value.setdefault("held_by_search", [])
-    fit.value["priors"] = {}
     fit["model"].value["irfs"] = []
+    fit.value["priors"], fit.value["intervals"] = {}, {}
+    if isinstance((noise := fit["errors"]["noise"]).value, dict):
+        noise.value |= {"step": 0.0, "ceiling": None}
+    fit["errors"].value["effort"] = Effort.TANGENT.value
 
 
 def _path(path: Any) -> Path:
@@ -115,6 +122,7 @@ def _describe(fit: Fit) -> dict[str, Any]:
         "solver": {"name": solution.solver, "failure": solution.failure, "steps": solution.trace},
         "data": _describe_data(fit),
         "errors": _describe_errors(fit.uncertainty),
+        "intervals": {name: own.interval for name, own in {**fit.params, **fit.derived}.items()},
         "relative_sigma": bool(fit.relative_sigma),
         "statistics": {name: getattr(fit, name) for name in ("n_train", "n_test", "rss", "rmse", "test_rmse")}
         | fit.quality._asdict(),
@@ -147,13 +155,16 @@ def _read(field: Field, cls: type[Loaded]) -> Loaded:
         solver["name"].text(),
     )
     ranking = [Rival(rival["model"].text(), rival["behind"].number()) for rival in field["ranking"].items()]
+    uncertainty = _read_errors(field["errors"], solution, len(train) < field["statistics"]["n_train"].whole())
+    for name, ends in field["intervals"].named([*curve.model.parameters, *curve.model.derived]).items():
+        uncertainty.intervals[name] = tuple(ends.array(2).tolist())
     return cls(
         solution,
         data,
         is_test,
         rank=ranking.copy,
         constraints=constraints,
-        given_uncertainty=_read_errors(field["errors"], solution),
+        given_uncertainty=uncertainty,
         given_statistics=_read_statistics(field["statistics"], len(train), len(data.points) - len(train)),
         given_remarks=Remarks(*(field[key].texts() for key in Remarks._fields)),
     )
@@ -257,15 +268,21 @@ def _describe_errors(uncertainty: Uncertainty) -> dict[str, Any]:
         "leans": uncertainty.noise_model.variance_derivative,
         "noise": noise
         and noise.findings._asdict()
-        | {"covariance": noise.covariance, "variants": noise.variants, "freedom": noise.dof},
+        | {
+            "covariance": noise.covariance,
+            "variants": noise.variants,
+            "freedom": noise.dof,
+            "ceiling": noise.ceiling,
+        },
+        "effort": uncertainty.effort.value,
     }
 
 
-def _read_errors(field: Field, solution: Solution) -> Uncertainty:
+def _read_errors(field: Field, solution: Solution, is_sample: bool) -> Uncertainty:
     p = solution.theta.size
-    root, scatter = field["root"].array(p, None), field["scatter"].array(2, None)
+    root, scatter = field["root"].array(p, None), field["scatter"].array(None, None)
     rank, own, noise = root.shape[1], field["noise"], None
-    if rank > p or not scatter.size:
+    if rank > p or not scatter.size or not 2 <= len(scatter) <= len(solution.problem.points.x) + 1:
         raise field.wrong("of the model's size")
     if own:
         noise = Noise(
@@ -274,10 +291,12 @@ def _read_errors(field: Field, solution: Solution) -> Uncertainty:
                 own["uneven"].flag(),
                 own["excess"].number(least=1),
                 own["structure"].flag(),
+                own["step"].number(least=0),
             ),
             own["covariance"].array(rank, rank),
             own["variants"].array(None, rank, rank),
             own["freedom"].number(finite=True, least=1),
+            own["ceiling"].array(rank, rank) if own["ceiling"] else None,
         )
     weak, jumps = (
         np.isin(range(p), [k.whole(0, p - 1) for k in field[key].items()]) for key in ("vague", "jumps")
@@ -288,4 +307,5 @@ def _read_errors(field: Field, solution: Solution) -> Uncertainty:
         Covariance(factor, jumps, field["freedom"].whole(-p), field["variance"].number(least=0)),
         ParameterErrors(field["stderr"].array(p, least=0).tolist(), weak if weak.any() else None),
         NoiseModel(noise, scatter, field["leans"].array(p, finite=True)),
+        Effort.TANGENT if is_sample else Effort(field["effort"].text()),
     )

@@ -116,7 +116,7 @@ def choose_family(
     is_settled = leader.is_settled and not (is_lone_peak and leader.is_reweighted)
     if selection.levels.size >= FEWEST_FOR_PEAKS and not is_settled:
         with suppress(InputError):  # The constraints may name the parameters of another family.
-            solution, _, ranking = fit_peaks(
+            solution, _, ranking, alternatives = fit_peaks(
                 (Term("peaks", None),), variables, selection.plain_points, constraints, SQUARES, seed
             )
             if _has_a_visible_peak(solution):
@@ -129,7 +129,8 @@ def choose_family(
     if not shapes:
         return found
     others = [rival for rival in found.rank() if rival.model not in {shape.model for shape in shapes}]
-    return found._replace(rank=sorted([*shapes[:4], *others], key=lambda rival: rival.behind).copy)
+    rank = sorted([*shapes[:4], *others], key=lambda rival: rival.behind).copy
+    return found._replace(rank=rank, alternatives=alternatives)
 
 
 def _outdoes(peaks: Solution, lone_peak: Candidate) -> bool:

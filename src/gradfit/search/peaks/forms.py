@@ -116,6 +116,11 @@ class Choices(NamedTuple):
         return fit if keeps_its_spline else self.best_form(fit, [], self.backgrounds_for(fit))
 
     def ranking(self, best: PeakFit, count_is_open: bool) -> list[Rival]:
+        return rivals(
+            (text_of(fit.terms), behind) for fit, behind in self.ranked(best, count_is_open) if fit.terms
+        )
+
+    def ranked(self, best: PeakFit, count_is_open: bool) -> list[tuple[PeakFit, float]]:
         """The other forms and, where the likelihood can speak to an open count, its neighbours."""
         options = self.backgrounds or [fit.form[1] for fit in best.rivals]
         fits = [best, *(fit for fit in best.rivals if fit.form[0] in self.shapes and fit.form[1] in options)]
@@ -123,8 +128,7 @@ class Choices(NamedTuple):
         if count_is_open and left.are_white and not left.are_nil and len(best) <= steps.MOST_AT_ONCE:
             fits += filter(None, (steps.poorer(best), steps.richer(best, self.sign_of(best), 0.0)))
         margins = np.maximum((found := scores(fits)) - found[0], 0)
-        order = margins.argsort(kind="stable")
-        return rivals((text_of(fits[k].terms), margins[k]) for k in order if fits[k].terms)
+        return [(fits[k], float(margins[k])) for k in margins.argsort(kind="stable")]
 
 
 def _likeliest_shape(fit: PeakFit, shapes: Sequence[str]) -> str:

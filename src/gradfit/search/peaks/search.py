@@ -23,11 +23,12 @@ from gradfit.search.peaks.forms import COMMON_SHAPES, Choices
 from gradfit.search.peaks.series import prepared
 from gradfit.search.peaks.spectrum import PeakFit
 from gradfit.search.peaks.table import CENTER, EXTRAS, FWHM, cancelling
-from gradfit.search.ranking import Found
+from gradfit.search.ranking import Found, refitted
 from gradfit.search.single import best_fit, for_search, is_doubtful
 from gradfit.search.symmetries import in_order
 from gradfit.search.trials import find_start
 from gradfit.solvers.local import solve
+from gradfit.solvers.solution import Solution
 
 OPEN_NUMBERS = {
     "poly": (1, 0, 2, 3, 4, 5, 6),
@@ -178,15 +179,21 @@ def _fit_open(
         best = stated_count(series, choices, least, seed)
     model, rank = build_model(_stated(terms, best), variables), partial(choices.ranking, best, count is None)
     resolved = (constraints if model.peaks else constraints.without(ROLES)).resolve(model)
-    problem = Problem.of(model, resolved, points, loss)
     if not model.peaks:
-        solution, notes = best_fit(problem, resolved.start, seed)
+        solution, notes = best_fit(Problem.of(model, resolved, points, loss), resolved.start, seed)
         return Found(solution, (*notes, "No peak stands out of the noise."), rank)
-    # A count that was chosen belongs to these peaks, so they may not wander off and become others.
-    starts = _starts(replace(problem, points=easier, loss=SQUARES), resolved, best)
-    solution = min((solve_fenced(problem, start, best) for start in starts), key=lambda found: found.cost)
+
+    def finished(fit: PeakFit) -> Solution:
+        model = build_model(_stated(terms, fit), variables)
+        problem = Problem.of(model, resolved := constraints.resolve(model), points, loss)
+        # A count that was chosen belongs to these peaks, so they may not wander off and become others.
+        starts = _starts(replace(problem, points=easier, loss=SQUARES), resolved, fit)
+        solution = min((solve_fenced(problem, start, fit) for start in starts), key=lambda found: found.cost)
+        return in_order(solution, resolved.start)
+
+    notes = (COUNTS,) * (series.are_counts and series.is_reweighted)
     return Found(
-        in_order(solution, resolved.start), (COUNTS,) * (series.are_counts and series.is_reweighted), rank
+        finished(best), notes, rank, lambda: refitted(choices.ranked(best, False)[1:], finished, len(points))
     )
 
 
