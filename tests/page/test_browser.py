@@ -86,9 +86,11 @@ def test_ranges_and_points_are_left_out_by_pointing_and_all_of_it_is_undone(user
     windows = {"range": (0.47, 8.07), "exclude": (3.13, 4.07)}
     last = gradfit.fit(np.delete(x, 6), np.delete(y, 6), model, **windows)
     assert_shows(user, last)
+    user.page.fill("#model", "half typed")
     with user.refitting():
         user.page.reload()
     assert_shows(user, last)
+    assert user.page.input_value("#model") == "half typed"
     for kept in windows, {"range": windows["range"]}, {}:
         with user.refitting():
             keys.press("Control+z")

@@ -175,6 +175,23 @@ def test_constraints_follow_their_peaks_through_a_change_of_numbers(capsys):
     assert_all_agree(again, capsys)
 
 
+def test_a_bound_on_a_shared_width_moves_the_start_of_all():
+    answer = fitted("peaks", {}, constrain("fwhm", "share", ""), constrain("fwhm3", "bound", "0.3:0.4"))
+    assert {values(answer)[f"fwhm{k}"] for k in range(1, 5)} == {0.4}
+
+
+def test_the_local_solver_searches_only_for_what_has_no_start():
+    x = np.linspace(0, 10, 200)
+    y = np.random.default_rng(0).normal(5 * np.exp(-((x - 3) ** 2)) + 100 * np.exp(-x / 4), 0.01)
+    start = {"height": 4, "center": 3.2, "fwhm": 1.5}
+    found = gradfit.fit(x, y, "gaussian + exponential", start=start, solver="local")
+    assert found.rss == pytest.approx(gradfit.fit(x, y, "gaussian + exponential").rss)
+    astray = gradfit.fit(
+        x, y, "gaussian + exponential", start=start | {"center": 9, "fwhm": 0.3}, solver="local"
+    )
+    assert 8.4 <= astray.params["center"].value <= 9.6
+
+
 def test_a_formula_keeps_only_what_is_known_of_its_own_parameters():
     spec = {"model": "a*exp(-x/tau) + c", "fix": ["c=0.4"], "bound": ["tau=1:9"]}
     changed = fitted("decay", spec, {"do": "model", "text": "a*exp(-k*x) + c"})

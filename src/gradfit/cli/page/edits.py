@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.cli import options
 from gradfit.cli.page.picture import table_points
 from gradfit.cli.specification import Specification
 from gradfit.errors import InputError
 from gradfit.io import Table
+from gradfit.models.constraints import UNBOUNDED
 from gradfit.models.language import parse_model
 from gradfit.models.model import build_model
 from gradfit.models.parser import names_in
@@ -21,6 +23,8 @@ from gradfit.report.traces import traces_of
 from gradfit.result import Result
 
 CONSTRAINTS = ("fix", "bound", "tie", "share", "prior", "start")
+CONTRARY = {"fix": ["tie"], "tie": ["fix", "bound"], "bound": ["fix", "tie"], "share": []}
+DATE_STEPS: dict[str, Any] = {"days": (1440, "m"), "hours": (3600, "s"), "seconds": (1000, "ms")}
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(\[[^][]*\])?")
 
 
@@ -64,12 +68,12 @@ def renamed(spec: Specification, rename: Callable[[str], str | None]) -> Specifi
     return replace(spec, **changed)
 
 
-def with_options(spec: Specification, **options: Any) -> Specification:
+def with_options(spec: Specification, **changes: Any) -> Specification:
     """Other curves need other starts, and have other groups."""
-    if options.keys() & {"x", "y", "group", "where"}:
-        share = None if "group" in options or len(spec.y or ()) > 1 else spec.share
+    if changes.keys() & {"x", "y", "group", "where"}:
+        share = None if "group" in changes or len(spec.y or ()) > 1 else spec.share
         spec = renamed(replace(spec, start=None, solver="lm", share=share), lambda n: None if "[" in n else n)
-    return replace(spec, **options)
+    return replace(spec, **changes)
 
 
 def with_model(spec: Specification, text: str) -> Specification:
@@ -86,20 +90,17 @@ def with_model(spec: Specification, text: str) -> Specification:
 
 def constrained(spec: Specification, fit: Result, name: str, option: str, text: str | None) -> Specification:
     """Fix, bound, tie or share a parameter or, with no text, stop doing so."""
-    spec = settled(spec, fit)
-    contrary = {"fix": ["tie"], "tie": ["fix", "bound"], "bound": ["fix", "tie"], "share": []}[option]
-    changed = {
-        own: [said for said in getattr(spec, own) or () if _parts(said)[0] != name]
-        for own in [option, *(contrary if text else ()), *(["start"] if text else ())]
-    }
-    if text is not None:
-        changed[option].append(name if option == "share" else f"{name}={text}")
-    spec = replace(spec, **changed)  # type: ignore[arg-type]
-    known = spec.constraints()
-    if spec.start and name in fit.params and name not in {*known.start, *known.fixed, *known.ties}:
-        start = np.clip(fit.params[name].value, *known.bounds.get(name, (None, None)))
-        spec = replace(spec, start=[*spec.start, f"{name}={float(start)!r}"])
-    return spec
+    spec, changed = settled(spec, fit), dict[str, Any]()
+    for own in [option, *(CONTRARY[option] if text else ())]:
+        changed[own] = [said for said in getattr(spec, own) or () if _parts(said)[0] != name]
+    changed[option] += [] if text is None else [name if option == "share" else f"{name}={text}"]
+    known = replace(spec, **changed, start=None).constraints()
+    starts = options.numbers("--start", spec.start)
+    if starts and name in fit.params:  # It starts where it is, as far as it may, and so does what it shares.
+        for own in {name, fit.curve.layout.ties.get(name, name)} & {name, *starts}:
+            starts[own] = float(np.clip(fit.params[own].value, *known.bounds.get(name, UNBOUNDED)))
+    kept = [f"{own}={value!r}" for own, value in starts.items() if own not in {*known.fixed, *known.ties}]
+    return replace(spec, **changed, start=kept)
 
 
 def with_window(spec: Specification, fit: Result, option: str, ends: list[float]) -> Specification:
@@ -110,7 +111,7 @@ def with_window(spec: Specification, fit: Result, option: str, ends: list[float]
     clock, kept = fit.data.clocks.get(fit.data.variables[0]), getattr(spec, option) or []
     texts = [digits(end, (high - low) / 10) for end in (low, high)]
     if clock and clock.origin:
-        unit = np.timedelta64({"days": 86400, "hours": 3600, "seconds": 1}[clock.unit] * 1000, "ms")
+        unit = np.timedelta64(*DATE_STEPS[clock.unit])
         texts = [str(np.datetime64(clock.origin) + end * unit) for end in (low, high)]
     if option == "range" and ((fit.train.x[0] >= low) & (fit.train.x[0] <= high)).any():
         kept = []

@@ -164,7 +164,7 @@ def others(request: Request) -> Json:
         name = own.y[0] if k == request.file and own.y and is_lone else request.files[k].name
         cells, record = {}, dict[str, Any](curve=name)
         try:
-            other = sources.fitted(request.files[k], own)
+            other = own.fit(own.dataset(sources.table_for(request.files[k], own)))
             cells = {n: with_margin(e.value, e.interval) for n, e in other.params.items()}
             cells["RMSE"], remark = significant(other.rmse), " ".join(other.warnings)
             for n, e in {**other.params, **other.derived}.items():

@@ -32,7 +32,7 @@ function pickers(sheet) {
     sheet.sheets.length > 1 && picker("Sheet", sheet.sheets, sheet.sheet, (sheet) => reread({ sheet })),
     tables.length > 1 &&
       picker("Table", tables, `${now.table ?? ""}`, (k) => reread({ sheet: now.sheet, table: +k })),
-    picker("x", now.x ? [...numeric, AUTOMATIC] : numeric, x.join(", "), pickX),
+    picker("x", now.x ? [...numeric, AUTOMATIC] : numeric, x.join(", ") || (used ? "row number" : ""), pickX),
     picker("y", now.y ? [...numeric, AUTOMATIC] : numeric, y.join(", "), (key) =>
       set({ y: key ? [key] : null }),
     ),
@@ -65,7 +65,7 @@ function showTable({ columns, length }, first) {
   );
   const rows = (columns[0]?.cells ?? []).map((_, k) => [
     aside(`${first + k + 1}`),
-    ...columns.map((c) => c.cells[k]),
+    ...columns.map((c) => (c.doubt ? "?" : c.cells[k])),
   ]);
   /** @param {string} text @param {number} row */
   const turn = (text, row) => {

@@ -1,7 +1,7 @@
 /** The model and the controls around the plot: the formula, shape, background, loss, windows and axes. */
 import { button, byId, field, fill, make, picker, toggle } from "./dom.js";
 import { look, scale } from "./plot.js";
-import { edit, problemOf, set, spec, state, watch } from "./store.js";
+import { edit, problemOf, set, spec, state, update, watch } from "./store.js";
 
 const formula = /** @type {HTMLTextAreaElement} */ (byId("model"));
 const WINDOWS = /** @type {const} */ ({ range: "Range", exclude: "Excluded", omit: "Left out" });
@@ -36,7 +36,8 @@ function showModel() {
   const [{ fit, options }, isAutomatic] = [state, !spec().model];
   // What is being typed is not overwritten by the answer to something earlier.
   if (!problemOf("model") && (document.activeElement !== formula || formula.value === formula.defaultValue)) {
-    formula.defaultValue = formula.value = fit?.model ?? spec().model ?? "";
+    formula.defaultValue = fit?.model ?? spec().model ?? "";
+    formula.value = state.draft || formula.defaultValue;
   }
   byId("automatic").ariaPressed = String(isAutomatic);
   if (!options.models) return;
@@ -92,6 +93,7 @@ formula.onkeydown = (event) => {
   event.preventDefault();
   submit();
 };
+formula.oninput = () => update({ draft: formula.value });
 byId("refit").onclick = submit;
 byId("automatic").onclick = () => useModel("auto");
 byId("whole").onclick = () => look({ range: undefined });

@@ -16,6 +16,7 @@ export const state = {
   problem: /** @type {Problem | null} */ (null),
   tab: "plot-tab",
   theme: "",
+  draft: "", // A formula that has not been fitted yet.
 };
 
 const READING = ["sheet", "table", "decimal", "dayfirst", "layout", "missing"];
@@ -56,8 +57,8 @@ export function update(change) {
 }
 
 function save() {
-  const { steps, at, view, wish, tab, theme } = state;
-  if (saving) ask("history", { revision: ++revision, steps, at, view, wish, tab, theme });
+  const { steps, at, view, wish, tab, theme, draft } = state;
+  if (saving) ask("history", { revision: ++revision, steps, at, view, wish, tab, theme, draft });
   saving = 0;
 }
 // The event comes before the request for the new page, so that finds the latest history.
@@ -108,6 +109,7 @@ async function pursue(wish) {
   else steps = steps.with(wish.at, { ...last, rivals: wish.step.rivals ?? last.rivals });
   const at = wish.edits.length ? steps.length - 1 : (wish.at ?? steps.length - 1);
   sheetKey = keyOf(last, READING);
+  if (before !== wish.step || wish.edits.length) state.draft = "";
   update({ wish: null, steps, at, view, sheet, problem, fit: problem ? null : answer });
 }
 
