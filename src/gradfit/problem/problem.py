@@ -62,7 +62,7 @@ class Problem:
         return problem
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_tangent"}  # It is made again.
+        return {name: value for name, value in vars(self).items() if name not in ("_tangent", "_own_gram")}
 
     def restated(self, model: Model, constraints: Constraints) -> "Problem":
         """The same points, likelihood and blocks, under a model with the same parameters."""
@@ -202,7 +202,13 @@ class Problem:
         return gram
 
     def gram_of_points(self, theta: np.ndarray, rough: bool = False) -> np.ndarray:
+        if self._own_gram:
+            return self._own_gram(theta, rough)
         return gram_matrix(*self.job(theta, rough), self.points.y, self.weights)
+
+    @lazy
+    def _own_gram(self) -> Tangent | None:
+        return self.evaluator.gram(self)
 
     def table(self, theta: np.ndarray) -> np.ndarray:
         """The points' part of [J r]ᵀ, weighted by sigma and by the loss."""

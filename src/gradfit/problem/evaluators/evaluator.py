@@ -8,6 +8,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from gradfit.problem.curve import Curve, Layout
+    from gradfit.problem.problem import Problem
 
 Rows = np.ndarray | slice
 # From `theta`, and whether fewer digits will do, to a row for each derivative and one for the model.
@@ -34,6 +35,10 @@ class Evaluator(ABC):
     def linear(self, layout: "Layout") -> Collection[str]:
         """Where the model has no graph to show them: the parameters that can be solved for directly."""
         return ()
+
+    def gram(self, problem: "Problem") -> Tangent | None:
+        """A function of `theta` for the points' Gram matrix, where the model has a quicker way to it."""
+        return None
 
     @abstractmethod
     def values(self, curve: "Curve", theta: np.ndarray, x: np.ndarray) -> np.ndarray: ...
