@@ -46,11 +46,11 @@ def spectrum(count):
 
 def refit(user, key, gesture):
     """The answer is whether the fit changed. No two gestures are alike, so that no fit is remembered."""
-    before = user.ask("state.fit.result.rss")
+    before = user.ask("state.fit.values")
     user.page.keyboard.press(key)
     user.page.evaluate(STOPWATCH)
     gesture()
-    found = Timed(user.page.evaluate("elapsed"), user.ask("state.fit.result.rss") != before)
+    found = Timed(user.page.evaluate("elapsed"), user.ask("state.fit.values") != before)
     user.press("↶ Undo")
     return found
 
@@ -80,6 +80,6 @@ def cases(scale):
         user.choose(many)
         yield case(
             "page: a frame of panning, 1,000,000 points",
-            lambda: Timed(user.page.evaluate(PANNING), user.ask("state.fit.result.n_train") == 1_000_000),
+            lambda: Timed(user.page.evaluate(PANNING), "1,000,000" in user.text("#status")),
             peer=lambda: Timed(FRAME, None),
         )

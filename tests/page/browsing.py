@@ -48,7 +48,7 @@ class Visitor:
         return self.page.evaluate(f"async () => {{ {modules} return {code}; }}")
 
     def settle(self):
-        self.page.locator("body[aria-busy=false]").wait_for()
+        self.page.locator("body[aria-busy=false] #results:not([aria-busy=true])").wait_for()
         self.page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
     @contextmanager

@@ -31,6 +31,7 @@ def request(name, spec=None, *edits, **more):
 def fitted(*arguments):
     answer = jobs.fit(request(*arguments))
     assert "error" not in answer, answer["error"]
+    answer |= jobs.report(request(arguments[0], answer["steps"][-1]))
     json.dumps(answer, allow_nan=False)
     return answer
 
@@ -75,6 +76,7 @@ def lab():
 
 
 DECAY = {"x": ["t"], "y": ["A"], "model": "a*exp(-k*x)"}
+COMPLEX = {"x": ["t"], "y": ["A", "B"], "model": "(1 - 1j)*a*exp(-k*x) + 1j*b"}
 
 
 @pytest.mark.parametrize(
@@ -87,6 +89,8 @@ DECAY = {"x": ["t"], "y": ["A"], "model": "a*exp(-k*x)"}
         (DECAY | {"y": ["B", "A"], "model": "exponential + constant"}, [point(1, 0.63)]),
         (DECAY | {"x": ["day"], "where": ["cell=7"]}, [window("range", -1, 12.3)]),
         ({"model": "A = exp(-k*t); B = b - A"}, [point(2, 0.86)]),
+        (DECAY | {"sigma": "error", "sigma_x": "0.02"}, [point(1, 0.37)]),
+        (COMPLEX, [point(1, 0.63)]),
         ({"model": "A = a*exp(-k*t) + c*n"}, []),
         ({"x": ["t"], "y": ["B"], "model": "log(y + 1) = a*x/(b + x)"}, [point(1, 0.49)]),
     ],
@@ -204,6 +208,8 @@ def test_a_formula_keeps_only_what_is_known_of_its_own_parameters():
         DECAY | {"sigma": "error", "exclude": ["1:2"], "fix": ["a=1"]},
         DECAY | {"group": "cell", "share": ["k"]},
         {"model": "A = exp(-k*t); B = b - A"},
+        DECAY | {"sigma": "error", "sigma_x": "0.02"},
+        COMPLEX,
     ],
 )
 def test_a_saved_fit_opens_with_its_numbers_and_can_be_corrected(spec, lab, capsys):

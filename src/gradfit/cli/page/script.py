@@ -47,7 +47,9 @@ def _arrays(spec: Specification, table: Table, data: Dataset, rows: str) -> Iter
         return f"{{{', '.join(f'{name!r}: {column(number)}' for name, number in columns.items())}}}"
 
     yield column(xs["x"]) if list(xs := x_columns(data)) == ["x"] else mapping(xs)
-    if is_wide:
+    if data.is_complex:
+        yield " + 1j * ".join(map(column, ys))
+    elif is_wide:
         yield f"np.concatenate([{', '.join(column(number, 1) for number in ys)}])"
     else:
         yield mapping(dict(zip(data.responses, ys, strict=True))) if data.responses else column(ys[0])

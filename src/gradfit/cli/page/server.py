@@ -102,7 +102,7 @@ def application(session: Session) -> Bottle:
     app.get(f"{root}/progress")(lambda: {"progress": worker.progress})
     app.post(f"{root}/cancel")(worker.cancel)
 
-    @app.post(f"{root}/<job:re:options|table|fit|picture|others|export>")
+    @app.post(f"{root}/<job:re:options|table|fit|picture|report|others|export>")
     def work(job: str) -> Any:
         if isinstance(answer := worker.call(job, session.files, request.json), bytes):
             response.content_type = "application/octet-stream"

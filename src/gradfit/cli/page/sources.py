@@ -2,6 +2,8 @@
 
 import io
 import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -43,7 +45,9 @@ def saved(file: File) -> Saved | None:
     except InputError as error:
         raise InputError(str(error).replace(str(file.path), file.name)) from None
     data, known = fit.data, constraints_of(fit.solution.problem)
-    points, loss = Points.joined([data.points, *filter(None, [data.left_out])]), fit.solution.problem.loss
+    points, loss = data.points, fit.solution.problem.loss
+    if data.left_out and type(points) is Points and not data.is_complex:
+        points = Points.joined([points, data.left_out])
     columns, xs, ys = _columns(data, points, loss)
     priors = fit.constraints.priors if fit.constraints else {}
     spec = Specification(
@@ -53,6 +57,7 @@ def saved(file: File) -> Saved | None:
         x=xs,
         y=ys,
         group="group" if data.groups else None,
+        sigma_x="sigma_x" if "sigma_x" in columns else None,
         relative_sigma=fit.relative_sigma,
         omit=[text for y in ys for text in omitting(y, range(len(data.points), len(points)))],
         loss=loss.name,
@@ -81,7 +86,30 @@ def _columns(data: Dataset, points: Points, loss: Likelihood) -> tuple[dict[str,
         ys = {name: np.rint(shares * others["trials"]) for name, shares in ys.items()}
     elif points.weights is not None and not loss.derives_weights:
         others["sigma"] = 1 / points.weights
-    return xs | ys | others, list(xs), list(ys)
+        others |= {"sigma_x": points.ratios / points.weights} if hasattr(points, "ratios") else {}
+    columns = xs | ys | others
+    if data.is_complex:  # The two parts of a number share a row.
+        real, imaginary = rows[RESPONSE] == 0, rows[RESPONSE] == 1
+        columns = {name: own[imaginary if name == [*ys][1] else real] for name, own in columns.items()}
+    return columns, list(xs), list(ys)
+
+
+@dataclass
+class Request:
+    files: list[File]
+    report: Callable[[str], None]  # Takes a few words on the progress.
+    file: int = 0
+    spec: dict[str, Any] | None = None  # None for a file that has just been opened.
+    edits: list[dict[str, Any]] = field(default_factory=list)
+    view: dict[str, Any] = field(default_factory=dict)
+    kind: str = ""  # Of export.
+    row: int = 0
+
+    def opened(self) -> tuple[File, Specification]:
+        file = self.files[self.file]
+        self.report(f"Reading {file.name}")
+        own = saved(file)
+        return file, own.spec if own and self.spec is None else Specification(**self.spec or {})
 
 
 def name_for(file: File) -> str:
@@ -119,6 +147,8 @@ def as_saved(file: File, spec: Specification) -> Result | None:
 
 
 def fitted(file: File, spec: Specification) -> Result:
+    if (own := saved(file)) and hasattr(own.fit.data.points, "covariance") and not as_saved(file, spec):
+        raise InputError("A fit with a covariance matrix cannot be corrected here. Use gradfit fit.")
     return as_saved(file, spec) or _fitted(file, json.dumps(spec.given()))
 
 

@@ -4,6 +4,7 @@ import multiprocessing
 import signal
 import time
 import traceback
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock
@@ -11,8 +12,9 @@ from typing import Any, NamedTuple
 
 from gradfit.errors import InputError
 
-# Seconds for which obsolete work may go on. A new process takes about as long to start.
-GRACE = 1.5
+# Seconds that obsolete work has to end or to report its progress, at which it is stopped gently. A new
+# process takes about as long to start.
+GRACE = 1.0
 CANCELLED = {"error": {"message": "The work was cancelled.", "isCancelled": True}}
 
 
@@ -46,11 +48,14 @@ class Worker:
         with self.lock:
             if generation != self.generation:
                 return CANCELLED
-            due, self.progress, failure = time.monotonic() + GRACE, "Starting", CANCELLED
+            due, self.progress, failure, is_told = 0.0, "Starting", CANCELLED, False
             try:
                 self.pipe.send(job)
-                while generation == self.generation or time.monotonic() < due:
-                    if self.pipe.poll(0.05):
+                while not is_told or time.monotonic() < due:
+                    if generation != self.generation and not is_told:
+                        self.pipe.send(None)
+                        due, is_told = time.monotonic() + GRACE, True
+                    if self.pipe.poll(0.01):
                         if not isinstance(message := self.pipe.recv(), str):
                             return message
                         self.progress = message
@@ -65,11 +70,17 @@ def _work(pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which ends this process.
     from gradfit.cli.page import jobs
 
+    def report(progress: str) -> None:
+        if pipe.poll():  # During a job, the only message is the request to stop.
+            raise CancelledError
+        pipe.send(progress)
+
     with suppress(EOFError, OSError):
-        while True:
-            name, files, asked = pipe.recv()
+        for name, files, asked in filter(None, iter(pipe.recv, ...)):
             try:
-                answer = getattr(jobs, name)(jobs.Request(files, pipe.send, **asked))
+                answer = jobs.JOBS[name](jobs.Request(files, report, **asked))
+            except CancelledError:
+                answer = CANCELLED
             except InputError as error:
                 answer = {"error": {"message": str(error)}}
             except Exception as error:

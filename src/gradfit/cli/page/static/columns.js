@@ -37,12 +37,16 @@ function pickers(sheet) {
       set({ y: key ? [key] : null }),
     ),
     spare.length > 0 && picker("Also", spare, "", (key) => set({ x, y: [...y, key] })),
-    spare.length > 0 && picker("Errors", [NONE, ...spare], sigma ?? "", (key) => set({ sigma: key || null })),
+    spare.length > 0 &&
+      picker("Errors", [NONE, ...spare], sigma ?? "", (key) => set({ sigma: key || null, sigma_x: null })),
     spare.length > 0 &&
       (now.loss === "binomial" || isWhole(sheet, y)) &&
       picker("Out of", [NONE, ...spare], used?.trials[0] ?? "", (key) =>
         set({ trials: key || null, sigma: null, loss: key ? "binomial" : "squares" }),
       ),
+    !!sigma &&
+      spare.length > 1 &&
+      picker("in x", [NONE, ...spare], now.sigma_x ?? "", (key) => set({ sigma_x: key || null })),
     !!sigma && toggle("relative", !!now.relative_sigma, (on) => set({ relative_sigma: on })),
     rows.length > 0 &&
       picker("Group", [NONE, ...labels.map(({ key }) => key)], now.group ?? "", (key) =>

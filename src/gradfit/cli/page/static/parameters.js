@@ -2,6 +2,7 @@
 import { button, field, grid, make, row, toggle } from "./dom.js";
 import { edit, problemOf, spec } from "./store.js";
 
+const HEADER = ["name", "value", "fix", "95 % interval", "std. error"];
 let unfolded = "";
 
 /** @param {string} name @param {Constraint} option @param {string | null} text */
@@ -41,9 +42,8 @@ function more(name, fit) {
   );
 }
 
-/** @param {Fit} fit @param {() => void} redraw */
-export function parameters(fit, redraw) {
-  const { header, rows } = fit.parameters;
+/** @param {string[][]} rows @param {Fit} fit @param {() => void} redraw */
+export function parameters(rows, fit, redraw) {
   const lines = rows.map(([name, value, ...rest]) => {
     /** @param {string} text */
     const enter = (text) =>
@@ -60,7 +60,7 @@ export function parameters(fit, redraw) {
       ariaLabel: `Bound, tie or share ${name}`,
       title: "Bound, tie or share",
     };
-    const hold = (/** @type {boolean} */ on) => enter(on ? String(fit.result.parameters[name].value) : "");
+    const hold = (/** @type {boolean} */ on) => enter(on ? fit.values[name][0] : "");
     const opener = button(name, unfold, { ...look, ariaExpanded: `${unfolded === name}` });
     return [
       make("span", {}, opener, remark && remark !== "fixed" && make("small", {}, remark)),
@@ -69,11 +69,11 @@ export function parameters(fit, redraw) {
       ...rest.slice(0, -1),
     ];
   });
-  const table = grid(header.slice(0, -1).toSpliced(2, 0, "fix"), lines, (k) => (k ? "number" : ""));
+  const table = grid(HEADER, lines, (k) => (k ? "number" : ""));
   const [nodes, problem] = [table.querySelectorAll("tbody tr"), problemOf("constrain")];
   /** @param {unknown} name @param {HTMLElement} content */
   const below = (name, content) => {
-    const line = make("tr", { className: "more" }, make("td", { colSpan: header.length }, content));
+    const line = make("tr", { className: "more" }, make("td", { colSpan: HEADER.length }, content));
     nodes[rows.findIndex(([own]) => own === name || fit.shareable[own] === name)]?.after(line);
   };
   if (problem) below(problem.edit?.name, make("p", { className: "problem", role: "alert" }, problem.message));

@@ -1,10 +1,13 @@
 /** What stands beside the plot: the model, the warnings, the report's tables and the runners-up. */
-import { aside, fill, grid, make } from "./dom.js";
+import { aside, byId, fill, grid, make } from "./dom.js";
 import { useModel } from "./model.js";
 import { parameters } from "./parameters.js";
-import { state, watch } from "./store.js";
+import { work } from "./server.js";
+import { shown, state, update, watch } from "./store.js";
 
 const [FEW_RIVALS, FEW_WARNINGS] = [4, 1];
+const PATIENCE_MS = 60; // Most accounts come sooner, and then the table changes only once.
+const accounts = /** @type {WeakMap<Fit, Account>} */ (new WeakMap());
 const unfolded = new Set(["Quality of fit"]);
 
 /** @param {string} title @param {HTMLElement[]} content */
@@ -39,30 +42,52 @@ function rivals(all) {
   );
 }
 
+/** Only the values, until the rest has come. @param {Fit} fit @returns {Account} */
+function interim({ values }) {
+  const rows = Object.entries(values).map(([name, [, value]]) => [name, value, "…", "", ""]);
+  return { status: "The intervals are not known yet.", rows, warnings: [], notes: [], tables: [] };
+}
+
 function show() {
   const { fit } = state;
   if (!fit) return fill("results", aside(state.wish ? "Fitting…" : "There is no fit yet."));
+  const { status, rows, tables, notes, result, ...account } = accounts.get(fit) ?? interim(fit);
   const others = state.steps[state.at].rivals?.filter(({ model }) => model !== fit.model) ?? [];
-  const warnings = fit.warnings.map((text) => make("p", { className: "warning" }, text));
+  const warnings = account.warnings.map((text) => make("p", { className: "warning" }, text));
   const rest = warnings.length > FEW_WARNINGS + 1 ? warnings.splice(FEW_WARNINGS) : [];
-  const tables = fit.tables.filter((table) => !table.title.startsWith("Models compared"));
+  /** @param {Listing} table */
+  const listed = ({ header, rows, numeric }) => grid(header, rows, (k) => (numeric[k] ? "number" : ""));
   fill(
     "results",
     make("code", { id: "chosen" }, fit.model),
-    make("p", { id: "status", role: "status", className: fit.result.converged ? "" : "failed" }, fit.status),
+    make(
+      "p",
+      { id: "status", role: "status", className: result && (result.converged ? "good" : "bad") },
+      status,
+    ),
     ...warnings,
     rest.length > 0 && folded(`${rest.length} more warnings`, ...rest),
-    parameters(fit, show),
-    others.length > 0 && rivals(others),
-    ...tables.map(({ title, header, rows, numeric }) =>
-      folded(
-        title,
-        grid(header, rows, (k) => (numeric[k] ? "number" : "")),
-      ),
-    ),
-    fit.notes.length > 0 &&
-      folded("Notes", make("ul", { className: "quiet" }, ...fit.notes.map((text) => make("li", {}, text)))),
+    parameters(rows, fit, show),
+    result && others.length > 0 && rivals(others),
+    ...tables.map((table) => folded(table.title, listed(table))),
+    notes.length > 0 && folded("Notes", make("ul", {}, ...notes.map((text) => make("li", {}, text)))),
   );
 }
 
-watch(() => [state.fit ?? state.wish, state.problem], show);
+async function refresh() {
+  const { fit, wish } = state;
+  if (fit && wish) return;
+  if (!fit || accounts.has(fit)) return show();
+  const timer = setTimeout(show, PATIENCE_MS);
+  byId("results").ariaBusy = "true";
+  const account = await work("report", shown());
+  clearTimeout(timer);
+  if (!account.error) accounts.set(fit, account);
+  if (fit !== state.fit) return;
+  if (account.result?.ranking.length) state.steps[state.at].rivals = account.result.ranking;
+  if (account.error && !account.error.isCancelled) update({ problem: account.error });
+  show();
+  byId("results").ariaBusy = "false";
+}
+
+watch(() => [state.fit, state.wish], refresh);

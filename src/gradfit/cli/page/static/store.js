@@ -101,12 +101,11 @@ async function pursue(wish) {
   if (problem && state.fit && (wish.edits.length || wish.at === undefined))
     return update({ wish: null, problem });
   // A chosen model has no runners-up of its own, so it keeps those among which it was chosen.
-  const keeps = isAlike && `${answer.columns?.y}` === `${state.fit?.columns.y}`;
-  last.rivals = answer.result?.ranking[0] ? answer.result.ranking : keeps ? wish.step.rivals : undefined;
+  if (isAlike && `${answer.columns?.y}` === `${state.fit?.columns.y}`) last.rivals = wish.step.rivals;
   let { steps } = state;
   if (wish.at === undefined) steps = [...steps.slice(0, state.at + 1), ...made.slice(wish.edits.length && 1)];
   else if (wish.edits.length) steps = [...steps.slice(0, wish.at + 1), ...made.slice(1)];
-  else steps = steps.with(wish.at, { ...last, rivals: wish.step.rivals ?? last.rivals });
+  else steps = steps.with(wish.at, { ...wish.step, spec: last.spec });
   const at = wish.edits.length ? steps.length - 1 : (wish.at ?? steps.length - 1);
   sheetKey = keyOf(last, READING);
   if (before !== wish.step || wish.edits.length) state.draft = "";

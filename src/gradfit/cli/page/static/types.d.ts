@@ -1,6 +1,6 @@
 /** What the server sends. Each key of a specification is the option of `gradfit fit` with that name. */
 type Spec = Partial<
-  Record<"model" | "sheet" | "sigma" | "loss" | "group" | "trials" | "solver", string | null> &
+  Record<"model" | "sheet" | "sigma" | "loss" | "group" | "trials" | "sigma_x", string | null> &
     Record<"x" | "y" | "where" | "range" | "exclude" | "omit" | Constraint, string[] | null>
 > & { table?: number | null; relative_sigma?: boolean };
 type Constraint = "fix" | "bound" | "tie" | "share" | "prior" | "start";
@@ -30,14 +30,18 @@ type Listing = { title: string; header: string[]; rows: string[][]; numeric: boo
 type Handle = { number: string; x: number; y: number; isDip: boolean };
 type Picture = { figure: { data: Trace[]; layout: { xaxis: Ruler } }; handles: Handle[] };
 type Fit = Picture &
-  Record<"model" | "status" | "background" | "name" | "command" | "python", string> &
-  Record<"warnings" | "notes" | "shapes", string[]> & {
-    tables: Listing[];
-    parameters: Listing;
+  Record<"model" | "background" | "name" | "command" | "python", string> &
+  Record<"columns" | "values", Record<string, string[]>> & {
+    shapes: string[];
     shareable: Record<string, string>;
-    columns: Record<string, string[]>;
-    result: { converged: boolean; ranking: Rival[]; parameters: Record<string, { value: number }> };
   };
+type Account = Record<"warnings" | "notes", string[]> & {
+  status: string;
+  tables: Listing[];
+  rows: string[][];
+} & {
+  result?: { converged: boolean; ranking: Rival[] };
+};
 type Curve = { name: string; file: number; spec: Spec; cells: Record<string, string>; remark: string };
 
 /** As much of Plotly as the page uses. */
