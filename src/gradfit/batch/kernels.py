@@ -3,50 +3,24 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from gradfit.engine.blocks import row_of
-from gradfit.engine.jit import BOOL, FLOAT, FLOATS, INT, inline, kernel, pointer, reads, writes
-from gradfit.engine.lanes import DOUBLE, WORD, Lanes
+from gradfit.engine.jit import BOOL, INT, inline_sum, kernel, pointer, reads, writes
+
+THIRD_DIFFERENCE = 20  # Its variance, in that of white noise. It leaves little of a smooth signal.
 
 
-def _terms(origin: Any, weight: Any, first: Any, second: Any, third: Any, fourth: Any) -> tuple[Any, ...]:
-    """What a point adds to each of a survey's sums, for numbers or for lanes.
-
-    Third differences leave little of a smooth signal, and 20 times the variance of white noise.
-    """
-    square, offset, difference = weight * weight, first - origin, fourth - first + (second - third) * 3.0
-    return square, square * offset, square * offset * offset, square * difference * difference
-
-
-_terms_of_one = inline(_terms)
-
-
-@intrinsic
-def _sums(context: Any, y: Any, weights: Any, count: Any, weighted: Any) -> Any:
-    """Of the terms of so many points, four at a time. The optimiser would take them one by one."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        y, weights, count, weighted = args
-        zero = ir.Constant(ir.VectorType(DOUBLE, 4), None)
-        sums, origin = [cgutils.alloca_once_value(builder, zero) for _ in range(4)], zero
-        for lane in range(4):
-            origin = builder.insert_element(origin, builder.load(y), WORD(lane))
-        with cgutils.for_range_slice(builder, WORD(0), count, WORD(4)) as (point, _):
-            weight, *four = (
-                Lanes.load(builder, builder.gep(source, [builder.add(point, WORD(shift))]), 4)
-                for source, shift in ((weights, 0), (y, 0), (y, 1), (y, 2), (y, 3))
-            )
-            weight = Lanes(builder, weighted).choose(weight, weight.like(1))
-            for total, term in zip(sums, _terms(Lanes(builder, origin), weight, *four), strict=True):
-                builder.store((term + Lanes(builder, builder.load(total))).value, total)
-        found = [Lanes(builder, builder.load(total)).reduce(Lanes.__add__) for total in sums]
-        return context.make_tuple(builder, signature.return_type, found)
-
-    return types.UniTuple(FLOAT, 4)(FLOATS, FLOATS, INT, BOOL), emit
+@inline_sum
+def _sums(y: Any, weights: Any, count: int, weighted: bool) -> tuple[float, float]:
+    mass = level = power = rough = 0.0
+    for i in range(count):
+        square, offset = weights[i] ** 2 if weighted else 1.0, y[i] - y[0]
+        mass, level, power = mass + square, level + square * offset, power + square * offset * offset
+    for i in range(count - 3):
+        difference = y[i + 3] - y[i] + (y[i + 1] - y[i + 2]) * 3.0
+        rough += (weights[i] * difference if weighted else difference) ** 2
+    return power - level * (level / mass) if count else 0.0, rough / (THIRD_DIFFERENCE * max(1, count - 3))
 
 
 @kernel(types.void(reads(2), reads(2), BOOL, reads(1, INT), writes(2)))
@@ -54,19 +28,8 @@ def survey(y: np.ndarray, weights: np.ndarray, weighted: bool, counts: np.ndarra
     """A row of each curve's cost under a constant, and one of the noise variance that it shows."""
     n = y.shape[1]
     for row in range(len(y)):
-        own, weight, count = pointer(y, row * n), row_of(weights, row, n), row_of(counts, row, 1)[0]
-        together = max(0, count - 3) // 4 * 4
-        total, level, power, rough = (
-            _sums(own, weight, together, True) if weighted else _sums(own, weight, together, False)
-        )
-        for i in range(together, count):
-            j = 1 if i + 3 < count else 0  # The last points have no difference.
-            a, b, c, d = _terms_of_one(
-                own[0], weight[i] if weighted else 1.0, own[i], own[i + j], own[i + 2 * j], own[i + 3 * j]
-            )
-            total, level, power, rough = total + a, level + b, power + c, rough + d
-        out[0, row] = power - level * (level / total) if count else 0.0
-        out[1, row] = rough / (20 * max(1, count - 3))
+        count = row_of(counts, row, 1)[0]
+        out[0, row], out[1, row] = _sums(pointer(y, row * n), row_of(weights, row, n), count, weighted)
 
 
 @kernel(types.void(writes(2), reads(1, INT), writes(2)))
