@@ -1,25 +1,19 @@
 """One plain step for each point of a block, for a model that is linear in its parameters.
 
-The slopes stay what they were at the block's start, and each residual changes by the slopes times the way
-moved so far. A step moves a parameter by its size times its slope times the residual. The latest steps'
+The Jacobian stays what it was at the block's start, and each residual changes by its row times the way
+moved so far. A step moves a parameter by its size times its derivative times the residual. The latest steps'
 effects are added last, so that a residual waits for the one before it as briefly as it can.
 """
 
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-
 from gradfit.engine.blocks import fill
 from gradfit.engine.interpreter import REGISTER
-from gradfit.engine.jit import FLOAT, FLOATS, INT, inline, pointer
-from gradfit.engine.lanes import DOUBLE, WORD, Lanes
+from gradfit.engine.jit import inline, inline_sum, pointer
 from gradfit.engine.reductions import COLUMN
 
 GROUP = 4  # Parameters to a vector instruction.
-STRETCH = 32  # Points whose slopes are tabulated at a time, so that the table stays in the cache.
+STRETCH = 32  # Points whose Jacobian is tabulated at a time, so that the table stays in the cache.
 
 
 @inline
@@ -57,38 +51,23 @@ def _through_two(table: Any, residuals: Any, count: int, sizes: Any, moved: Any)
     moved[1] = second + before * before_v + last * last_v
 
 
-@intrinsic
-def _overtake(context: Any, jacobian: Any, width: Any, sizes: Any, residual: Any, moved: Any) -> Any:
-    """Take the step of the point whose slopes lie just before these. Returns these slopes' products with
-    the way moved until then, and with that step for a residual of 1."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        jacobian, width, sizes, residual, moved = args
-        zero, earlier = (
-            ir.Constant(ir.VectorType(DOUBLE, GROUP), None),
-            builder.gep(jacobian, [builder.neg(width)]),
-        )
-        sums = [cgutils.alloca_once_value(builder, zero) for _ in range(2)]
-        with cgutils.for_range_slice(builder, WORD(0), width, WORD(GROUP)) as (k, _):
-            own, last, size, way = (
-                Lanes.load(builder, builder.gep(start, [k]), GROUP)
-                for start in (jacobian, earlier, sizes, moved)
-            )
-            step = last * size
-            (step * Lanes.repeat(builder, residual, GROUP) + way).store(builder.gep(moved, [k]))
-            for total, other in zip(sums, (way, step), strict=True):
-                builder.store((own * other + Lanes(builder, builder.load(total))).value, total)
-        products = [Lanes(builder, builder.load(total)).reduce(Lanes.__add__) for total in sums]
-        return context.make_tuple(builder, signature.return_type, products)
-
-    return types.UniTuple(FLOAT, 2)(FLOATS, INT, FLOATS, FLOAT, FLOATS), emit
+@inline_sum
+def _overtake(jacobian: Any, width: int, sizes: Any, residual: float, moved: Any) -> tuple[float, float]:
+    """Take the step of the point whose row of the Jacobian lies just before this one. Returns this row's
+    products with the way moved until then, and with that step for a residual of 1."""
+    before, earlier, latest = pointer(jacobian, -width), 0.0, 0.0
+    for k in range(width):
+        step = before[k] * sizes[k]
+        earlier, latest = earlier + jacobian[k] * moved[k], latest + jacobian[k] * step
+        moved[k] += step * residual
+    return earlier, latest
 
 
 @inline
 def step_through(
     memory: Any, active: Any, n_columns: int, count: int, table: Any, p: int, scaling: Any, moved: Any
 ) -> None:
-    """`scaling` is the steps' sizes, and the means and the level by which the slopes are centred.
+    """`scaling` is the steps' sizes, and the means and the level by which the Jacobian is centred.
 
     `moved` comes in as zeros. It and the sizes go on with zeros to a whole number of groups.
     """
