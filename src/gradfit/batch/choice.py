@@ -10,20 +10,22 @@ from gradfit.batch.curves import Curves
 from gradfit.batch.stacking import evenly
 from gradfit.data.points import Dataset, Points
 from gradfit.errors import InputError
-from gradfit.inference.quality import bic
 from gradfit.models.language import Terms, parse_model
 from gradfit.models.model import Model, build_model
 from gradfit.models.system import is_system, system_model
 from gradfit.problem.spec import FitSpec
 from gradfit.request import understand
 from gradfit.search.choose import search
+from gradfit.search.laws import LEAST_POINTS
 from gradfit.search.origin import counted_from, is_far, may_overflow, measured_from
+from gradfit.search.score import deviance, schwarz, score
 from gradfit.search.single import TOO_FAR, check_doses
 from gradfit.solvers.solution import Solution
 
 VOTERS = 9  # The curves that each choose a model.
 MOST_CANDIDATES = 4  # The commonest of their choices are fitted to them all.
-CLEAR = 2.0  # The ratio of signal to noise variance that a voter needs, unless few curves have it.
+# The ratio of signal to noise variance that a voter needs, unless it is above this quantile of the curves.
+CLEAR, CLEAREST = 2.0, 0.9
 ROUNDING = 1e-24  # Of the data's sum of squares. Below it, all fits are equally exact.
 
 Fitter = Callable[[Model | Terms, Points], Solution]
@@ -43,22 +45,18 @@ def settle(spec: FitSpec, curves: Curves, tick: Callable[[], None]) -> tuple[Mod
             points = sample.points(0)
         stated = understand(model, Dataset(points, variables), constraints)
         assert isinstance(stated, Model)
-    elif is_system(model):
+        return _suited_to_x(stated, curves, fit)
+    if is_system(model):
         return system_model(model, variables), ()
-    elif _is_open(terms := parse_model(model, variables, (), curves.irfs)):
+    terms = parse_model(model, variables, (), curves.irfs)
+    if any(term.is_open for term in terms):
         if not (voters := _voters(curves)):
             raise InputError(
                 f"No curve has enough points to choose the model for {model!r}. State it in full."
             )
         chosen = _best_for_all(terms, voters, fit)
         return chosen, (f"Chose {chosen.text} for all curves, from {len(voters)} of them.",)
-    else:
-        stated = build_model(terms, variables)
-    return _suited_to_x(stated, curves, fit)
-
-
-def _is_open(terms: Terms) -> bool:
-    return any(term.is_open for term in terms)
+    return _suited_to_x(build_model(terms, variables), curves, fit)
 
 
 def _suited_to_x(model: Model, curves: Curves, fit: Fitter) -> tuple[Model, tuple[str, ...]]:
@@ -85,12 +83,12 @@ def _suited_to_x(model: Model, curves: Curves, fit: Fitter) -> tuple[Model, tupl
 
 def _voters(curves: Curves) -> list[Points]:
     """Curves from all over the batch, leaving out the shortest and the noisiest."""
-    if not curves.size or not len(block := curves.sample(3)):
+    if not curves.size or not len(stack := curves.sample(LEAST_POINTS)):
         return []
-    counts, clarity = np.broadcast_to(block.counts, len(block)), block.clarity
-    telling = (counts >= np.median(counts) / 2) & (clarity >= min(CLEAR, np.quantile(clarity, 0.9)))
+    counts, clarity = np.broadcast_to(stack.counts, len(stack)), stack.clarity
+    telling = (counts >= np.median(counts) / 2) & (clarity >= min(CLEAR, np.quantile(clarity, CLEAREST)))
     rows = np.flatnonzero(telling if telling.any() else counts == counts.max())
-    return [block.points(row) for row in rows[evenly(rows.size, VOTERS)]]
+    return [stack.points(row) for row in rows[evenly(rows.size, VOTERS)]]
 
 
 def _best_for_all(terms: Terms, voters: list[Points], fit: Fitter) -> Model:
@@ -107,7 +105,7 @@ def _best_for_all(terms: Terms, voters: list[Points], fit: Fitter) -> Model:
     models = {solution.problem.curve.model.text: solution.problem.curve.model for solution in own.values()}
     votes = Counter(solution.problem.curve.model.text for solution in own.values())
 
-    def score(text: str) -> float:
+    def total(text: str) -> float:
         try:
             return sum(
                 _bic(found if found.problem.curve.model.text == text else fit(models[text], points), found)
@@ -116,11 +114,12 @@ def _best_for_all(terms: Terms, voters: list[Points], fit: Fitter) -> Model:
         except InputError:
             return np.inf
 
-    return models[min([text for text, _ in votes.most_common(MOST_CANDIDATES)], key=score)]
+    return models[min([text for text, _ in votes.most_common(MOST_CANDIDATES)], key=total)]
 
 
 def _bic(solution: Solution, reference: Solution) -> float:
     """Costs compare only at one scale, which is the reference's."""
     problem = replace(solution.problem, scale=reference.problem.scale)
     cost = problem.gram(solution.theta)[-1, -1] if problem.estimates_scale else solution.cost
-    return bic(problem, max(cost, ROUNDING * problem.points.power), problem.n_points, solution.theta.size)
+    cost, n = max(cost, ROUNDING * problem.points.power), problem.n_points
+    return score(deviance(problem, cost, n), solution.theta.size, schwarz(n))

@@ -12,6 +12,7 @@ from gradfit.search.draws import Draws
 MANY_POINTS = 512  # From here it pays to find out whether the function can be called on a sample.
 TRIED, BASES, COMPARED = 40, 3, 64  # Draws, those of them at which the function is probed, and points.
 ROUNDING, LEAST_EFFECT = 1e-12, 1e-4  # Shares of the curve: a bend that is none, and a change that counts.
+COLLINEAR = 100 * ROUNDING  # Columns are differences of curves, so a smaller singular value is rounding.
 # Ranges of a width or a time, in spans of x; of a height, in the largest y; and of a pure number.
 LENGTH, HEIGHT, NUMBER = (0.01, 1.5), (0.03, 2), (0.2, 5)
 SHRINKING = 0.1, 0.7  # The factors by which parameters change in the test for straightness.
@@ -108,9 +109,7 @@ class BlackBoxDraws(Draws):
                     lengths = np.linalg.norm(columns, axis=1) + np.finfo(float).tiny
                     if not np.isfinite(lengths + residuals @ residuals).all():
                         continue
-                    shares = (
-                        np.linalg.lstsq(columns.T / lengths, residuals, rcond=100 * ROUNDING)[0] / lengths
-                    )
+                    shares = np.linalg.lstsq(columns.T / lengths, residuals, rcond=COLLINEAR)[0] / lengths
                     theta[linear] += size * shares
                     residuals = residuals - shares @ columns
                 costs[row] = residuals @ residuals

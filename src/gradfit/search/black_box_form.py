@@ -20,24 +20,21 @@ def natural_form(problem: Problem, theta: np.ndarray, start: np.ndarray) -> np.n
     def is_same(other: np.ndarray) -> bool:
         return bool(np.abs(problem.predict(other) - curve).max() <= SAME_CURVE * np.ptp(curve))
 
-    def is_allowed(other: np.ndarray) -> bool:
-        return bool((other == other.clip(*problem.bounds)).all())
+    def will_do(other: np.ndarray) -> bool:
+        return bool((other == other.clip(*problem.bounds)).all()) and is_same(other)
 
     def is_phase(k: int) -> bool:
         turned, nudged = (_changed(theta, k, theta[k] - np.copysign(by, theta[k])) for by in (2 * np.pi, 1))
-        return is_allowed(turned) and is_same(turned) and not is_same(nudged)
+        return will_do(turned) and not is_same(nudged)
 
     phases = list(filter(is_phase, range(theta.size)))
     for k in range(theta.size):
         if (wrong := (theta < 0) != (start < 0))[k] and k not in phases:
-            theta = next(filter(is_same, filter(is_allowed, _flips(theta, k, phases, wrong))), theta)
+            theta = next(filter(will_do, _flips(theta, k, phases, wrong)), theta)
     for k in phases:
         wrapped = _changed(theta, k, start[k] + np.pi - (start[k] + np.pi - theta[k]) % (2 * np.pi))
-        theta = (
-            wrapped
-            if abs(theta[k] - start[k]) > np.pi and is_allowed(wrapped) and is_same(wrapped)
-            else theta
-        )
+        if abs(theta[k] - start[k]) > np.pi and will_do(wrapped):
+            theta = wrapped
     return theta
 
 

@@ -13,7 +13,7 @@ from gradfit.models.graph import walk
 from gradfit.problem.curve import Layout
 from gradfit.problem.problem import Problem
 from gradfit.search.black_box_form import natural_form
-from gradfit.search.features import SPARSEST_GRID, even_spacing
+from gradfit.search.features import SPARSEST_GRID, even_spacing, thinned
 from gradfit.search.starts import PERIODIC
 from gradfit.search.symmetries import Symmetries, Wave, exchanges, in_order, symmetries
 from gradfit.solvers.local import solve, solve_holding
@@ -24,7 +24,9 @@ from gradfit.solvers.solution import Solution
 
 _MATCH = Settings(tolerance=0, evaluations=6, damping=0, project=1)  # Solves the linear parameters.
 _MIRROR = Settings(tolerance=1e-3, evaluations=20, project=1)
-SAME_COST = 1e-7
+SAME_COST = 1e-7  # As a share of a converged fit's.
+SAME_ROBUST_COST = 10 * SCALE_TOLERANCE  # A robust cost moves with its scale, which is found anew.
+ANGLE_ROUNDING = 8 * np.finfo(float).eps  # What the few operations that make an angle lose of it.
 # Shares of the data's sum of squares: what a converged fit of exact data leaves, and what `_MATCH` does.
 ROUNDING, SAME_CURVE = 1e-24, 1e-16
 MOST_FLIPS, FEW_SIGNS = 3, 8  # Signs are changed three at a time, unless the combinations are too many.
@@ -53,9 +55,8 @@ def _alternatives(
                 yield changed
     for wave in found.waves:
         yield from _lowest_alias(problem, theta, wave)
-        if wave.phase is not None and np.isfinite(
-            turn := wave.turn(problem.curve, theta, problem.points.extent[1])
-        ):
+        turn = np.nan if wave.phase is None else wave.turn(problem.curve, theta, problem.points.extent[1])
+        if wave.phase is not None and np.isfinite(turn):
             for shift in (0, turn / 2):
                 changed, top = theta.copy(), start[wave.phase] + turn / 2
                 changed[wave.phase] = top - (top - theta[wave.phase] - shift) % turn
@@ -83,11 +84,8 @@ def _lowest_alias(problem: Problem, theta: np.ndarray, wave: Wave) -> Iterator[n
             if wave.phase is None:
                 yield changed
                 continue
-            drift = (
-                (first - wave.angle_at(problem.curve, changed, np.array(low)))
-                / (2 * np.pi)
-                * wave.turn(problem.curve, changed, problem.points.extent[1])
-            )
+            lag = (first - wave.angle_at(problem.curve, changed, np.array(low))) / (2 * np.pi)
+            drift = lag * wave.turn(problem.curve, changed, problem.points.extent[1])
             for sign in (1, -1):
                 yield changed + sign * drift * (np.arange(theta.size) == wave.phase)
 
@@ -136,9 +134,7 @@ def canonicalise(solution: Solution, given: Mapping[str, float], natural: bool =
     if wrong and layout.evaluator.is_compiled and not found.waves and any(start[k] for k in wrong):
         solution = _turned_back(solution, wrong)
         wrong = wrong[1:]  # One sign alone has no other combination to try.
-    if wrong or (
-        natural and found.waves and any(_is_odd(problem, solution.theta, start, wave) for wave in found.waves)
-    ):
+    if wrong or (natural and any(_is_odd(problem, solution.theta, start, wave) for wave in found.waves)):
         solution = _moved(solution, canonical_values(problem, solution.theta, given))
     if layout.model.peaks or not given.keys() >= layout.index.keys():
         return in_order(solution, given) if found.exchangeable_terms else solution
@@ -184,8 +180,7 @@ def _moved(solution: Solution, theta: np.ndarray, held: list[int] | None = None)
     if theta is solution.theta or (theta != theta.clip(*problem.bounds)).any():
         return solution
     error = _rounding_error(problem, solution.theta, found)
-    # A robust cost moves with its scale, which is found anew.
-    margin = (10 * SCALE_TOLERANCE if problem.estimates_scale else SAME_COST) * solution.cost
+    margin = (SAME_ROBUST_COST if problem.estimates_scale else SAME_COST) * solution.cost
     margin += (error + ROUNDING) * problem.points.power
     most = solution.cost + margin + math.sqrt(error * problem.points.power) * math.sqrt(solution.cost)
     if held:
@@ -216,9 +211,8 @@ def _in_order_of(solution: Solution, start: list[float]) -> Solution:
 
 def _have_crossed(solution: Solution, start: list[float], pairs: list[tuple[int, int]]) -> bool:
     value, layout = solution.theta.item, solution.problem.curve.layout
-    if (
-        not layout.evaluator.has_graph
-    ):  # Any pair is suspect and trials are dear, so each must be nearer the other's start.
+    if not layout.evaluator.has_graph:
+        # Any pair is suspect and trials are dear, so each must be nearer the other's start.
         ((i, j),) = pairs
         return all(abs(value(a) - start[b]) < abs(value(a) - start[a]) for a, b in ((i, j), (j, i)))
     agreement = {
@@ -239,7 +233,7 @@ def _rounding_error(problem: Problem, theta: np.ndarray, found: Symmetries) -> f
     angles = [
         wave.angle_at(problem.curve, values, ends) for wave in found.waves for values in (theta, unshifted)
     ]
-    return float(min(MOST_ROUNDING, (8 * np.finfo(float).eps * np.abs(angles).max(initial=0.0)) ** 2))
+    return float(min(MOST_ROUNDING, (ANGLE_ROUNDING * np.abs(angles).max(initial=0.0)) ** 2))
 
 
 @np.errstate(all="ignore")
@@ -251,7 +245,7 @@ def canonical_values(problem: Problem, theta: np.ndarray, given: Mapping[str, fl
         theta = natural_form(problem, theta, start)
     if not layout.evaluator.has_graph:
         return theta
-    sample = problem.points.take(slice(None, None, len(problem.points) // MOST_COMPARED + 1))
+    sample = thinned(problem.points, MOST_COMPARED)
     drawn = Problem(
         problem.curve, replace(sample, y=problem.on(sample).predict(theta), weights=None), problem.bounds
     )

@@ -38,10 +38,8 @@ def is_doubtful(solution: Solution) -> bool:
             return True
         # The total sum of squares is at least that of a few of its points, which often settles it at no cost.
         few = points.y[:: points.y.size // GLANCE + 1].tolist()
-        if (
-            points.weights is None
-            and solution.cost < LITTLE * math.dist(few, [sum(few) / len(few)] * len(few)) ** 2
-        ):
+        glanced = math.dist(few, [sum(few) / len(few)] * len(few)) ** 2 if points.weights is None else 0.0
+        if solution.cost < LITTLE * glanced:
             return False
         if solution.cost < LITTLE * _total_ss(points, max(1, len(points) // SAMPLE)):
             return False
@@ -99,5 +97,5 @@ def leaves_noise(solution: Solution) -> bool:
     points = solution.problem.points
     if solution.cost <= ROUNDING * points.power:
         return True
-    sample = points.take(slice(None, None, len(points) // MOST_POINTS + 1)).in_order()
+    sample = features.thinned(points, MOST_POINTS).in_order()
     return features.looks_like_noise(solution.problem.on(sample).residuals(solution.theta))

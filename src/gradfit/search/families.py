@@ -31,7 +31,9 @@ LADDERS = {
 }
 # The rarity of one more. Some further frequency passes close to any few points.
 RUNG_RARITIES = {"poly": 2.5, "spline": 1.0, "exponential": 4.0, "sine": 14.0}
-SCOUTING_ROUNDS, CONTENDING_ROUNDS = 1, 3
+SCOUTING_ROUNDS, CONTENDING_ROUNDS = 1, 3  # Of the search: for every law, and again for the best.
+CONTENDERS, FEW_CONTENDERS = 8, 2  # Few will do where the leader leaves only noise.
+RANKED_SHAPES = 4  # More would crowd the other laws out of the ranking.
 FEWEST_FOR_PEAKS = 20  # Distinct x. Fewer cannot show more than the lone peaks among the laws do.
 NARROW = 0.1  # As a share of the range of x. A narrower peak is seen even on a steep slope.
 PEAKS_RARITY = 14.0  # Peaks on a background are as free in form as a polynomial of the fourth degree.
@@ -55,20 +57,13 @@ def choose_numbers(
     seed: int,
 ) -> Found:
     """Raise each open number in turn until it has stopped paying for a while."""
-    if (
-        "exponential" in (kinds := {term.kind for term in terms})
-        and "formula" not in kinds
-        and is_far(points)
-    ):
+    kinds = {term.kind for term in terms}
+    if "exponential" in kinds and "formula" not in kinds and is_far(points):
         # The counts do not depend on where x begins, but from 0 no amplitude might be in range.
-        near = choose_numbers(
-            terms, variables, replace(points, x=points.x - points.extent[0]), constraints, loss, seed
-        )
-        model = near.solution.problem.curve.model
-        constraints = constraints.resolve(model)
-        return Found(
-            *best_fit(Problem.of(model, constraints, points, loss), constraints.start, seed), near.rank
-        )
+        shifted = replace(points, x=points.x - points.extent[0])
+        near = choose_numbers(terms, variables, shifted, constraints, loss, seed)
+        resolved = constraints.resolve(model := near.solution.problem.curve.model)
+        return Found(*best_fit(Problem.of(model, resolved, points, loss), resolved.start, seed), near.rank)
     selection = ModelSelection(points, variables, constraints, loss, seed)
     open_places = [k for k, term in enumerate(terms) if term.is_open]
     current = tuple(term.counted(LADDERS[term.kind][0]) if term.is_open else term for term in terms)
@@ -129,7 +124,7 @@ def choose_family(
     if not shapes:
         return found
     others = [rival for rival in found.rank() if rival.model not in {shape.model for shape in shapes}]
-    rank = sorted([*shapes[:4], *others], key=lambda rival: rival.behind).copy
+    rank = sorted([*shapes[:RANKED_SHAPES], *others], key=lambda rival: rival.behind).copy
     return found._replace(rank=rank, alternatives=alternatives)
 
 
@@ -167,7 +162,7 @@ def _try_laws(selection: ModelSelection) -> None:
         if not selection.weigh_noise():
             break
         waiting = skipped
-    for contender in selection.ranked()[: 2 if selection.leader.is_settled else 8]:
+    for contender in selection.ranked()[: FEW_CONTENDERS if selection.leader.is_settled else CONTENDERS]:
         if not contender.solution.problem.curve.layout.is_linear:
             selection.enter(contender.model.terms, CONTENDING_ROUNDS, contender.law)
 

@@ -10,24 +10,27 @@ from gradfit.data.points import Points
 from gradfit.data.sums import dot
 from gradfit.problem.likelihoods import Likelihood
 
-MOST_PERIODOGRAM_BINS = 1 << 21
 CHANCE_MARGIN = 10.0  # In units of χ².
 # White noise has a correlation below 2.5/√n in 99 cases of 100. Among few points that would allow any.
 CHANCE_CORRELATION, MOST_CORRELATION = 2.5, 0.4
 COARSE, TREND = 40, 12  # Running means over the points divided by these show broad features, and their base.
 DULL_SHARE = 0.5  # Beside a share of 1 for each way to stand out, so that no point is passed over.
-MANY_POINTS = (
-    2000  # Among so many, the noise's share would outweigh a narrow feature's without a higher power.
-)
+MANY_POINTS = 2000  # Among so many, noise would outweigh a narrow feature without a higher power.
+# The shares of a sample that lie across the data, near its start where decays are quick, and at its features.
+ACROSS, EARLY, STANDING_OUT = 1 / 2, 1 / 8, 3 / 8
 SPARSEST_GRID, OFF_GRID = 20, 1e-3  # In steps: to each point, and by which a gap may be off.
 CLOSE_GAPS = 0.3  # The quantile of uneven gaps that sets the highest frequency.
-CELLS_PER_CYCLE, PADDING = (
-    12,
-    6,
-)  # Binning then loses 2 % of a peak's power, and the peaks fall between no bins.
+# Binning then loses 2 % of a peak's power, and the peaks fall between no bins.
+CELLS_PER_CYCLE, PADDING = 12, 6
+MOST_CELLS, MOST_PERIODOGRAM_BINS = 1 << 18, 1 << 21  # They bound the time of the FFT.
+CYCLES, FEWEST_FOR_CYCLES = 8, 4  # The periodogram's peaks worth a try; the distinct x that can show one.
 # Spikes lie so many times further from the median than this quantile of the points: 5.6 σ for normal noise.
 SPIKE, USUAL = 6, 0.65
-FEWEST_FOR_SPIKES = 12  # Among fewer points, a spike cannot be told from a feature.
+LONGEST_SPIKE, FEWEST_FOR_SPIKES = 3, 12  # Points. Among fewer, a spike cannot be told from a feature.
+
+
+def thinned(points: Points, most: int) -> Points:
+    return points.take(slice(None, None, len(points) // most + 1))
 
 
 def smoothed(values: np.ndarray, radius: int) -> np.ndarray:
@@ -50,14 +53,9 @@ def interest(residuals: np.ndarray) -> np.ndarray:
     n = residuals.size
     centred = residuals - np.median(residuals)
     fine, coarse = smoothed(centred, 1), smoothed(centred, max(1, n // COARSE))
-    signals = [
-        fine,
-        coarse,
-        fine - smoothed(centred, max(2, n // TREND)),
-        np.gradient(coarse) if n > 1 else fine,
-    ]
+    above_trend = fine - smoothed(centred, max(2, n // TREND))
     shares = np.full(n, DULL_SHARE / n)
-    for signal in signals:
+    for signal in (fine, coarse, above_trend, np.gradient(coarse) if n > 1 else fine):
         if (top := np.abs(signal).max()) > 0:
             strength = np.square(np.square(signal / top))
             strength = strength if n < MANY_POINTS else np.square(strength)
@@ -65,24 +63,19 @@ def interest(residuals: np.ndarray) -> np.ndarray:
     return shares / shares.sum()
 
 
-def spread_rows(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """`count` rows, drawn evenly in proportion to their shares, in order and with repeats."""
-    ends = np.cumsum(shares)
-    return np.searchsorted(ends, (np.arange(count) + rng.random(count)) / count * ends[-1]).clip(
-        max=shares.size - 1
-    )
-
-
 def sample_rows(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """About `count` rows: half across the data, an eighth near its start, the rest where it stands out."""
+    """About `count` rows, in order. `shares` says how much each point stands out."""
     n = shares.size
     if n <= count:
         return np.arange(n)
-    across = (np.arange(count // 2) + rng.random(count // 2)) * (n / (count // 2))
-    early = n ** (np.arange(count // 8) / (count // 8 - 1)) - 1
-    return np.unique(
-        np.concatenate([across, early, spread_rows(shares, count * 3 // 8, rng)]).astype(int).clip(max=n - 1)
-    )
+    across, early, standing = (int(share * count) for share in (ACROSS, EARLY, STANDING_OUT))
+    ends = np.cumsum(shares)
+    rows = [
+        (np.arange(across) + rng.random(across)) * (n / across),
+        n ** (np.arange(early) / (early - 1)) - 1,
+        ends.searchsorted((np.arange(standing) + rng.random(standing)) / standing * ends[-1]),
+    ]
+    return np.unique(np.concatenate(rows).astype(int).clip(max=n - 1))
 
 
 def correlation_of(values: np.ndarray) -> float:
@@ -111,20 +104,17 @@ def even_spacing(x: np.ndarray) -> float | None:
         return None
     steps = np.round(gaps / gaps.min())
     step = gaps.sum() / steps.sum()
-    return (
-        float(step)
-        if steps.sum() < SPARSEST_GRID * x.size and np.abs(gaps / step - steps).max() < OFF_GRID
-        else None
-    )
+    is_grid = steps.sum() < SPARSEST_GRID * x.size and np.abs(gaps / step - steps).max() < OFF_GRID
+    return float(step) if is_grid else None
 
 
-def strongest_cycles(x: np.ndarray, y: np.ndarray, count: int = 8) -> tuple[np.ndarray, np.ndarray]:
+def strongest_cycles(x: np.ndarray, y: np.ndarray, count: int = CYCLES) -> tuple[np.ndarray, np.ndarray]:
     """The periodogram's peaks, as cycles across the range of x, and their power. x may be uneven.
 
     The points are put on a grid much finer than their spacing, so that one FFT does the sums.
     """
     distinct = np.unique(x[np.isfinite(x)])
-    if distinct.size < 4:
+    if distinct.size < FEWEST_FOR_CYCLES:
         return np.ones(1), np.ones(1)
     span, usable = distinct[-1] - distinct[0], np.isfinite(x)
     u, y = (x[usable] - distinct[0]) / span, y[usable] - y[usable].mean()
@@ -132,7 +122,7 @@ def strongest_cycles(x: np.ndarray, y: np.ndarray, count: int = 8) -> tuple[np.n
     step = even_spacing(distinct)
     # Uneven points can show cycles beyond the limit that their mean spacing would set.
     limit = span / (2 * (step or np.quantile(np.diff(distinct), CLOSE_GAPS)))
-    cells = round(span / step) if step else int(min(CELLS_PER_CYCLE * limit, MOST_PERIODOGRAM_BINS / 8))
+    cells = round(span / step) if step else int(min(CELLS_PER_CYCLE * limit, MOST_CELLS))
     size = 1 << int(np.ceil(np.log2(max(cells + 1, min(PADDING * cells, MOST_PERIODOGRAM_BINS)))))
     power = np.abs(np.fft.rfft(np.bincount(np.rint(u * cells).astype(int), y), size)) ** 2
     power = np.append(power[: int(limit * size / cells) + 1], 0)
@@ -150,13 +140,7 @@ class Outline:
         self.cycles: dict[Hashable, tuple[np.ndarray, np.ndarray]] = {}  # By the function of x.
 
 
-def with_modelled_variance(points: Points, loss: Likelihood) -> Points:
-    """Weights with which least squares comes close to a likelihood whose variance follows the curve."""
-    level = smoothed(points.y, 1) if len(points.x) == 1 else points.y
-    return replace(points, weights=loss.rough_weights(points, level))
-
-
-def without_spikes(points: Points, radius: int = 3) -> Points:
+def without_spikes(points: Points, radius: int = LONGEST_SPIKE) -> Points:
     """The points that lie near the running median (Hampel's filter). Runs of up to `radius` points go."""
     if len(points) < FEWEST_FOR_SPIKES or len(points.x) > 1:
         return points
@@ -169,5 +153,6 @@ def for_search(points: Points, loss: Likelihood) -> Points:
     """The points in order, changed so that least squares on them comes close to the loss."""
     points = points.in_order()
     if loss.models_variance:
-        return with_modelled_variance(points, loss)
+        level = smoothed(points.y, 1) if len(points.x) == 1 else points.y
+        return replace(points, weights=loss.rough_weights(points, level))
     return without_spikes(points) if loss.is_robust else points

@@ -52,8 +52,7 @@ def is_much_better(new: Solution, old: Solution) -> bool:
 
 
 def as_least_squares(problem: Problem) -> Problem:
-    points = features.for_search(problem.points, problem.loss)
-    points = points.take(slice(None, None, len(points) // MOST_POINTS + 1))
+    points = features.thinned(features.for_search(problem.points, problem.loss), MOST_POINTS)
     return replace(problem, points=points, loss=SQUARES)
 
 
@@ -141,5 +140,8 @@ def trust_region_end(problem: Problem, start: np.ndarray) -> np.ndarray | None:
         return optimize.leastsq(problem.residuals, start, full_output=True)[0]
     try:
         return optimize.least_squares(problem.residuals, start, bounds=tuple(problem.bounds)).x
-    except (ValueError, np.linalg.LinAlgError):  # It refuses equal bounds and slopes that are not finite.
+    except (
+        ValueError,
+        np.linalg.LinAlgError,
+    ):  # It refuses equal bounds and derivatives that are not finite.
         return None

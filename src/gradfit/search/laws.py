@@ -24,6 +24,10 @@ TWO_DECADES = 100.0  # The least range over which a power law convinces.
 MOST_DOSES, WIDENING = 16, 3.0  # A dose series has a control at 0, few levels, and ever wider gaps.
 FAR = 3.0  # In spans of x. From there on, an amplitude at x = 0 may overflow.
 SHARP = 0.01  # The width of a sharp step, as a share of the least gap between points.
+CORNERS = np.linspace(0.05, 0.95, 19)  # The quantiles of x from which a breakpoint starts.
+# Those of a decay, in spans of x. They have both signs, since no fit gets from a decay to growth.
+RATES = -30, -8, -2, -0.3, 0.3, 2, 8, 30, 200, 2000
+TIE = 1e-9  # Correlations this close differ by rounding.
 
 
 def _always(values: Values, x: np.ndarray) -> bool:
@@ -133,13 +137,12 @@ def _best_split(points: Points) -> list[Values]:
 
 def _corners(points: Points) -> list[Values]:
     x = points.x[0]
-    return [{"breakpoint": place} for place in np.quantile((x[1:] + x[:-1]) / 2, np.linspace(0.05, 0.95, 19))]
+    return [{"breakpoint": place} for place in np.quantile((x[1:] + x[:-1]) / 2, CORNERS)]
 
 
 def _time_constants(points: Points) -> list[Values]:
-    """Of both signs, since no fit gets from a decay to growth."""
     span = points.extent[1] - points.extent[0]
-    return [{"tau": span / rate} for rate in (-30, -8, -2, -0.3, 0.3, 2, 8, 30, 200, 2000)]
+    return [{"tau": span / rate} for rate in RATES]
 
 
 def laws_for(x: np.ndarray) -> Iterator[Law]:
@@ -158,14 +161,11 @@ def laws_for(x: np.ndarray) -> Iterator[Law]:
     yield Law("exponentials(2)", 2, _decays)
     yield Law("exponentials(2) + constant", 4, _decays)
     if abs(low := float(x[0])) > FAR * (x[-1] - low):
-        decay = f"amplitude*exp(-(x {'-' if low > 0 else '+'} {abs(low)!r})/tau)"
-        yield Law(decay, 3.1, starts=_time_constants)
-        yield Law(f"{decay} + constant", 2.1, starts=_time_constants)
-        decays = " + ".join(
-            decay.replace("amplitude", f"amplitude{k}").replace("tau", f"tau{k}") for k in "12"
-        )
-        yield Law(decays, 2.1, _decays)
-        yield Law(f"{decays} + constant", 4.1, _decays)
+        # Slightly rarer than the same laws from 0, which are written more simply.
+        decay = f"amplitude{{0}}*exp(-(x {'-' if low > 0 else '+'} {abs(low)!r})/tau{{0}})".format
+        for level, rarity_of_one, rarity_of_two in (("", 3.1, 2.1), (" + constant", 2.1, 4.1)):
+            yield Law(decay("") + level, rarity_of_one, starts=_time_constants)
+            yield Law(f"{decay(1)} + {decay(2)}{level}", rarity_of_two, _decays)
     elif x[0] >= 0:
         yield from _laws_from_zero(x)
     if x[0] >= 0:
@@ -219,4 +219,4 @@ def _spans_decades(x: np.ndarray) -> bool:
 def _is_spaced_by_ratios(x: np.ndarray) -> bool:
     """Whether x is more even on a logarithmic axis, as a series of dilutions is."""
     ranks = np.arange((x := x[x > 0]).size)
-    return bool(np.corrcoef(ranks, np.log(x))[0, 1] > np.corrcoef(ranks, (x - x[0]) / np.ptp(x))[0, 1] + 1e-9)
+    return bool(np.corrcoef(ranks, np.log(x))[0, 1] > np.corrcoef(ranks, (x - x[0]) / np.ptp(x))[0, 1] + TIE)

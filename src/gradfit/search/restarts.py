@@ -55,20 +55,16 @@ def search_by_descent(
             solution, notes = _best_of_runs(problem, resolved.start, descent, seed, update)
         else:
             start = first_start(problem, resolved.start, seed)
-            solution, notes = descend_as_told(Run(problem, start, descent, seed, update)), ()
+            solution, notes = descend_as_told(Run(problem, start, descent, seed, update)), []
     if not (descent.rate and set(problem.curve.free) <= set(resolved.start)):
         solution = in_order(_in_canonical_form(solution, resolved.start), resolved.start)
     if chosen:
-        notes = (
-            f"The default search chose {model.text}, which descent then fitted from a rough start.",
-            *notes,
+        notes.insert(
+            0, f"The default search chose {model.text}, which descent then fitted from a rough start."
         )
     if descent.target is not None and solution.converged and solution.cost / len(points) > descent.target:
-        notes = (
-            *notes,
-            f"The target loss of {descent.target:g} lies below the minimum that descent reached.",
-        )
-    return Found(solution, notes, chosen.rank if chosen else list)
+        notes.append(f"The target loss of {descent.target:g} lies below the minimum that descent reached.")
+    return Found(solution, tuple(notes), chosen.rank if chosen else list)
 
 
 def stated_model(
@@ -149,7 +145,7 @@ class _Race:
 
 def _best_of_runs(
     problem: Problem, given: Mapping[str, float], descent: Descent, seed: int, update: Progress
-) -> tuple[Solution, tuple[str, ...]]:
+) -> tuple[Solution, list[str]]:
     points, linear = problem.points, problem.curve.layout.is_linear
     # Sorted before they are shuffled, the rows' own order leaves no trace.
     sorting = (descent.shuffle or descent.method == "gd") and not (linear and len(points) > MOST_SORTED)
@@ -166,15 +162,16 @@ def _best_of_runs(
     best, notes = race.finish(), []
     if given and race.leader.run is not race.runs[0]:
         notes.append("The given start led to a poor fit, so descent began again from rough starts.")
+    survey = race.leader.run.survey
     if (
         best.converged
-        and (survey := race.leader.run.survey).excess > SHORT_OF_MINIMUM * survey.cost
+        and survey.excess > SHORT_OF_MINIMUM * survey.cost
         and survey.is_negligible(survey.cost)
     ):
         notes.append("The data has no noise, so the errors show only how near descent came.")
     if len(race.runs) > 1:
         notes.append(f"Descent ran from {len(race.runs)} starts. The history is that of the best run.")
-    return replace(best, problem=best.problem.on(points)), tuple(notes)
+    return replace(best, problem=best.problem.on(points)), notes
 
 
 def _explains(solution: Solution, lenient: bool) -> bool:

@@ -16,17 +16,10 @@ from gradfit.models.model import Model, build_model
 from gradfit.problem.likelihoods import Likelihood
 from gradfit.problem.problem import Problem
 from gradfit.search import features
-from gradfit.search.evidence import (
-    ROUNDING,
-    Evidence,
-    Leftovers,
-    evidence,
-    growing_noise_rarity,
-    likeliest_weights,
-)
+from gradfit.search.evidence import NOISE_RARITY, ROUNDING, Evidence, Leftovers, evidence, likeliest_weights
 from gradfit.search.laws import Law, Values
 from gradfit.search.ranking import Found, rivals
-from gradfit.search.single import best_fit, for_search
+from gradfit.search.single import best_fit
 from gradfit.search.trials import JUDGED_POINTS, find_start
 from gradfit.solvers.local import FAILURES, THOROUGH, solve
 from gradfit.solvers.marquardt import STALLED, Settings
@@ -35,10 +28,10 @@ from gradfit.solvers.solution import Solution
 
 MOST_POINTS = 100_000  # More would not change the choice.
 DISGUISE = 10.0  # For a fit that runs away or does not show its law's feature: it imitates some other curve.
-NOISE_MARGIN = 10.0  # In χ², over the 2 ln n that the strongest of n bumps or waves reaches in white noise.
 FEWEST_TO_SKIP = 40  # Among fewer points, residuals hide too much to rule a law out.
-NOISE_PASSES = 3
+NOISE_PASSES = 3  # Of refitting with new weights, which change the curve that gave them.
 DECADES = 100.0  # The ratio of the largest y to the smallest from which the noise is likely to be relative.
+LEVEL_RADIUS = 0.1  # Of the points. A running mean of ln y this wide stands in for the curve.
 ANY_LAW = Law("")
 _BRIEF = THOROUGH._replace(tolerance=1e-9, evaluations=60)
 _SCOUT = Settings(tolerance=0, evaluations=8, project=1)
@@ -83,7 +76,7 @@ class Candidate:
 
     @lazy
     def score(self) -> float:
-        noise = growing_noise_rarity(self.residuals.size) if self.is_reweighted else 0.0
+        noise = math.log(self.residuals.size) + NOISE_RARITY if self.is_reweighted else 0.0
         return self.evidence.score + self.rarity + noise
 
     @property
@@ -97,7 +90,7 @@ class Candidate:
     @lazy
     def is_settled(self) -> bool:
         """Whether it leaves only noise, with no bump or wave in it."""
-        limit = 2 * math.log(self.residuals.size) + NOISE_MARGIN
+        limit = features.chance_gain(self.residuals.size)
         return self.is_exact or (
             features.looks_like_noise(self.residuals)
             and max(self.leftovers.bump, self.leftovers.wave) < limit
@@ -125,7 +118,7 @@ class ModelSelection:
         loss: Likelihood,
         seed: int,
     ) -> None:
-        self.plain_points = _for_choosing(for_search(points, loss), np.random.default_rng(seed))
+        self.plain_points = _for_choosing(features.for_search(points, loss), np.random.default_rng(seed))
         self.points = self.plain_points  # With the weights that the noise calls for, once they are known.
         self.levels = np.unique(self.points.x[0])
         self.variables, self.constraints, self.seed = variables, constraints, seed
@@ -140,29 +133,23 @@ class ModelSelection:
         """None where the model does not suit the constraints, has too many parameters or is undefined."""
         if law.held.keys() & self.constraints.names:
             law = law._replace(held={})
+        constraints = replace(self.constraints, fixed={**self.constraints.fixed, **law.held})
         try:
             model = build_model(terms, self.variables)
-            constraints = replace(self.constraints, fixed={**self.constraints.fixed, **law.held}).resolve(
-                model
-            )
-            problem = Problem.of(model, constraints, self.points)
+            problem = Problem.of(model, constraints := constraints.resolve(model), self.points)
         except InputError as error:
             self.refusal = self.refusal or error
             return None
-        start = np.zeros(len(problem.curve.free))
+        start: np.ndarray | None = np.zeros(len(problem.curve.free))
         if law.starts and not constraints.start:
             start = self._best_start(problem, law.starts(self.points))
         elif not problem.curve.layout.is_linear:
-            if (
-                found := find_start(problem, constraints.start, self.seed, rounds, outline=self._outline)
-            ) is None:
-                return None
-            start = found
-        return self._fit(problem, start, law)
+            start = find_start(problem, constraints.start, self.seed, rounds, outline=self._outline)
+        return None if start is None else self._fit(problem, start, law)
 
     def _best_start(self, problem: Problem, values: list[Values]) -> np.ndarray:
         starts = np.array([[own.get(name, 0.0) for name in problem.curve.free] for own in values])
-        sample = problem.on(self.points.take(slice(None, None, len(self.points) // JUDGED_POINTS + 1)))
+        sample = problem.on(features.thinned(self.points, JUDGED_POINTS))
         ends = minimise_each(sample, starts.clip(*problem.bounds), _SCOUT, linear=problem.curve.layout.linear)
         return ends.theta[np.argmin(ends.cost)]
 
@@ -221,7 +208,7 @@ class ModelSelection:
         before, y = self.points, self.points.y
         if before is self.plain_points and 0 < y.min() < y.max() / DECADES:
             # The few largest points may have decided every fit so far, so that no curve shows the noise.
-            level = features.smoothed(np.log(y), len(y) // 10)
+            level = features.smoothed(np.log(y), int(LEVEL_RADIUS * len(y)))
             self._refit(np.exp(level.min() - level))
         for _ in range(NOISE_PASSES):
             leader = self.leader
@@ -229,9 +216,8 @@ class ModelSelection:
             if leader.is_exact or not np.ptp(curve):
                 break
             weights, gain = likeliest_weights(self.points, curve, leader.evidence.outliers)
-            if gain < math.log(len(y)):  # A refit gains a little more, so this is less than the penalty.
-                break
-            if not self._refit(weights):
+            # A refit gains a little more, so less than the penalty is asked for.
+            if gain < math.log(len(y)) or not self._refit(weights):
                 break
         return self.points is not before
 

@@ -20,6 +20,7 @@ from gradfit.search.starts import PERIODIC
 from gradfit.solvers.solution import Solution
 
 FAR = 1e3  # A phase is moved by this multiple of its size, lest the rest of the angle take its digits.
+ROUNDING = 1e-13  # Of a change in an angle.
 
 
 class Wave(NamedTuple):
@@ -72,21 +73,18 @@ def _is_shift(angle: Node, name: str, x: str) -> bool:
     # Any values will do that are positive and not special.
     leaves = dict.fromkeys(angle.parameters, 1.3) | {x: np.array([2.1, 3.7])}
     change = compute(angle, leaves | {name: 1.7}) - compute(angle, leaves)
-    return bool(linear_parameters([angle], [name])) and bool(np.isclose(change[0], change[1], rtol=1e-13))
+    return bool(linear_parameters([angle], [name])) and bool(np.isclose(change[0], change[1], rtol=ROUNDING))
 
 
 def _exchangeable_terms(layout: Layout, index: Mapping[str, int]) -> list[list[list[int]]]:
     units: list[list] = []
     for component in layout.model.components:  # Terms with a parameter of their own in common move together.
-        joined = next(
-            (
-                u
-                for u in units
-                if u[0].kind == "formula" and any(c.names.keys() & component.names.keys() for c in u)
-            ),
-            None,
-        )
-        joined.append(component) if joined and component.kind == "formula" else units.append([component])
+        formulas = (unit for unit in units if unit[0].kind == component.kind == "formula")
+        joined = next((u for u in formulas if any(c.names.keys() & component.names.keys() for c in u)), None)
+        if joined:
+            joined.append(component)
+        else:
+            units.append([component])
     shared = {name for name, text in layout.ties.items() if text in index} | set(layout.ties.values())
     pinned = {*layout.fixed, *layout.tied}.union(*(node.parameters for node in layout.tied.values())) - shared
     alike = defaultdict(list)
@@ -95,11 +93,8 @@ def _exchangeable_terms(layout: Layout, index: Mapping[str, int]) -> list[list[l
         movable = [name for name in own if name not in shared]
         kind = unit[0].kind
         role = "center" if kind in SHAPES else NAMED[kind].order if kind in NAMED else None
-        keys = (
-            [unit[0].names[role]]
-            if role
-            else [n for n in movable if n in index and not layout.linear[index[n]]]
-        )
+        nonlinear = [name for name in movable if name in index and not layout.linear[index[name]]]
+        keys = [unit[0].names[role]] if role else nonlinear
         if keys and keys[0] in movable and pinned.isdisjoint(own):
             blanks = {name: parameter(f"<{k}>") for k, name in enumerate(movable)}
             form = substitute(substitute(total(c.node for c in unit), layout.tied), blanks)
