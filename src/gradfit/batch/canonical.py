@@ -53,10 +53,8 @@ def _traits(solved: StackedSolution) -> Iterator[tuple[Any, bool]]:
     """What the canonical form looks at in each curve, and whether any value but 0 calls for a change."""
     problem, theta, layout = solved.problem, solved.theta, solved.problem.curve.layout
     found, given = symmetries(layout), problem.starts
-    start, widths = (
-        [given.get(name, 0.0) for name in layout.free],
-        {p.names["fwhm"] for p in layout.model.peaks},
-    )
+    start = [given.get(name, 0.0) for name in layout.free]
+    widths = {peak.names["fwhm"] for peak in layout.model.peaks}
     for k in {*found.signed, *(k for wave in found.waves for k in wave.amplitudes)}.difference(found.phases):
         wanted = layout.free[k] not in widths and start[k] < 0
         yield from (((theta[:, k] < 0) != wanted, True), (wanted, False))

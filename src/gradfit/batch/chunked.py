@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,42 +12,53 @@ from gradfit.batch.curves import check_loadable
 from gradfit.batch.fits import Fits
 from gradfit.batch.job import Job, Role
 from gradfit.batch.stacking import evenly
+from gradfit.data.intake import LeftSide
 from gradfit.data.points import Points, variables_of
 from gradfit.models.language import parse_model
 from gradfit.request import candidate_variables, reading_for
 from gradfit.search.origin import is_far
 
-SAMPLED_CURVES = 16
+Arrays = Mapping[Role, xr.DataArray]
+
+SAMPLED_CURVES = 16  # Enough to choose a model, and few enough that few chunks are computed for it.
 _SHARING_REMEDY = "Find the shared values from a part of Y and give them as fixed"
 
 
 def fit_aligned(
-    arrays: Mapping[Role, xr.DataArray], sigma: Any, job: Job, dim: Hashable
+    arrays: Arrays, sigma: Any, job: Job, dim: Hashable, left_side: LeftSide | None
 ) -> tuple[dict[str, Any], Fits]:
     """A `Dataset`'s variables, and fits that tell the model. `sigma` is one number, where it is no array."""
     y = arrays["y", ""]
     leading = [name for name in y.dims if name != dim]
-    chunk = _Chunk(replace(job, per_curve={}, total=y.size // max(1, y.sizes[dim])), list(arrays), sigma)
+    job = replace(job, per_curve={}, total=y.size // max(1, y.sizes[dim]))
+    chunk = _Chunk(job, list(arrays), sigma, left_side)
     if job.share or not any(array.chunks for array in arrays.values()):
         check_loadable(y, "share needs all the curves at once. Y", _SHARING_REMEDY)
         fits = chunk.fit(*_in_memory(arrays, dim, leading))
         return {name: (leading, column) for name, column in fits.columns(codes=True).items()}, fits
     fits = chunk.fit(*_stand_ins(arrays, job, dim, leading))
-    chunk.job = _for_later(chunk.job, fits)
-    return _lazy_columns(chunk, _chunked_alike(arrays, dim), dim, fits), fits
+    model, columns = fits._fitted.problem.curve.model, fits.columns(codes=True)
+    # The model is now chosen for all chunks. Dask has threads of its own.
+    chunk.job = replace(job, settled=model if model.terms else None, workers=job.workers or 1)
+    found = xr.apply_ufunc(
+        chunk,
+        *_chunked_alike(arrays, dim),
+        input_core_dims=[[dim] if dim in array.dims else [] for array in arrays.values()],
+        output_core_dims=[[]] * len(columns),
+        dask="parallelized",
+        dask_gufunc_kwargs={"meta": tuple(np.empty(0, column.dtype) for column in columns.values())},
+    )
+    return dict(zip(columns, found, strict=True)), fits
 
 
-def _for_later(job: Job, like: Fits) -> Job:
-    """With the model chosen. Dask has threads of its own."""
-    model = like._fitted.problem.curve.model
-    return replace(job, settled=model if model.terms else None, workers=job.workers or 1)
-
-
+@dataclass(eq=False, repr=False)  # Dask names its tasks by the repr, and cannot take a hyphen in it.
 class _Chunk:
     """Fits the arrays of one chunk. Each process compiles the model anew."""
 
-    def __init__(self, job: Job, roles: list[Role], sigma: Any) -> None:
-        self.job, self.roles, self.sigma = job, roles, sigma
+    job: Job
+    roles: list[Role]
+    sigma: Any
+    left_side: LeftSide | None
 
     def fit(self, *arrays: np.ndarray) -> Fits:
         given = dict(zip(self.roles, arrays, strict=True))
@@ -55,13 +66,15 @@ class _Chunk:
         y, sigma = given.pop(("y", "")), given.pop(("sigma", ""), self.sigma)
         if np.ndim(sigma) > 1:  # Its axes are in place already, whatever else its shape might mean.
             sigma = sigma[(None,) * (y.ndim - sigma.ndim)]
+        if self.left_side:
+            y, sigma = self.left_side.values(x, y, sigma)
         return replace(self.job, per_curve=given).run(x, y, sigma)
 
     def __call__(self, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
         return tuple(map(np.asarray, self.fit(*arrays).columns(codes=True).values()))
 
 
-def _chunked_alike(arrays: Mapping[Role, xr.DataArray], dim: Hashable) -> dict[Role, xr.DataArray]:
+def _chunked_alike(arrays: Arrays, dim: Hashable) -> list[xr.DataArray]:
     """In whole curves, and in the chunks of Y if it has any.
 
     Left to itself, Dask would cut wherever any array is cut, and Zarr cannot store such uneven chunks.
@@ -71,21 +84,17 @@ def _chunked_alike(arrays: Mapping[Role, xr.DataArray], dim: Hashable) -> dict[R
         if len(array.chunksizes.get(dim, ())) > 1:
             array = array.chunk({**dict.fromkeys(array.dims, "auto"), dim: -1})
         sizes = {name: tuple(filter(None, own)) or -1 for name, own in array.chunksizes.items()} | sizes
-    return {role: array.chunk({d: sizes.get(d, -1) for d in array.dims}) for role, array in arrays.items()}
+    return [array.chunk({d: sizes.get(d, -1) for d in array.dims}) for array in arrays.values()]
 
 
-def _in_memory(
-    arrays: Mapping[Role, xr.DataArray], dim: Hashable, leading: list[Hashable]
-) -> list[np.ndarray]:
+def _in_memory(arrays: Arrays, dim: Hashable, leading: list[Hashable]) -> list[np.ndarray]:
     return [
         a.values if a.dims == (dim,) else a.variable.set_dims([*leading, *([dim] * (dim in a.dims))]).values
         for a in arrays.values()
     ]
 
 
-def _stand_ins(
-    arrays: Mapping[Role, xr.DataArray], job: Job, dim: Hashable, leading: list[Hashable]
-) -> list[np.ndarray]:
+def _stand_ins(arrays: Arrays, job: Job, dim: Hashable, leading: list[Hashable]) -> list[np.ndarray]:
     """Data whose fit shows the columns and any fault in the request: no curves at all, so that nothing is
     computed, or a few where the model has yet to be chosen or to be suited to timestamps."""
     y, names = arrays["y", ""], tuple(name for kind, name in arrays if kind == "x")
@@ -97,12 +106,8 @@ def _stand_ins(
 
     def read(rows: np.ndarray) -> list[np.ndarray]:
         places = np.unravel_index(rows, shape) if shape else ()
-        where = {
-            name: xr.DataArray(index, dims="<curve>") for name, index in zip(leading, places, strict=True)
-        }
-        some = xr.Dataset(
-            {str(k): a.isel(where, missing_dims="ignore") for k, a in enumerate(arrays.values())}
-        )
+        where = {d: xr.DataArray(index, dims="<curve>") for d, index in zip(leading, places, strict=True)}
+        some = xr.Dataset({str(role): a.isel(where, missing_dims="ignore") for role, a in arrays.items()})
         return _in_memory(dict(zip(arrays, some.compute().values(), strict=True)), dim, ["<curve>"])
 
     sample = read(evenly(math.prod(shape), SAMPLED_CURVES))
@@ -117,20 +122,3 @@ def _is_open(model: Any, names: tuple[str, ...]) -> bool:
     return isinstance(model, str) and (
         bool(reading_for(model)[1].irfs) or any(term.is_open for term in parse_model(model, variables))
     )
-
-
-def _lazy_columns(
-    chunk: _Chunk, arrays: Mapping[Role, xr.DataArray], dim: Hashable, like: Fits
-) -> dict[str, Any]:
-    columns = like.columns(codes=True)
-    found = xr.apply_ufunc(
-        chunk,
-        *arrays.values(),
-        input_core_dims=[[dim] if dim in array.dims else [] for array in arrays.values()],
-        output_core_dims=[[]] * len(columns),
-        dask="parallelized",
-        dask_gufunc_kwargs={
-            "meta": tuple(np.empty(0, c.dtype) for c in columns.values()),
-        },
-    )
-    return dict(zip(columns, found, strict=True))

@@ -24,9 +24,9 @@ from gradfit.problem.spec import ModelLike
 from gradfit.request import grid_of, reading_for
 from gradfit.threads import spans
 
-MOST_LOADED_POINTS = 1 << 27
+MOST_LOADED_POINTS = 1 << 27  # A gigabyte.
 MOST_COPIED_POINTS = 1 << 18  # A copy of more would cost a noticeable share of the fit's time.
-SAMPLE, SAMPLED_POINTS = 256, 1 << 20
+SAMPLE, SAMPLED_POINTS, FEW = 256, 1 << 20, 8  # A sample has at most these curves and points, but a few.
 
 Table = np.ndarray | Ragged
 
@@ -64,7 +64,7 @@ class Curves:
             )
         if array.ndim == 1 and (infinite := np.isinf(np.asarray(array))).any():
             raise InputError(f"{name} is infinite at index {infinite.argmax()}. Set it to NaN.")
-        return self._spread_out(array, name)
+        return self._broadcast(array, name)
 
     def _sigma(self, sigma: Table) -> Table:
         """A fault in what all curves have in common is an error. One in a curve's own is its status."""
@@ -74,9 +74,9 @@ class Curves:
             sigma = np.atleast_1d(sigma)
             if sigma.ndim == 1 and (unusable := (sigma <= 0) | np.isinf(sigma)).any():
                 raise InputError(f"sigma is {sigma[unusable][0]:g}, but must be finite and positive.")
-        return self._spread_out(sigma, "sigma")
+        return self._broadcast(sigma, "sigma")
 
-    def _spread_out(self, array: Table, name: str) -> Table:
+    def _broadcast(self, array: Table, name: str) -> Table:
         if isinstance(array, np.ndarray):
             with suppress(ValueError):
                 whole = np.broadcast_to(array, self.y.shape)
@@ -96,7 +96,7 @@ class Curves:
     def _check_units(self) -> None:
         """As `fit` does, but by the middle one of a few curves, so that no wild curve stops the others."""
         for name, table in {**self.x, "Y": self.y}.items():
-            sizes = np.fmax.reduce(np.abs(self.read(table, evenly(self.size, 5))), axis=1)
+            sizes = np.fmax.reduce(np.abs(self.read(table, evenly(self.size, FEW))), axis=1)
             sizes = np.sort(sizes[(sizes > 0) & (sizes < np.inf)])
             check_size(name, sizes[sizes.size // 2] if sizes.size else 0.0)
 
@@ -137,7 +137,7 @@ class Curves:
 
     def sample(self, needed: int) -> Stack:
         """Curves from all over the batch that have so many points, however few of them there are."""
-        wanted = max(8, min(SAMPLE, SAMPLED_POINTS // self.n))
+        wanted = max(FEW, min(SAMPLE, SAMPLED_POINTS // self.n))
         rows = evenly(self.size, wanted)
         found = rows[self.stack(rows).has(needed)]
         if 2 * found.size < rows.size < self.size:

@@ -10,8 +10,8 @@ from gradfit.problem.likelihoods.robust import MAD_OF_NORMAL
 from gradfit.solvers.local import WELL_CONDITIONED
 from gradfit.solvers.stack import StackedSolution
 
-ROUNDING = 1e-20  # A cost below this share of the data's spread is that of an exact fit.
-HINT = 2.5  # The misfit from which a retry is worth its small price.
+ROUNDING = 1e-20  # A cost below this share of the total sum of squares is that of an exact fit.
+HINT = 2.5  # The misfit from which a retry is worth its small cost.
 ALARM_MARGIN = 0.3  # Beyond the largest misfit that so many sound fits are expected to show.
 RUNAWAY = 1e4  # Standard errors over the value. One that is merely near zero is seldom so near.
 POLLED = 256  # So many fits tell the usual noise.
@@ -25,7 +25,7 @@ def alarm_for(curves: int) -> float:
 
 class Verdict(NamedTuple):
     misfit: np.ndarray  # How far the residuals are from noise, in standard deviations of a normal law.
-    missed: np.ndarray  # The share of the data's spread that is left and is not noise.
+    missed: np.ndarray  # The share of the total sum of squares that is left and is not noise.
     failed: np.ndarray  # It `has_failed`, or is weak.
     weak: np.ndarray  # No better than a fit to noise would be.
 
@@ -50,10 +50,8 @@ class Usual(NamedTuple):
 
 def has_failed(solved: StackedSolution) -> np.ndarray:
     """Not converged, ill-conditioned, or with a parameter that has run away to where it has no effect."""
-    failed, noise = (
-        ~(solved.converged & (solved.inflation <= WELL_CONDITIONED)),
-        solved.cost / solved.problem.dof,
-    )
+    failed = ~(solved.converged & (solved.inflation <= WELL_CONDITIONED))
+    noise = solved.cost / solved.problem.dof
     for k in np.flatnonzero(solved.problem.curve.layout.linear == 0):
         size = solved.theta[:, k] ** 2
         failed |= (solved.variances[:, k] * noise > RUNAWAY**2 * size) & (size > 0)

@@ -13,7 +13,7 @@ from gradfit.batch.fits import STATUSES
 from gradfit.batch.job import Job, Role
 from gradfit.data.chunks import is_stored, unread
 from gradfit.data.columns import as_array, named_columns
-from gradfit.data.intake import LeftSide, Reading, take_in
+from gradfit.data.intake import Reading, take_in
 from gradfit.data.labels import paired
 from gradfit.data.points import variables_of
 from gradfit.data.units import unit_of
@@ -41,20 +41,15 @@ def fit_labelled(x: Any, y: xr.DataArray, sigma: Any, job: Job, reading: Reading
     if given.inside is not None:  # As in `tables_of`.
         role = ("y", "") if hides_y else ("x", first)
         arrays[role] = arrays[role].where(xr.Variable(variables[first].dims, given.inside))
-    if left_side:
-        job.spec.check_left_side(left_side.text)
-        _apply(left_side, arrays, sigma)
-        sigma = None
-    columns, fits = fit_aligned(arrays, sigma, job, dim)
+    left_text = left_side.text if left_side else ""
+    job.spec.check_left_side(left_text)
+    columns, fits = fit_aligned(arrays, sigma, job, dim, left_side)
     coords = {name: coord for name, coord in y.coords.items() if dim not in coord.dims}
     for name in columns.keys() & {*coords, *leading}:
         raise InputError(
             f"{name!r} names both a coordinate of Y and a result of the fit. Rename one of them."
         )
-    notes, model = (
-        [*given.notes, *fits.notes],
-        with_left_side(left_side.text if left_side else "", fits.model),
-    )
+    notes, model = [*given.notes, *fits.notes], with_left_side(left_text, fits.model)
     found = xr.Dataset(columns, coords, {"model": model} | ({"notes": " ".join(notes)} if notes else {}))
     # Numbers, with their meanings by the CF conventions: text in chunks is loaded whole before it is stored.
     meanings = " ".join(text.replace(" ", "_") for text in STATUSES.values())
@@ -66,32 +61,13 @@ def _like(given: Any, numbers: Any) -> Any:
     return xr.DataArray(numbers, given.coords, given.dims) if np.ndim(numbers) else numbers
 
 
-def _apply(left_side: LeftSide, arrays: dict[Role, xr.DataArray], sigma: Any) -> None:
-    variables = {name: array for (kind, name), array in arrays.items() if kind == "x"}
-
-    def values(y: np.ndarray, *x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return left_side.values(dict(zip(variables, x, strict=True)), y, np.ones(y.shape))
-
-    arrays["y", ""], slope = xr.apply_ufunc(
-        values,
-        arrays["y", ""],
-        *variables.values(),
-        output_core_dims=[[], []],
-        dask="parallelized",
-        output_dtypes=[float, float],
-    )
-    if (sigma := arrays.get(("sigma", ""), sigma)) is not None:
-        arrays["sigma", ""] = slope * sigma
-
-
 def _variables(x: Any, y: xr.DataArray) -> tuple[dict[str, xr.DataArray], Hashable]:
     if not y.ndim:
         raise InputError("Y has no dimension to fit along.")
     found = {}
     x = y.dims[-1] if x is None else x
-    for name, values in (
-        named_columns(x) or {x if isinstance(x, str) else str(getattr(x, "name", "")): x}
-    ).items():
+    columns = named_columns(x) or {x if isinstance(x, str) else str(getattr(x, "name", "")): x}
+    for name, values in columns.items():
         if isinstance(values, str):
             if values not in y.coords and values not in y.dims:
                 raise unknown("coordinate", values, map(str, dict.fromkeys([*y.dims, *y.coords])))

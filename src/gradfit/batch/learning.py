@@ -73,10 +73,8 @@ def _remember_the_good(rescue: Rescue, rows: np.ndarray) -> None:
 
 def templates_from_starts(problem: StackedProblem, curves: Curves) -> Templates | None:
     """Where the user gave starts, so that nothing was learnt before the first doubt."""
-    sample, count = (
-        curves.sample(problem.fewest_points),
-        SAMPLE if local.is_compiled(problem) else FEW_FROM_PYTHON,
-    )
+    sample = curves.sample(problem.fewest_points)
+    count = SAMPLE if local.is_compiled(problem) else FEW_FROM_PYTHON
     problem = problem.on(sample.take(evenly(len(sample), count)))
     solved = local.solve_stack(problem, problem.given_starts())
     verdict = judge(solved, Usual.of(solved))

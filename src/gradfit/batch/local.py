@@ -57,17 +57,15 @@ def descend(problem: StackedProblem, starts: np.ndarray, project: bool = False) 
         return run(problem, starts, _DIRECT)
     solved = run(problem, starts, lm.Settings(problem.tolerance, FIRST_EVALUATIONS, project=project))
     if (slow := np.flatnonzero(solved.status == lm.EXHAUSTED)).size:
-        solved[slow] = run(
-            problem.take(slow), solved.theta[slow], THOROUGH._replace(tolerance=problem.tolerance)
-        )
+        thorough = THOROUGH._replace(tolerance=problem.tolerance)
+        solved[slow] = run(problem.take(slow), solved.theta[slow], thorough)
     return solved
 
 
 def scaled(problem: StackedProblem, theta: np.ndarray) -> StackedProblem:
     """With the scales that the residuals at `theta` show, in an array of its own."""
-    return replace(
-        problem, scale=estimated_scale(problem, theta) if problem.estimates_scale else problem.scale.copy()
-    )
+    scale = estimated_scale(problem, theta) if problem.estimates_scale else problem.scale.copy()
+    return replace(problem, scale=scale)
 
 
 def solve_stack(problem: StackedProblem, starts: np.ndarray, project: bool = True) -> StackedSolution:

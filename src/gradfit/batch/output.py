@@ -61,10 +61,8 @@ class BatchOutput:
             return
         self.rss[rows], self.codes[rows] = solved.cost, solved.status
         if not problem.cost_is_rss:
-            self.rss[rows], self.scale[rows] = (
-                (problem.residuals(solved.theta) ** 2).sum(axis=1),
-                problem.scale,
-            )
+            self.rss[rows] = (problem.residuals(solved.theta) ** 2).sum(axis=1)
+            self.scale[rows] = problem.scale
         if self.theta is not None:
             self.theta[rows] = problem.curve.values(solved.theta)
         if solved.has_gram:

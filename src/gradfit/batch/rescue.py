@@ -18,9 +18,9 @@ from gradfit.solvers.stack import StackedSolution
 from gradfit.threads import in_order, spans
 
 RETRIES = 6  # The templates that a doubtful curve starts from.
-MOST_MIRRORED = 3
+MOST_MIRRORED = 3  # Signs. With more, changing one at a time seldom finds the right ones.
 PAYING_SHARE = 0.05  # Fewer gains than this are what chance gives on noise.
-RETRIED_AT_ONCE, SEARCHED_AT_ONCE = 256, 8
+RETRIED_AT_ONCE, SEARCHED_AT_ONCE = 256, 8  # Curves, after which it is judged whether that has paid.
 # Searching stops after this many rounds in a row that find nothing, unless few curves are left.
 PATIENCE, FEW = 2, 32
 _SHORT = Settings(tolerance=1e-4, evaluations=10, project=1)
@@ -28,14 +28,14 @@ SUSPICION = 1.5  # The misfit from which the one worst fit is worth a search.
 PROMISING = 1.5  # A short fit may not have arrived, so it is followed up to this multiple of the old cost.
 REAL_GAIN = 10.0  # In χ². A new minimum that gains less is no sign that others have been missed.
 SAME_COST, SAME_ROBUST_COST = 1e-9, 1e-2  # As shares. A robust cost moves with its scale.
-POINTS_PER_TURN, MOST_RETRIED_AT_ONCE = 1 << 14, 8192
+SLACK = 10  # Two fits that stopped at one minimum may differ by so many tolerances.
+POINTS_PER_TURN, MOST_RETRIED_AT_ONCE = 1 << 14, 8192  # A thread's turn, and the limit as rounds double.
 
 
 def _mirrored(problem: StackedProblem, starts: np.ndarray) -> list[np.ndarray]:
     """With one sign changed in each table. No step leads from a decay to a growth, by way of infinity."""
-    signed = [
-        k for k in symmetries(problem.curve.layout).signed if problem.bounds[0, k] < 0 < problem.bounds[1, k]
-    ]
+    lower, upper = problem.bounds
+    signed = [k for k in symmetries(problem.curve.layout).signed if lower[k] < 0 < upper[k]]
     flips = np.where(np.eye(starts.shape[1])[signed], -1, 1)
     return [starts * flip for flip in flips] if len(flips) <= MOST_MIRRORED else []
 
@@ -44,9 +44,8 @@ def _race(old: StackedSolution, tables: list[np.ndarray]) -> tuple[np.ndarray, n
     """Where the best of a few short fits has got to, and whether that is worth following."""
     problem = old.problem
     if not (finite := np.isfinite(old.cost)).all():
-        problem = replace(
-            problem, scale=np.where(finite, problem.scale, local.scaled(problem, tables[0]).scale)
-        )
+        scale = np.where(finite, problem.scale, local.scaled(problem, tables[0]).scale)
+        problem = replace(problem, scale=scale)
     ends = [local.run(problem, starts, _SHORT) for starts in tables]
     costs = np.array([end.cost for end in ends])
     starts = np.array([end.theta for end in ends])[costs.argmin(axis=0), np.arange(len(old))]
@@ -88,7 +87,7 @@ class Rescue:
         """Fit from these starts and keep what is better. Returns where a signal was found that was missed."""
         old = self.solved[rows]
         problem, new = old.problem, local.solve_stack(old.problem, starts)
-        margin = SAME_ROBUST_COST if problem.estimates_scale else max(SAME_COST, 10 * problem.tolerance)
+        margin = SAME_ROBUST_COST if problem.estimates_scale else max(SAME_COST, SLACK * problem.tolerance)
         better = new.cost < old.cost * (1 + np.where(new.converged & ~old.converged, margin, -margin))
         for k in np.flatnonzero(better & self.stated[rows]).tolist():
             if preferred(stated := old.row(k), other := new.row(k)) is stated:

@@ -26,6 +26,7 @@ WAVE, LARGEST_PIECE, SMALLEST_PIECE = 1 << 23, 1 << 20, 1 << 16
 # How many times as long as a hasty fit it takes: to examine a fit too, to fit from Python, and to refit
 # until a scale settles.
 EXAMINING, FROM_PYTHON, RESCALING = 4, 512, 8
+USUAL_PARAMETERS = 4  # With more, the time of a fit grows as their square.
 JUDGED_LATER = 1 / 32  # A piece with a smaller share of unclear fits leaves them to the whole wave's judging.
 
 Entry = Callable[[StackedSolution], None]
@@ -71,7 +72,7 @@ class Batch:
 
     def pieces(self, begin: int, end: int) -> Iterator[slice]:
         """They shrink towards the end, so that the threads finish together."""
-        weight = self.curves.n * max(1, len(self.problem.curve.free) ** 2 // 16)
+        weight = self.curves.n * max(1, len(self.problem.curve.free) ** 2 // USUAL_PARAMETERS**2)
         if not self.hasty:
             weight *= EXAMINING if local.is_compiled(self.problem) else FROM_PYTHON
         if self.problem.estimates_scale:

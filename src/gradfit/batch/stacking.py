@@ -34,10 +34,8 @@ def make_stack(
         if sorting and not (x[:, 0, 1:] >= x[:, 0, :-1]).all():
             order = np.argsort(x[:, 0], kind="stable")
             x, y, weights = _reordered(x, order), _reordered(y, order), _reordered(weights, order)
-        ends, packing = (
-            np.stack([np.fmin.reduce(x[:, 0], axis=1), np.fmax.reduce(x[:, 0], axis=1)], axis=1),
-            None,
-        )
+        ends = np.stack([np.fmin.reduce(x[:, 0], axis=1), np.fmax.reduce(x[:, 0], axis=1)], axis=1)
+        packing = None
         places, counts = (np.arange(y.shape[1])[None] + 0.5) / y.shape[1], np.array([y.shape[1]])
         surveyed = _surveyed(y, weights, counts)
         plain = math.isfinite(surveyed[0].sum() + x.sum() + sum(v.sum() for v in fixed.values()))

@@ -11,7 +11,7 @@ from gradfit.models.constraints import Constraints
 from gradfit.problem.stack import StackedProblem
 from gradfit.search.choose import search
 
-POOLED_POINTS = 1 << 14
+POOLED_POINTS = 1 << 14  # More would not change a start.
 
 
 def searched_start(problem: StackedProblem, row: int, seed: int) -> np.ndarray:
@@ -25,12 +25,9 @@ def searched_start(problem: StackedProblem, row: int, seed: int) -> np.ndarray:
 def pooled_start(problem: StackedProblem, seed: int) -> np.ndarray:
     """From the points of many curves taken as one, which works however short the curves are."""
     rows = evenly(len(problem), max(1, POOLED_POINTS // problem.points.y.shape[1]))
-    found = _searched(
-        problem, Points.joined([problem.points.points(k) for k in rows]), problem.constraints, seed
-    )
-    return problem.curve.from_user(
-        {name: np.full(len(problem), value) for name, value in found.items()}, np.nan
-    )
+    pooled = Points.joined([problem.points.points(k) for k in rows])
+    found = _searched(problem, pooled, problem.constraints, seed)
+    return problem.curve.from_user({name: np.full(len(problem), v) for name, v in found.items()}, np.nan)
 
 
 def _searched(
@@ -38,10 +35,9 @@ def _searched(
 ) -> dict[str, float]:
     """The parameters where the search ends. Only a model's terms take it the way of the peak search."""
     model = problem.curve.model
+    written = model.terms if model.peaks else model
     try:
-        found = search(
-            model.terms if model.peaks else model, model.variables, points, constraints, problem.loss, seed
-        ).solution
+        found = search(written, model.variables, points, constraints, problem.loss, seed).solution
     except InputError:
         return dict.fromkeys(model.parameters, np.nan)
     return found.problem.curve.named(found.theta)

@@ -11,7 +11,7 @@ from gradfit.problem.curve import Layout
 from gradfit.problem.stack import StackedProblem
 from gradfit.solvers.stack import StackedSolution
 
-MOST_BINS, MOST_TEMPLATES = 128, 512
+MOST_BINS, MOST_TEMPLATES = 128, 512  # Comparing a curve with them all then costs less than fitting it.
 MOST_BACKGROUND_TERMS = 4  # More would take the features out of an outline too.
 
 
@@ -48,11 +48,8 @@ class Templates:
 
     @classmethod
     def of(cls, solved: StackedSolution) -> "Templates":
-        return cls(
-            _shapes(solved.problem),
-            np.broadcast_to(solved.problem.points.ends, (len(solved), 2)),
-            solved.theta.copy(),
-        )
+        ends = np.broadcast_to(solved.problem.points.ends, (len(solved), 2))
+        return cls(_shapes(solved.problem), ends, solved.theta.copy())
 
     def __len__(self) -> int:
         return len(self.theta)

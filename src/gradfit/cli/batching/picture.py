@@ -15,7 +15,8 @@ from gradfit.report.overview import MOST_PANELS, Grid, Panel, parameter_plots, s
 from gradfit.report.view import is_geometric
 
 FEW_PANELS = 24  # So few curves say more as panels, even where they form a grid.
-DRAWN_POINTS = 300
+DRAWN_POINTS, MOST_FOLLOWED = 300, 2000  # A curve is drawn at even steps, and at the data's x for detail.
+SPARSEST_GRID = 4  # Cells for each curve. An emptier map is no map.
 _WELL = re.compile(r"([A-Za-z]{1,2})0*(\d{1,3})")
 
 
@@ -72,7 +73,7 @@ def _drawn(
         modelled = problem.predict(theta)
         return (modelled, y), (np.sort(modelled), np.sort(modelled))
     spaced = np.geomspace if x.min() > 0 and is_geometric(x[0]) else np.linspace
-    fine = np.union1d(spaced(x.min(), x.max(), DRAWN_POINTS), x[0, :: y.size // 2000 + 1])
+    fine = np.union1d(spaced(x.min(), x.max(), DRAWN_POINTS), x[0, :: y.size // MOST_FOLLOWED + 1])
     return (x[0], y), (fine, problem.curve.predict(theta, fine[None]))
 
 
@@ -94,7 +95,7 @@ def _grid(labels: dict[str, list[str]]) -> Grid | None:
     rows, columns = (
         np.array([own[text] for text in varying[n]]) for n, own in zip(names, places, strict=True)
     )
-    if min(map(len, levels)) < 2 or len(levels[0]) * len(levels[1]) > 4 * rows.size:
+    if min(map(len, levels)) < 2 or len(levels[0]) * len(levels[1]) > SPARSEST_GRID * rows.size:
         return None
     upwards = names[0].casefold().startswith("y")
     return Grid((names[0], names[1]), (levels[0], levels[1]), (rows, columns), not upwards)
