@@ -17,6 +17,12 @@ NOISY_SLACK = 2.0  # An epoch of noisy steps may end at this many times the stag
 AMPLE = 4.0  # No epoch need go further than this many times the way to the minimum, summed over its steps.
 FROZEN = 0.3  # A stage whose steps sum to less than this share of the way can change little.
 STUCK = 1e-15  # The share of the step below which halving it again is hopeless.
+# The numbers from here on are empirical. Check a change with benchmarks/descent_accuracy.py.
+FIRST_STAGE, STAGE_SHARE = 4, 6  # Epochs; and a stage lasts the epochs so far over this, so surveys stay few.
+MEMORIES = 3  # A noisy stage outlasts the momentum's memory so many times, and grows so much if it was brief.
+NO_GAIN, NEAR = 0.9, 0.1  # The excess cost that a stage may leave: of what it was, and of the whole cost.
+MOST_HALVINGS = 60  # Of a rate. A float has fewer digits.
+TARGET_SHARE = 4  # Past the minimum, a target is chased for the epochs over this.
 
 
 def stable_rate(run: Run, scaling: Scaling) -> float:
@@ -78,7 +84,11 @@ def _goes_on(run: Run, limit: int, aim: float) -> bool:
         return False
     survey, target = run.survey, run.descent.target
     in_reach = target is not None and survey.cost - survey.excess < target * len(run.problem.points)
-    return not run.epochs or not survey.is_within(aim, exact=0.0) or (in_reach and run.epochs < limit // 4)
+    return (
+        not run.epochs
+        or not survey.is_within(aim, exact=0.0)
+        or (in_reach and run.epochs < limit // TARGET_SHARE)
+    )
 
 
 def _accelerate(run: Run, limit: int) -> Iterator[bool]:
@@ -90,9 +100,9 @@ def _accelerate(run: Run, limit: int) -> Iterator[bool]:
         before = run.survey
         scaling = Scaling.of(before.factor, len(run.problem.points), level, scaling)
         set_step(run, scaling, 0.5 / scaling.steepest / (1 - run.momentum))
-        run.advance(min(limit - run.epochs, 4 + run.epochs // 6))
+        run.advance(min(limit - run.epochs, FIRST_STAGE + run.epochs // STAGE_SHARE))
         after = run.look()
-        if after.is_within(ARRIVED) and after.excess >= 0.9 * before.excess:
+        if after.is_within(ARRIVED) and after.excess >= NO_GAIN * before.excess:
             break
         yield True
 
@@ -103,7 +113,7 @@ def _only_jitters(run: Run, scaling: Scaling, reach: float, epochs: int) -> bool
     Steps that sum to `reach` in an epoch keep each parameter about `reach`/2 from the minimum, in χ².
     """
     survey = run.survey
-    settled = reach * epochs * scaling.flattest > 1 and survey.excess < 0.1 * survey.cost
+    settled = reach * epochs * scaling.flattest > 1 and survey.excess < NEAR * survey.cost
     return settled and survey.is_within(survey.theta.size * min(reach, reach**3 / 6))
 
 
@@ -127,7 +137,7 @@ def _anneal(run: Run, limit: int) -> Iterator[bool]:
     If that was too soon for the flattest direction, the rate goes up again, with stages thrice as long.
     """
     level, scaling, steps = level_of(run.problem, run.theta), None, run.steps_per_epoch
-    length, rate, lowest = max(2, math.ceil(3 / (1 - run.momentum) / steps)), math.inf, math.inf
+    length, rate, lowest = max(2, math.ceil(MEMORIES / (1 - run.momentum) / steps)), math.inf, math.inf
     plain = run.problem.loss.is_quadratic and np.isinf(run.problem.bounds).all()
     even = plain and run.problem.curve.layout.is_linear  # The curvature is the same everywhere.
     while _goes_on(run, limit, NOISY_AIM):
@@ -136,7 +146,7 @@ def _anneal(run: Run, limit: int) -> Iterator[bool]:
             scaling = Scaling.of(factor, len(run.problem.points), level, scaling)
             stable = stable_rate(run, scaling)
         # Before the epochs run out, there must be time to halve the rate down to where the noise is small.
-        halvings = min((limit - run.epochs - 1) / length, 60)
+        halvings = min((limit - run.epochs - 1) / length, MOST_HALVINGS)
         ample = AMPLE * min(1 / scaling.flattest, 2**halvings / min(length, limit)) / steps
         rate = min(rate, max(ample, FROZEN / steps))
         set_step(run, scaling, min(rate, stable))
@@ -149,7 +159,7 @@ def _anneal(run: Run, limit: int) -> Iterator[bool]:
         if rate * steps * length * scaling.steepest < FROZEN:
             if run.survey.is_within(ARRIVED) and run.descent.target is None:
                 break
-            length, rate, lowest = 3 * length, math.inf, math.inf
+            length, rate, lowest = MEMORIES * length, math.inf, math.inf
         elif run.descent.schedule is not None:
-            length = max(length, run.epochs // 6)
+            length = max(length, run.epochs // STAGE_SHARE)
         yield True

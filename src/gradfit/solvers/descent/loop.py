@@ -20,18 +20,22 @@ from gradfit.solvers.descent.batches import add_gradient, dot, gather, next_rows
 from gradfit.solvers.descent.rules import apply_rule
 
 RUNNING, ON_TARGET, DIVERGED = range(3)
-NEVER, EACH_PASS, EACH_STEP = range(3)  # When to return, for a function that only Python can call.
+EACH_PASS, EACH_STEP = (
+    1,
+    2,
+)  # When to return, if not only at the end: for a function that only Python can call.
+RECOVERY = 1.05  # A step that was halved grows back in 14 sound epochs.
 
 # The state is these numbers, then the vectors. First, where the run stands:
 EPOCH, MEASURING, POSITION, CURSOR, SUMMED, COST, STEPS, STREAK, THROTTLE = range(9)
 # The settings. With a SLACK, an epoch that ends above the CEILING is taken back; with none it ends the run.
 BATCH, RULE, MOMENTUM, GROWING, EPSILON, TARGET, CEILING, SLACK, LEVEL, AHEAD, PAUSE, VECTORS = range(9, 21)
-# A step is RATE * rule(GAIN * gradient), with each slope less its MEAN share of the LEVEL's slope.
+# A step is RATE * rule(GAIN * gradient), with each derivative less its MEAN share of the LEVEL's.
 THETA, KEPT, ORIGIN, LOWER, UPPER, GAIN, RATE, MEAN, GRADIENT, VELOCITY, SQUARE, SIZE, N_VECTORS = range(13)
 
 
 def own_memory(program: Program) -> int:
-    """For a block of shuffled points, and a block of slopes."""
+    """For a block of shuffled points, and their Jacobian."""
     return (program.n_variables + 2 + program.n_free + GROUP) * REGISTER
 
 
@@ -62,6 +66,7 @@ def _take_step(state: Any, p: int, count: int, factor: float) -> None:
     for k in range(p):
         gradient[k] = (gradient[k] - mean[k] * level) * (gain[k] * share)
     state[STEPS] += 1
+    # Nesterov's sequence, k / (k + 3).
     momentum = state[STREAK] / (state[STREAK] + 3) if state[GROWING] else state[MOMENTUM]
     velocity, square, rate = _vector(state, VELOCITY, p), _vector(state, SQUARE, p), _vector(state, RATE, p)
     apply_rule(int(state[RULE]), p, gradient, velocity, square, momentum, state[EPSILON], state[STEPS])
@@ -90,7 +95,7 @@ def _end_epoch(state: Any, p: int, n: int, trace: Any) -> int:
         sound &= math.isfinite(theta[k])
     if sound:
         copy(kept, theta, p)
-        state[COST], state[THROTTLE] = cost, min(1.0, 1.05 * state[THROTTLE])
+        state[COST], state[THROTTLE] = cost, min(1.0, RECOVERY * state[THROTTLE])
         state[STREAK] += 1
         if state[SLACK]:
             state[CEILING] = min(state[CEILING], state[SLACK] * cost)

@@ -23,6 +23,8 @@ from gradfit.solvers.solution import Solution
 
 # Work is counted in instructions on one point, which take a fraction of a nanosecond each.
 WORK_PER_CALL, WORK_PER_RUN = 1e8, 2e10
+PYTHON_CALL, PYTHON_POINT, LOOP = 2e5, 100, 10  # The work of a call, of a point in it, and of the loop's own.
+STEP = 100  # A step takes as long as so many points.
 LEAST_EPOCHS, MOST_EPOCHS, EPOCHS_PER_CALL = 1000, 200_000, 4096  # The first two, where none are asked for.
 FEWEST_BATCHES = 8  # To an epoch, where the batch's size is chosen.
 
@@ -84,10 +86,10 @@ class Run:
         n, p = len(self.problem.points), self.vectors.shape[1]
         if not self.problem.evaluator.is_compiled:
             steps = 1 if self.descent.rate is None else self.steps_per_epoch
-            work = steps * (2 * p + 1) * (2e5 + 100 * n)
+            work = steps * (2 * p + 1) * (PYTHON_CALL + PYTHON_POINT * n)
         else:
             steps = 0 if self.state[loop.AHEAD] else self.steps_per_epoch
-            work = (2 * n + 100 * steps) * (len(self.problem.program.code) + 10)
+            work = (2 * n + STEP * steps) * (len(self.problem.program.code) + LOOP)
         return int(min(max(WORK_PER_RUN / work, LEAST_EPOCHS), MOST_EPOCHS))
 
     @property
@@ -137,7 +139,7 @@ class Run:
         if self._job is None or (by_tangent and (theta != origin).any()):
             origin[:] = theta if by_tangent else 0.0
             program, values, x = problem.job(theta.copy())
-            budget = max(1, int(WORK_PER_CALL / (len(program.code) + program.n_free + 10)))
+            budget = max(1, int(WORK_PER_CALL / (len(program.code) + program.n_free + LOOP)))
             memory = np.empty(BLOCK, np.int64), *workspace(program, loop.own_memory(program))
             self._job = (program, values, x, problem.points.y, problem.weights), (budget, *memory)
         return self._job
@@ -147,9 +149,8 @@ class Run:
             curve = self.problem.curve
             named = curve.named(row[1:])
             params = {name: named[name] for name in curve.model.parameters}
-            answer = self.descent.callback(
-                Step(self.epochs, float(row[0]) / len(self.problem.points), params)
-            )
+            loss = float(row[0]) / len(self.problem.points)
+            answer = self.descent.callback(Step(self.epochs, loss, params))
             self.stopped = isinstance(answer, bool | np.bool_) and bool(answer)
 
     def solution(self, unfinished: Callable[[], str]) -> Solution:

@@ -24,6 +24,12 @@ SCHEDULES: dict[str, Callable[[np.ndarray, Any], np.ndarray]] = {
     "cosine": lambda done, epochs: (1 + np.cos(np.pi * np.minimum(done / epochs, 1))) / 2,
 }
 _NEED_EPOCHS = ("linear", "cosine")
+_RULES: dict[str, tuple[type, Callable[[Any], bool], str]] = {
+    "epochs": (Integral, lambda n: 1 <= n <= MOST_EPOCHS, f"a whole number from 1 to {MOST_EPOCHS:,}"),
+    "batch_size": (Integral, lambda n: n >= 1, "a whole number from 1"),
+    "momentum": (Real, lambda share: 0 <= share < 1, "a number from 0 to below 1, such as 0.9"),
+    "target": (Real, lambda loss: 0 <= loss < math.inf, "a mean loss from 0"),
+}
 
 
 class Step(NamedTuple):
@@ -73,19 +79,9 @@ class Descent:
             rates = {"rate": self.rate} if self.rate is not None else {}
         for what, rate in rates.items():
             _check(what, rate, Real, lambda rate: 0 < rate < math.inf, "a positive number")
-        for what, kind, holds, wanted in (
-            (
-                "epochs",
-                Integral,
-                lambda n: 1 <= n <= MOST_EPOCHS,
-                f"a whole number from 1 to {MOST_EPOCHS:,}",
-            ),
-            ("batch_size", Integral, lambda n: n >= 1, "a whole number from 1"),
-            ("momentum", Real, lambda share: 0 <= share < 1, "a number from 0 to below 1, such as 0.9"),
-            ("target", Real, lambda loss: 0 <= loss < math.inf, "a mean loss from 0"),
-        ):
-            if getattr(self, what) is not None:
-                _check(what, getattr(self, what), kind, holds, wanted)
+        for what, rule in _RULES.items():
+            if (value := getattr(self, what)) is not None:
+                _check(what, value, *rule)
         method = METHODS[self.method]
         if not method.resizable and self.batch_size not in (None, method.batch_size):
             takes = "one point" if method.batch_size else "all the points"

@@ -16,6 +16,7 @@ from gradfit.solvers.local import FAILURES
 from gradfit.solvers.marquardt import UNDEFINED
 
 FEW_POINTS = 100  # The loss of a smaller piece may rise by chance, and is not held against the step.
+LOOSE_CEILING = 1e6  # Unless it rises so many times.
 _MOMENTS = [loop.VELOCITY, loop.SQUARE]
 
 
@@ -60,8 +61,7 @@ class Stream:
         problem = run.problem
         factor = self.remember(run.survey)
         scaling = Scaling.of(factor, self.seen, level_of(problem, self.theta))
-        set_step(
-            run, scaling, min(stable_rate(run, scaling), AMPLE * run.batch / scaling.flattest / self.seen)
-        )
+        ample = AMPLE * run.batch / scaling.flattest / self.seen
+        set_step(run, scaling, min(stable_rate(run, scaling), ample))
         if len(problem.points) < FEW_POINTS:
-            run.state[loop.CEILING] = 1e6 * (run.survey.cost + run.survey.power)
+            run.state[loop.CEILING] = LOOSE_CEILING * (run.survey.cost + run.survey.power)

@@ -10,7 +10,6 @@ import numpy as np
 
 from gradfit.data.points import Points
 from gradfit.lazy import lazy
-from gradfit.models.constraints import UNBOUNDED
 from gradfit.problem.problem import Problem
 from gradfit.solvers.orthogonal import Directions, free_to_move, triangle
 from gradfit.solvers.steps import inverse_root
@@ -19,7 +18,9 @@ ARRIVED = 1e-2  # In χ²: every parameter is then within a tenth of its standar
 EXACT = 1e-18  # For data with no noise: the share of its variance that may be left.
 ROUNDING = (200 * np.finfo(float).eps) ** 2
 WELL_SEPARATED = 1e8  # A variance inflation above which JᵀJ has too few digits to tell the columns apart.
-SAMPLED_POINTS = 4096
+SAMPLED_POINTS = 4096  # More would not change a scale.
+FLAT = 1e-6  # The share by which a level's derivative may vary, as it does by finite differences.
+LOST, SINGULAR = 1e-13, 1e-20  # The shares that are rounding: of a column, and of the greatest curvature.
 
 
 def sample(problem: Problem) -> Points:
@@ -33,19 +34,14 @@ def plain_jacobian(problem: Problem, theta: np.ndarray) -> np.ndarray:
     return Problem(problem.curve, Points(few.x, few.y, None, few.source), problem.bounds).table(theta)[:-1]
 
 
+@np.errstate(invalid="ignore")
 def level_of(problem: Problem, theta: np.ndarray) -> int | None:
     """An unbounded parameter that raises the whole curve, as an intercept does."""
     jacobian = plain_jacobian(problem, theta)
-    ends = zip(
-        jacobian.min(axis=1).tolist(), jacobian.max(axis=1).tolist(), *problem.bounds.tolist(), strict=True
-    )
-    even = {
-        k: abs(least)
-        for k, (least, most, lower, upper) in enumerate(ends)
-        if most - least < 1e-6 * abs(least) and (lower, upper) == UNBOUNDED
-    }
+    least, most = jacobian.min(axis=1), jacobian.max(axis=1)
+    is_level = (most - least < FLAT * np.abs(least)) & np.isinf(problem.bounds).all(axis=0)
     # Of several, the others may be columns of data that happen to be constant here.
-    return min(even, key=lambda k: abs(even[k] - 1), default=None)
+    return min(np.flatnonzero(is_level).tolist(), key=lambda k: abs(abs(least[k]) - 1), default=None)
 
 
 @dataclass(eq=False)
@@ -58,7 +54,7 @@ class Survey:
 
     @classmethod
     def at(cls, problem: Problem, theta: np.ndarray) -> "Survey":
-        """The cost is infinite where the model or its slopes are not finite."""
+        """The cost is infinite where the model or its derivatives are not finite."""
         gram = problem.gram(theta)
         cost, (root, inflation) = gram.item(-1), inverse_root(gram)
         # The first rows of R, from [J r] = QR. The gram gives them at no cost where it has the digits.
@@ -91,9 +87,8 @@ class Survey:
         """Of a point where the loss is level. The noise is taken from the loss itself."""
         if not math.isfinite(self.cost):
             return False
-        return self.excess <= chi_squared * self.cost / len(self.problem.points) or self.is_negligible(
-            self.excess, exact
-        )
+        variance = self.cost / len(self.problem.points)
+        return self.excess <= chi_squared * variance or self.is_negligible(self.excess, exact)
 
     @property
     def idle(self) -> list[str]:
@@ -128,12 +123,12 @@ class Scaling:
         sizes = np.sqrt(np.vecdot(columns.T, columns.T))
         if earlier:  # A parameter that suddenly loses its effect must not take huge steps.
             sizes = np.maximum(sizes, 0.5 * earlier.sizes)
-        sizes[sizes <= 1e-13 * whole] = 0.0
+        sizes[sizes <= LOST * whole] = 0.0
         scaling = cls(level, means, sizes, 1.0, 1.0)
         curvatures = np.linalg.svd(columns * scaling.gains, compute_uv=False) ** 2
         if curvatures.any():
             scaling.steepest = max(float(curvatures[0]), 1.0)
-            scaling.flattest = float(curvatures[curvatures > 1e-20 * curvatures[0]][-1])
+            scaling.flattest = float(curvatures[curvatures > SINGULAR * curvatures[0]][-1])
         return scaling
 
     @lazy

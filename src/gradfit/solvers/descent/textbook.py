@@ -1,6 +1,7 @@
 """Descent at the user's own rate, in the user's own parameters, with nothing added."""
 
 import math
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -17,7 +18,12 @@ from gradfit.solvers.solution import Solution
 
 WRECKED = 1e12  # A loss this many times the start's is past saving, and soon past what a float can hold.
 PRECISE = 1e-8  # In χ². With no epochs given, a run that can get this near the minimum goes on until it does.
-TRIALS, TRIAL_EPOCHS = 40, 30
+HOVERING = ARRIVED / 10  # Noisy steps stop here, where the next epoch is unlikely to leave the minimum.
+IDLE_EPOCHS, IDLE_MEMORIES = 20, 10  # Beyond as many as it took, a record stands for both before a run ends.
+STAGE_SHARE = 8  # A stage lasts the epochs so far over this, so that surveys stay few.
+# The rise in the loss that is no divergence: by rounding, in a short trial, and by noisy steps or momentum.
+SMOOTH_RISE, TRIAL_RISE, NOISY_RISE = 1 + 1e-6, 1.01, 3.0
+TRIALS, TRIAL_EPOCHS, LOWERING = 40, 30, 4  # They span 24 decades of the rate.
 
 
 def rates_of(rate: float | Mapping[str, float], curve: Curve) -> np.ndarray:
@@ -32,23 +38,23 @@ def rates_of(rate: float | Mapping[str, float], curve: Curve) -> np.ndarray:
 def set_rates(run: Run) -> None:
     assert run.descent.rate is not None
     run.vectors[loop.RATE] = rates_of(run.descent.rate, run.problem.curve)
-    run.state[loop.CEILING] = min(WRECKED * max(run.survey.cost, run.survey.power), 1e300)
+    run.state[loop.CEILING] = min(WRECKED * max(run.survey.cost, run.survey.power), sys.float_info.max)
 
 
 def descend_as_told(run: Run) -> Solution:
     """All of the epochs asked for or, with no number, until the loss is at its minimum or stops falling."""
     set_rates(run)
     limit, open_ended, start = run.limit, run.descent.epochs is None, run.theta
-    lowest, record, patience = math.inf, 0, 20 + 10 / (1 - run.momentum)
+    lowest, record, patience = math.inf, 0, IDLE_EPOCHS + IDLE_MEMORIES / (1 - run.momentum)
     while run.epochs < limit and not run.is_over:
         watched = open_ended or run.problem.loss.is_robust
-        run.advance(min(limit - run.epochs, run.epochs // 8 + 1) if watched else limit)
+        run.advance(min(limit - run.epochs, run.epochs // STAGE_SHARE + 1) if watched else limit)
         survey = run.look()
         if survey.cost < lowest:
             lowest, record = survey.cost, run.epochs
         if open_ended and (survey.is_within(PRECISE) or run.epochs > 2 * record + patience):
             break
-        if open_ended and run.steps_per_epoch > 1 and survey.is_within(ARRIVED / 10):
+        if open_ended and run.steps_per_epoch > 1 and survey.is_within(HOVERING):
             break
 
     def unfinished() -> str:
@@ -70,9 +76,9 @@ def has_diverged(run: Run) -> bool:
         return True
     trace = np.concatenate(run.rows)
     if run.steps_per_epoch == 1 and not (run.momentum or problem.loss.is_robust):
-        return bool(cost > trace[:, 0].min() * (1 + 1e-6)) and not run.survey.is_negligible(cost)
+        return bool(cost > trace[:, 0].min() * SMOOTH_RISE) and not run.survey.is_negligible(cost)
     first = problem.gram(trace[0, 1:])[-1, -1] if problem.loss.is_robust else trace[0, 0]
-    return bool(cost > first * (1 if run.survey.idle else 3))
+    return bool(cost > first * (1 if run.survey.idle else NOISY_RISE))
 
 
 def divergence(run: Run, start: np.ndarray) -> str:
@@ -95,14 +101,15 @@ def _working_rate(run: Run, start: np.ndarray) -> float | dict[str, float] | Non
     for _ in range(TRIALS):
         if not (rates * share).all():
             break
-        rate = {k: _round(v * share) for k, v in given.items()} if isinstance(given, Mapping) else None
-        trial = Run(problem, start, replace(quiet, rate=rate or _round(rates[0] * share)), seed=0)
+        named = isinstance(given, Mapping) and {name: _round(own * share) for name, own in given.items()}
+        rate = named or _round(rates[0] * share)
+        trial = Run(problem, start, replace(quiet, rate=rate), seed=0)
         set_rates(trial)
         trial.advance(1 if not problem.evaluator.is_compiled and run.steps_per_epoch > 1 else TRIAL_EPOCHS)
-        trial.look()
-        if not (has_diverged(trial) or trial.survey.idle) and trial.survey.cost <= trial.rows[0][0, 0] * 1.01:
-            return rate or _round(rates[0] * share)
-        share /= 4
+        has_risen = not trial.look().cost <= TRIAL_RISE * trial.rows[0][0, 0]
+        if not (has_risen or has_diverged(trial) or trial.survey.idle):
+            return rate
+        share /= LOWERING
     return None
 
 
