@@ -8,7 +8,7 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.data.sums import dot
 from gradfit.inference.uncertainty import Uncertainty
-from gradfit.problem.problem import Problem
+from gradfit.search.score import AKAIKE, deviance, schwarz, score
 from gradfit.solvers.solution import Solution
 
 LEVEL, EXACT = (
@@ -22,17 +22,6 @@ def rmse(solution: Solution, points: Points) -> float:
     with np.errstate(all="ignore"):
         errors = points.y - solution.problem.on(points).predict(solution.theta)
         return math.sqrt(dot(errors, errors) / len(points))
-
-
-def deviance(problem: Problem, cost: float, n: int) -> float:
-    """Minus twice the log likelihood, without the terms that are the same for every model."""
-    if problem.noise_is_known:
-        return cost
-    return -math.inf if cost <= 0 else n * math.log(cost / n)
-
-
-def bic(problem: Problem, cost: float, n: int, n_free: int) -> float:
-    return deviance(problem, cost, n) + n_free * math.log(n)
 
 
 class Quality(NamedTuple):
@@ -65,8 +54,8 @@ class Quality(NamedTuple):
         weighted = problem.points.weights is not None
         return cls(
             1 - rss / total if total > LEVEL * power else float(rss <= EXACT * power),
-            deviance(problem, cost, n) + 2 * (n - dof),
-            bic(problem, cost, n, n - dof),
+            score(deviance(problem, cost, n), n - dof, AKAIKE),
+            score(deviance(problem, cost, n), n - dof, schwarz(n)),
             rss / dof if weighted and dof > 0 else None,
         )
 
