@@ -10,6 +10,7 @@ import numpy as np
 from scipy.integrate import solve_ivp
 
 FUNCTIONS = {"where": lambda test, a, b: a if test else b, "mod": lambda a, b: a % b, **vars(math)}
+FUNCTIONS |= {"log": np.log, "log10": np.log10}  # Outputs take them of arrays.
 
 
 class System(NamedTuple):
@@ -173,3 +174,75 @@ SYSTEMS = {
         np.geomspace(0.05, 320, 30), is_stiff=True,
     ),
 }  # fmt: skip
+# These were written after the search, and first run as they stand.
+LATER = {
+    "brusselator": system(
+        "u = a - (b + 1)*u + c*u^2*v; v = b*u - c*u^2*v", "u0, v0", "u",
+        "a = 1; b = 3; c = 1.2; u0 = 1.5; v0 = 2", np.linspace(0, 30, 120),
+    ),
+    "ringing": system(
+        "u = v; v = -w^2*(u - rest) - c*v", "u0, v0", "u",
+        "w = 310; rest = 2; c = 2.5; u0 = 1; v0 = -200", np.linspace(0, 1, 1500), noise=0.05,
+    ),
+    "coupled_springs": system(
+        "u = p; p = -k*u - kc*(u - v) - c*p; v = q; q = -k*v - kc*(v - u) - c*q", "u0, 0, v0, 0", "u",
+        "k = 9; kc = 1.3; c = 0.04; u0 = 0.1; v0 = -0.03", np.linspace(0, 40, 400),
+    ),
+    "lorenz": system(
+        "u = s*(v - u); v = u*(r - w) - v; w = u*v - b*w", "u0, v0, w0", "u; v; w",
+        "s = 10; r = 28; b = 2.667; u0 = -8; v0 = 7; w0 = 27", np.linspace(0, 3, 100),
+    ),
+    "sirs": system(
+        "S = -beta*S*I + w*(1 - S - I); I = beta*S*I - nu*I", "S0, I0", "cases = 5e4*I",
+        "beta = 1.2; nu = 0.3; w = 0.008; S0 = 0.6; I0 = 1e-4", np.arange(0, 400, 4), noise=0.01,
+    ),
+    "lockdown": system(
+        "S = -where(x < t1, b1, b2)*S*I; I = where(x < t1, b1, b2)*S*I - I/7", "1, I0", "cases = 1e6*I",
+        "t1 = 31.5; b1 = 0.4; b2 = 0.08; I0 = 2e-6", np.arange(0, 90), jumps=("t1",),
+    ),
+    "virus": system(
+        "T = -beta*T*V; I = beta*T*V - delta*I; V = p*I - 5*V", "4e8, 0, V0", "titre = log10(V)",
+        "beta = 3e-5; delta = 3; p = 0.012; V0 = 0.3", np.linspace(0.5, 8, 16),
+    ),
+    "three_compartments": system(
+        "A = where(x < 30, 10, 0) - (k10 + k12 + k13)*A + k21*B + k31*C; B = k12*A - k21*B; C = k13*A - k31*C",
+        "0, 0, 0", "level = log(A/V)", "k10 = 0.12; k12 = 0.11; k13 = 0.04; k21 = 0.055; k31 = 0.0033; V = 16",
+        [1, 2, 4, 8, 15, 29, 31, 32, 34, 38, 45, 60, 80, 100, 130, 180, 240, 360, 480, 720, 1000],
+        noise=0.003, jumps=("30",),
+    ),
+    "transit": system(
+        "a = -k*a; b = k*(a - b); c = k*(b - c); d = k*(c - d); g = k*(d - g); h = k*(g - h); j = k*(h - j);"
+        "C = k*j/V - ke*C", "100, 0, 0, 0, 0, 0, 0, 0", "C", "k = 3; V = 40; ke = 0.1", CLINIC,
+    ),
+    "arrhenius_ramp": system(
+        "a = exp(lnA - E/(8.314*(400 + 10*x)))*(1 - a)", "0", "a", "lnA = 25; E = 1.2e5",
+        np.linspace(0, 22, 60), noise=0.01, is_stiff=True,
+    ),
+    "signed": system(
+        "u = a*u + b*v; v = c*u + d*v", "1, 0", "u; v", "a = -0.4; b = 2; c = -1.5; d = 0.1",
+        np.linspace(0, 12, 50),
+    ),
+    "gene_switch": system(
+        "m = a*P^n/(K^n + P^n) + 0.05 - dm*m; P = 20*m - dp*P", "0, 0", "m; P",
+        "a = 2; n = 2.5; K = 60; dm = 0.3; dp = 0.08", np.linspace(0, 80, 40), noise=0.01,
+    ),
+    "aggregation": system(
+        "P = kn*(5e-6 - M)^2 + k2*(5e-6 - M)^2*M; M = 6e6*(5e-6 - M)*P", "0, 0", "signal = gain*M + base",
+        "kn = 3e-4; k2 = 1e4; gain = 4e8; base = 150", np.linspace(0, 2.5e3, 80),
+    ),
+    "falling": system(
+        "h = v; v = -g + c*v^2", "h0, 0", "h", "g = 9.81; c = 0.11; h0 = 20", np.linspace(0, 2.5, 40), noise=0.003
+    ),
+    "draining": system("h = -k*sqrt(max(h, 0))", "h0", "h", "k = 0.02; h0 = 0.8", np.linspace(0, 120, 50)),
+    "gompertz": system("N = r*N*log(K/N)", "N0", "N", "r = 0.08; K = 2500; N0 = 30", np.linspace(0, 60, 20)),
+    "chemostat": system(
+        "X = (mu*S/(Ks + S + S^2/Ki) - 0.1)*X; S = 0.1*(20 - S) - mu*S/(Ks + S + S^2/Ki)*X/Y; P = a*X - 0.1*P",
+        "X0, 20, 0", "X; S; P", "mu = 0.7; Ks = 1.5; Ki = 15; Y = 0.5; a = 0.03; X0 = 0.1",
+        np.linspace(0, 40, 40), noise=0.005,
+    ),
+    "robertson": system(
+        "A = -k1*A + k3*B*C; B = k1*A - k3*B*C - k2*B^2; C = k2*B^2", "1, 0, 0", "A; B",
+        "k1 = 0.3; k2 = 2e8; k3 = 5e3", np.geomspace(1e-5, 1e4, 40), is_stiff=True,
+    ),
+}  # fmt: skip
+SYSTEMS |= LATER

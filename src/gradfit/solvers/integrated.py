@@ -17,6 +17,7 @@ from gradfit.solvers.state import matrix, vector
 
 # A trial is given up once it has taken this many times the steps of the best point, and some more.
 DEARER, SPARE_STEPS = 10, 1000
+FINEST = 1e-12  # Of the cost. Finer steps are lost in the integration's error.
 STEPS_PER_CALL = 100_000  # Ctrl-C is seen only between calls.
 LONGEST_STRIDE = 2.0  # In the logarithm of a parameter. Beyond it lie plateaus where the parameter is lost.
 BUDGET, SPENT = range(2)  # A fit's account of steps: what its next trial may take, and what all have taken.
@@ -91,6 +92,7 @@ def _turns(
         pointer(room, known.size),
     )
     copy(values, pointer(known, 0), known.size)
+    fit[at.TOLERANCE] = max(fit[at.TOLERANCE], FINEST)
     pause = account[SPENT] + STEPS_PER_CALL
     while status == RUNNING and account[SPENT] < pause:
         for k in range(p):

@@ -26,6 +26,8 @@ IMPLICIT_COST, WORTHWHILE = (
     8,
 )  # In explicit steps, plus one for each state; and implicit steps to be saved.
 SWITCH_COST, BISECTIONS = 20, 64
+# From so many steps on, at each doubling, a run is given up if its pace would take this many budgets.
+LONG_RUN, HOPELESS = 8192, 3
 # The arguments of `tabulate`, with which other kernels begin too.
 SYSTEM = reads(1, INT), FLOAT, reads(2), reads(1, INT), reads(1), FLOAT, INT, writes(2), writes(1)
 
@@ -114,7 +116,12 @@ def _experiment(work: Work, points: Any, i: int, last: int, budget: int) -> int:
         _record(work, points, i, True)
         i += 1
     time, h, steps, spent, is_stiff, most_growth = 0.0, 0.0, 0, 0, False, MOST_GROWTH
+    checked_at, checked_time = LONG_RUN, 0.0
     while i < last:
+        if spent > checked_at:
+            if checked_time and spent / 2 * (end - time) > HOPELESS * budget * (time - checked_time):
+                return -spent
+            checked_at, checked_time = 2 * spent, time
         brief = max(BRIEF * (x[order[i]] - work.start - time), BRIEF**2 * time)
         if h == 0:  # At the start, and after a switch.
             h, steps, is_stiff = brief, 0, False
