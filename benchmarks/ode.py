@@ -1,6 +1,7 @@
-"""Differential equations from one start to one minimum, beside SciPy's odeint under least_squares, and COPASI.
+"""Differential equations from one start to one minimum, beside odeint under least_squares, and COPASI.
 
 Each has its own default tolerances. COPASI's time is that of its task alone, with the model already built.
+It needs `pip install copasi-basico`.
 """
 
 import re
@@ -15,9 +16,9 @@ from scipy.optimize import least_squares
 
 import gradfit
 
-TIMED = "consecutive reversible substrate monod seir predators oral_two_compartments pendulum".split()
-TIMED_STIFF = "enzyme fast_equilibrium target_binding".split()
-OSCILLATORS = "predators", "pendulum"  # From 15 % off, they slip a cycle.
+TIMED = ["consecutive", "reversible", "substrate", "monod", "seir", "oral_two_compartments"]
+TIMED_STIFF = ["enzyme", "fast_equilibrium", "target_binding"]
+OSCILLATORS = ["predators", "pendulum"]  # From 15 % off, they slip a cycle.
 
 
 def start_of(name):
@@ -31,7 +32,9 @@ def by_gradfit(system, text, y, sigma, start):
 
 
 def by_scipy(system, y, sigma, start):
-    rates, initial, outputs = map(system.function, (system.rates.values(), system.initial, system.outputs.values()))
+    rates, initial, outputs = map(
+        system.function, (system.rates.values(), system.initial, system.outputs.values())
+    )
     times, data, unknown = np.append(0, system.times), np.array(list(y.values())), [0] * len(system.rates)
     weights = 1 / np.array(list(sigma.values()))[:, None]
 
@@ -51,17 +54,25 @@ def by_copasi(system, y, sigma, start):
 
     def expression(formula, suffix=""):
         known = {*system.values, *system.rates}
-        return re.sub(r"\b[A-Za-z]\w*", lambda w: f"Values[{w[0]}]{suffix}" if w[0] in known else w[0], formula)
+        return re.sub(
+            r"\b[A-Za-z]\w*", lambda w: f"Values[{w[0]}]{suffix}" if w[0] in known else w[0], formula
+        )
 
     model, folder = basico.new_model(name="benchmark"), tempfile.TemporaryDirectory()
     for name, value in (start | dict.fromkeys(system.rates, 0.0)).items():
         basico.add_parameter(name, value)
     for (state, rate), initial in zip(system.rates.items(), system.initial, strict=True):
         basico.set_parameters(
-            state, exact=True, type="ode", expression=expression(rate), initial_expression=expression(initial, ".InitialValue")
+            state,
+            exact=True,
+            type="ode",
+            expression=expression(rate),
+            initial_expression=expression(initial, ".InitialValue"),
         )
     for name, formula in system.outputs.items():  # The weights go into the outputs, and COPASI adds none.
-        basico.add_parameter(f"seen_{name}", type="assignment", expression=f"({expression(formula)})/{sigma[name]:.17g}")
+        basico.add_parameter(
+            f"seen_{name}", type="assignment", expression=f"({expression(formula)})/{sigma[name]:.17g}"
+        )
     table = {"Time": system.times} | {f"Values[seen_{name}]": y[name] / sigma[name] for name in y}
     basico.add_experiment("data", pd.DataFrame(table), data_dir=folder.name)
     task = model.getTask("Parameter Estimation")
@@ -70,11 +81,18 @@ def by_copasi(system, y, sigma, start):
         columns.setScale(column, 1.0)
     ranges = {name: sorted((value / 1e3, value * 1e3)) for name, value in start.items()}
     basico.set_fit_parameters(
-        [{"name": f"Values[{name}].InitialValue", "lower": low, "upper": high, "start": start[name]} for name, (low, high) in ranges.items()]
+        [
+            {"name": f"Values[{name}].InitialValue", "lower": low, "upper": high, "start": start[name]}
+            for name, (low, high) in ranges.items()
+        ]
     )
     basico.set_task_settings(
         "Parameter Estimation",
-        {"update_model": False, "problem": {"Calculate Statistics": False}, "method": {"name": basico.PE.LEVENBERG_MARQUARDT}},
+        {
+            "update_model": False,
+            "problem": {"Calculate Statistics": False},
+            "method": {"name": basico.PE.LEVENBERG_MARQUARDT},
+        },
     )
 
     def run(_kept=folder):
@@ -90,7 +108,7 @@ def same_minimum(ours, theirs):
 
 
 def cases(scale):
-    for name in TIMED + TIMED_STIFF if scale == 1 else ():
+    for name in TIMED + OSCILLATORS + TIMED_STIFF if scale == 1 else ():
         system, y, start = SYSTEMS[name], measured(name), start_of(name)
         sigma = {key: system.noise * np.ptp(values) for key, values in y.items()}
         title = f"ODE, {name.replace('_', ' ')}{', stiff' * system.is_stiff}"
@@ -100,5 +118,7 @@ def cases(scale):
             return by_gradfit(job[0], text, *job[1:])
 
         goals = (10, 2) if system.is_stiff else (20, 5)
-        yield Case(title, ours, "odeint and least_squares", lambda job=job: by_scipy(*job), same_minimum, goals[0])
+        yield Case(
+            title, ours, "odeint and least_squares", lambda job=job: by_scipy(*job), same_minimum, goals[0]
+        )
         yield Case(title, ours, "COPASI", by_copasi(*job), same_minimum, goals[1])

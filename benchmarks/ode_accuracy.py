@@ -46,11 +46,17 @@ def in_other_units(system, y, rng):
 def search(name, seed):
     """Whether a fit with no start is as good as that from the truth, and its time. Odd seeds change units."""
     system, y = SYSTEMS[name], measured(name, seed)
-    *job, truth = in_other_units(system, y, np.random.default_rng(seed)) if seed % 2 else (system.times, y, system.text, system.values)
+    *job, truth = (
+        in_other_units(system, y, np.random.default_rng(seed))
+        if seed % 2
+        else (system.times, y, system.text, system.values)
+    )
     best = gradfit.fit(*job, start=truth)
     began = time.process_time()
     found = gradfit.fit(*job, seed=seed)
-    return found.converged and found.solution.cost <= best.solution.cost * (1 + 1e-5), time.process_time() - began
+    return found.converged and found.solution.cost <= best.solution.cost * (
+        1 + 1e-5
+    ), time.process_time() - began
 
 
 def main():
@@ -67,11 +73,14 @@ def main():
             continue
         reached, seconds = table[name] = np.transpose([search(name, seed) for seed in seeds.tolist()])
         missed = f", missed on seeds {seeds[reached == 0]}" * (not reached.all())
-        print(f"{name:24}{1e3 * np.median(seconds):.0f} ms, at most {1e3 * seconds.max():.0f}{missed}", flush=True)
+        print(
+            f"{name:24}{1e3 * np.median(seconds):.0f} ms, at most {1e3 * seconds.max():.0f}{missed}",
+            flush=True,
+        )
     for title, names in (("All", table.keys()), ("Later", table.keys() & LATER.keys())):
         if names:
             reached, seconds = np.hstack([table[name] for name in names])
-            print(f"{title}: {reached.sum():.0f} of {reached.size}, in a median {1e3 * np.median(seconds):.0f} ms")
+            print(f"{title}: {reached.sum():.0f} of {reached.size}, median {1e3 * np.median(seconds):.0f} ms")
 
 
 if __name__ == "__main__":

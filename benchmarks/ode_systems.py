@@ -174,7 +174,7 @@ SYSTEMS = {
         np.geomspace(0.05, 320, 30), is_stiff=True,
     ),
 }  # fmt: skip
-# These were written after the search, and first run as they stand.
+# The search was not tuned on these.
 LATER = {
     "brusselator": system(
         "u = a - (b + 1)*u + c*u^2*v; v = b*u - c*u^2*v", "u0, v0", "u",
@@ -205,8 +205,10 @@ LATER = {
         "beta = 3e-5; delta = 3; p = 0.012; V0 = 0.3", np.linspace(0.5, 8, 16),
     ),
     "three_compartments": system(
-        "A = where(x < 30, 10, 0) - (k10 + k12 + k13)*A + k21*B + k31*C; B = k12*A - k21*B; C = k13*A - k31*C",
-        "0, 0, 0", "level = log(A/V)", "k10 = 0.12; k12 = 0.11; k13 = 0.04; k21 = 0.055; k31 = 0.0033; V = 16",
+        "A = where(x < 30, 10, 0) - (k10 + k12 + k13)*A + k21*B + k31*C;"
+        "B = k12*A - k21*B; C = k13*A - k31*C",
+        "0, 0, 0", "level = log(A/V)",
+        "k10 = 0.12; k12 = 0.11; k13 = 0.04; k21 = 0.055; k31 = 0.0033; V = 16",
         [1, 2, 4, 8, 15, 29, 31, 32, 34, 38, 45, 60, 80, 100, 130, 180, 240, 360, 480, 720, 1000],
         noise=0.003, jumps=("30",),
     ),
@@ -231,12 +233,14 @@ LATER = {
         "kn = 3e-4; k2 = 1e4; gain = 4e8; base = 150", np.linspace(0, 2.5e3, 80),
     ),
     "falling": system(
-        "h = v; v = -g + c*v^2", "h0, 0", "h", "g = 9.81; c = 0.11; h0 = 20", np.linspace(0, 2.5, 40), noise=0.003
+        "h = v; v = -g + c*v^2", "h0, 0", "h", "g = 9.81; c = 0.11; h0 = 20",
+        np.linspace(0, 2.5, 40), noise=0.003
     ),
     "draining": system("h = -k*sqrt(max(h, 0))", "h0", "h", "k = 0.02; h0 = 0.8", np.linspace(0, 120, 50)),
     "gompertz": system("N = r*N*log(K/N)", "N0", "N", "r = 0.08; K = 2500; N0 = 30", np.linspace(0, 60, 20)),
     "chemostat": system(
-        "X = (mu*S/(Ks + S + S^2/Ki) - 0.1)*X; S = 0.1*(20 - S) - mu*S/(Ks + S + S^2/Ki)*X/Y; P = a*X - 0.1*P",
+        "X = (mu*S/(Ks + S + S^2/Ki) - 0.1)*X; S = 0.1*(20 - S) - mu*S/(Ks + S + S^2/Ki)*X/Y;"
+        "P = a*X - 0.1*P",
         "X0, 20, 0", "X; S; P", "mu = 0.7; Ks = 1.5; Ki = 15; Y = 0.5; a = 0.03; X0 = 0.1",
         np.linspace(0, 40, 40), noise=0.005,
     ),

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradfit.models.functions import JUMPS, compute
-from gradfit.models.graph import Node, names, substitute, summands, walk
+from gradfit.models.graph import ONE, Node, apply, names, rebuild, substitute, summands, walk
 from gradfit.models.system import TIME, Ode
 from gradfit.problem.problem import Problem
 from gradfit.search.draws import Draws
@@ -95,28 +95,44 @@ class _Equations:
 
 
 class OdeDraws(Draws):
-    """Each is positive, unless a bound forbids that."""
+    """Each is positive, unless it is a logarithm or a bound forbids that."""
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         super().__init__(problem, rng)
         model, layout, x = problem.curve.model, problem.curve.layout, problem.points.x
         assert isinstance(model, Ode)
         self.model, self.free, self.linear, self.groups = model, layout.free, layout.linear, []
-        self.rates = {state: substitute(node, layout.tied) for state, node in model.rates.items()}
-        self.initial = [substitute(node, layout.tied) for node in model.initial.values()]
-        self.outputs = [substitute(node, layout.tied) for node in model.outputs]
+        self.log_bases = np.zeros(len(self.free))  # For a parameter that is a logarithm, that of its base.
+        self.rates = {state: self._prepared(node) for state, node in model.rates.items()}
+        self.initial = [self._prepared(node) for node in model.initial.values()]
+        self.outputs = [self._prepared(node) for node in model.outputs]
         self.known = dict(zip(layout.fixed, problem.curve.constants, strict=True))
         self.known |= dict(zip(model.constants, x[1:], strict=False))
         gaps = np.diff(np.unique(np.append(x[0], model.start)))
         self.span = float(gaps.sum()) or 1.0
         self.finest = float(min(gaps[0], np.median(gaps))) if gaps.size else 1.0
-        powers = (
-            n.args[1] for n in walk(*self.rates.values(), *self.initial, *self.outputs) if n.op == "pow"
-        )
-        in_exponents = {name for node in powers if not node.varies for name in node.parameters}
-        self.exponents = np.array([name in in_exponents for name in self.free], bool)
-        self._solved: dict[bytes, tuple[np.ndarray, _Equations]] = {}
-        self._powers = rng.choice(EXPONENTS, (SETS_OF_EXPONENTS, self.exponents.sum()))
+        nodes = walk(*self.rates.values(), *self.initial, *self.outputs)
+        raised = {
+            name for n in nodes if n.op == "pow" and not n.args[1].varies for name in n.args[1].parameters
+        }
+        self.exponents = np.array([name in raised for name in self.free], bool)
+        sets = rng.choice(EXPONENTS, (SETS_OF_EXPONENTS if self.exponents.any() else 1, self.exponents.sum()))
+        self._solutions = [(exponents, *self._solution(exponents)) for exponents in sets]
+
+    def _prepared(self, root: Node) -> Node:
+        """With the ties in place, and with exp(a + b*x) as a*exp(b*x), where a now stands for its power."""
+        new: dict[Node, Node] = {}
+        for node in walk(root := substitute(root, self.problem.curve.layout.tied)):
+            new[node] = rebuild(node, [new[arg] for arg in node.args])
+            if node.op == "exp" or (
+                node.op == "pow" and node.args[0].op == "constant" and node.args[0].value > 0
+            ):
+                log_base, new[node] = 1.0 if node.op == "exp" else math.log(node.args[0].value), ONE
+                for sign, term in summands(new[node.args[-1]]):
+                    if is_log := term.op == "parameter" and term.value in self.free:
+                        self.log_bases[self.free.index(term.value)] = log_base
+                    new[node] *= term**sign if is_log else apply("exp", sign * log_base * term)
+        return new[root]
 
     def _solution(self, exponents: np.ndarray) -> tuple[np.ndarray, _Equations]:
         """The matrix from right sides to the parameters' logarithms."""
@@ -144,22 +160,17 @@ class OdeDraws(Draws):
         slow, fast = math.log(SLOWEST / self.span), math.log(FASTEST / self.finest)
         rates = slow + (fast - slow) * (shares + likeness**2 * (common - shares)) ** TOWARDS_SLOW
         low, high, _ = np.log([kind for _, kind, _ in found.rows]).T
-        return np.where(low == high, rates, low + (high - low) * shares) - [
-            row[-1] for row, _, _ in found.rows
-        ]
+        numbers = [row[-1] for row, _, _ in found.rows]
+        return np.where(low == high, rates, low + (high - low) * shares) - numbers
 
-    def sizes(self, count: int) -> np.ndarray:
+    def values(self, count: int) -> np.ndarray:
         parts = []
-        for exponents in self._powers if self.exponents.any() else self._powers[:1]:
-            if (key := exponents.tobytes()) not in self._solved:
-                self._solved[key] = self._solution(exponents)
-            matrix, found = self._solved[key]
-            logs = self._right_sides(found, count) @ matrix.T + self.rng.normal(
-                0, JITTER, (count, len(matrix))
-            )
+        for exponents, matrix, found in self._solutions:
+            logs = self.rng.normal(self._right_sides(found, count) @ matrix.T, JITTER)
             logs[:, self.exponents] = np.log(exponents)
             parts.append(logs)
-        return np.exp(self.rng.permutation(np.vstack(parts))[:count].clip(-300, 300))
+        logs = self.rng.permutation(np.vstack(parts))[:count].clip(-300, 300)
+        return np.divide(logs, self.log_bases, out=np.exp(logs), where=self.log_bases != 0)
 
     def within_bounds(self, drawn: np.ndarray) -> np.ndarray:
         (low, high), shares = self.problem.bounds, self.rng.random(drawn.shape)
@@ -169,7 +180,7 @@ class OdeDraws(Draws):
         return np.where((low <= drawn) & (drawn <= high), drawn, moved)
 
     def draw(self, outline: Outline, kept: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(kept), self.within_bounds(self.sizes(len(kept))), kept)
+        return np.where(np.isnan(kept), self.within_bounds(self.values(len(kept))), kept)
 
     def screen(self, starts: np.ndarray, count: int, sample: Problem) -> np.ndarray:
         costs = np.array([sample.gram(theta)[-1, -1] for theta in starts])

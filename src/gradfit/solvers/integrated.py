@@ -34,6 +34,7 @@ class Turns:
 
     def __init__(self, problem: Problem, tolerance: float = TOLERANCE, budget: float = math.inf) -> None:
         integration, points = Integration(problem.curve, problem.points.x), problem.points
+        self.system = integration.system  # Its machine code lasts only as long as it does.
         weights = np.ones(len(points)) if points.weights is None else points.weights
         values = np.concatenate((np.zeros(len(problem.curve.free)), problem.curve.constants))
         self.budget, self.warp = int(min(budget, integration.budget)), _UNWARPED
@@ -85,12 +86,8 @@ def _turns(
 ) -> int:
     p, fit, status = len(table) - 1, pointer(state, 0), RUNNING
     system, times, rows, result = pointer(header, 0), pointer(x, 0), pointer(order, 0), pointer(table, 0)
-    trial, gram, values, stretch = (
-        vector(fit, at.TRIAL, p),
-        matrix(fit, at.TRIAL_GRAM, p),
-        pointer(room, 0),
-        pointer(room, known.size),
-    )
+    trial, gram = vector(fit, at.TRIAL, p), matrix(fit, at.TRIAL_GRAM, p)
+    values, stretch, memory = pointer(room, 0), pointer(room, known.size), aligned(scratch)
     copy(values, pointer(known, 0), known.size)
     fit[at.TOLERANCE] = max(fit[at.TOLERANCE], FINEST)
     pause = account[SPENT] + STEPS_PER_CALL
@@ -99,9 +96,7 @@ def _turns(
             values[k] = warp[KNEES, k] * math.sinh(trial[k]) if warp.size else trial[k]
             stretch[k] = warp[KNEES, k] * math.cosh(trial[k]) if warp.size else 1.0
         budget = account[BUDGET] if fit[at.STEPS] else most_steps
-        spent = integrate(
-            system, start, values, times, y.size, rows, tolerance, budget, result, aligned(scratch)
-        )
+        spent = integrate(system, start, values, times, y.size, rows, tolerance, budget, result, memory)
         account[SPENT] += abs(spent)
         _gram(result, y, weights, stretch, p, gram)
         if spent >= 0 and (fit[at.STEPS] == 0 or gram[p * (p + 2)] < fit[at.COST]):

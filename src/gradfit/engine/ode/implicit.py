@@ -31,15 +31,8 @@ def _method() -> tuple[np.ndarray, ...]:
     pairs = (part for k in (first, second) for part in (vectors[:, k].real, vectors[:, k].imag))
     basis = np.column_stack([*pairs, vectors[:, real].real])
     inverse = np.linalg.inv(basis)
-    found = (
-        nodes,
-        polynomials.T,
-        slopes[-1],
-        basis,
-        inverse,
-        inverse @ slopes[:-1],
-        inverse @ slopes[:-1] @ basis,
-    )
+    to_basis = inverse @ slopes[:-1]
+    found = nodes, polynomials.T, slopes[-1], basis, inverse, to_basis, to_basis @ basis
     return tuple(np.ascontiguousarray(table) for table in found)
 
 

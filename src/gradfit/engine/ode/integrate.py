@@ -14,20 +14,18 @@ from gradfit.engine.ode.work import Work, call, excess, fastest_decay
 
 INTEGERS = types.CPointer(INT)
 SAFETY, LEAST_GROWTH, MOST_GROWTH, MOST_IMPLICIT_GROWTH = 0.9, 0.1, 10.0, 4.0  # Of a step over the last.
-AFTER_DIVERGENCE = 0.3
+AFTER_DIVERGENCE = 0.3  # Likewise, where Newton's method has failed.
 BRIEF = 1e-4  # A step of this share of the way to the next point, and of 100 times that of the fastest decay.
 SHORTEST = 1e-14  # Of the time. Where steps must be shorter, the solution has a pole.
 FEWEST_FORCED_STEPS = 32  # Longer ones could pass over a smooth pulse in the forcing.
 # The method is chosen every so many steps, by the length of a step in time constants of the fastest decay.
 # Accuracy alone allows about 4·tolerance^(1/5) of those, and stability 3.
 REVIEW, STIFF, SURELY_STIFF, NO_LONGER_STIFF = 16, 16.0, 1.2, 1.5
-IMPLICIT_COST, WORTHWHILE = (
-    8,
-    8,
-)  # In explicit steps, plus one for each state; and implicit steps to be saved.
-SWITCH_COST, BISECTIONS = 20, 64
-# From so many steps on, at each doubling, a run is given up if its pace would take this many budgets.
-LONG_RUN, HOPELESS = 8192, 3
+IMPLICIT_COST, SWITCH_COST = 8, 20  # In explicit steps. Each state adds one to the first.
+WORTHWHILE = 8  # The way that is left must cost as much as so many implicit steps.
+BISECTIONS = 64
+# After so many steps a state, and at each doubling, a run ends if its pace would take this many budgets.
+LONG_RUN, HOPELESS = 4096, 3
 # The arguments of `tabulate`, with which other kernels begin too.
 SYSTEM = reads(1, INT), FLOAT, reads(2), reads(1, INT), reads(1), FLOAT, INT, writes(2), writes(1)
 
@@ -116,7 +114,7 @@ def _experiment(work: Work, points: Any, i: int, last: int, budget: int) -> int:
         _record(work, points, i, True)
         i += 1
     time, h, steps, spent, is_stiff, most_growth = 0.0, 0.0, 0, 0, False, MOST_GROWTH
-    checked_at, checked_time = LONG_RUN, 0.0
+    checked_at, checked_time = LONG_RUN * work.n, 0.0
     while i < last:
         if spent > checked_at:
             if checked_time and spent / 2 * (end - time) > HOPELESS * budget * (time - checked_time):
@@ -132,9 +130,8 @@ def _experiment(work: Work, points: Any, i: int, last: int, budget: int) -> int:
             return -spent
         if not is_stiff:
             explicit.step(work, time, h)
-        is_brief = (
-            h <= brief and h * fastest_decay(work, time, work.now if is_stiff else work.new) < 100 * BRIEF
-        )
+        ahead = work.now if is_stiff else work.new
+        is_brief = h <= brief and h * fastest_decay(work, time, ahead) < 100 * BRIEF
         if is_stiff and not implicit.step(work, time, h, is_brief):
             implicit.forget(work)
             h, most_growth = AFTER_DIVERGENCE * h, 1.0

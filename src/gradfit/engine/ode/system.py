@@ -53,7 +53,7 @@ class Compiled:
             at.SWITCHES: [Entry(k, node) for k, node in enumerate(switches.edges)],
             at.EDGES: [entry._replace(value=speed(entry.value)) for entry in rows(edges)],
         }
-        known = [*values, *model.constants, *(switches.name(k) for k in range(len(edges)))]
+        known = [*values, *model.constants, *(f"<switch {k}>" for k in range(len(edges)))]
         self._library = Library([functions[k] for k in sorted(functions)], known, states, width)
         is_forced = any(TIME in rate.parameters for rate in rates.values())
         sizes = n, width, n_free, len(values), len(model.constants), len(edges), len(model.outputs), is_forced
@@ -81,32 +81,24 @@ class _Switches:
         self.states = states
         self.edges: dict[Node, Node] = {}  # From each switch to what passes a threshold when it flips.
 
-    def name(self, k: int) -> str:
-        return f"<switch {k}>"
-
     def held(self, root: Node) -> Node:
         new: dict[Node, Node] = {}
         for node in walk(root):
             args, of_states = [new[arg] for arg in node.args], not self.states.isdisjoint(node.parameters)
             new[node] = same = rebuild(node, args)
             if node.op in JUMPS and (of_states or TIME in node.parameters):
-                new[node] = self._switch(node, args[0] - args[1] if len(args) == 2 else args[0])
+                self.edges.setdefault(node, args[0] - args[1] if len(args) == 2 else args[0])
+                new[node] = parameter(f"<switch {list(self.edges).index(node)}>")
             elif node.op in KINKS and TIME in node.parameters and not of_states:  # As in abs(x - 5) < 1.
-                (a, b), (held_a, held_b) = (
-                    (pair[0], -pair[0]) if len(pair) == 1 else pair for pair in (node.args, args)
-                )
-                is_less = self._switch(apply("less", a, b), held_a - held_b)
+                a, b = (node.args[0], -node.args[0]) if node.op == "abs" else node.args
+                takes_a = apply("less", a, b) if node.op == "min" else apply("less", b, a)
                 new[node] = apply(
-                    "where", is_less, *((held_a, held_b) if node.op == "min" else (held_b, held_a))
+                    "where", self.held(takes_a), args[0], -args[0] if node.op == "abs" else args[1]
                 )
             elif node.op in ("sqrt", "pow") and of_states and not _is_whole(args[-1]):
                 # A tank that has drained stays empty, though a step overshoots zero.
                 new[node] = apply("where", apply("not_equal", same, same), 0, same)
         return new[root]
-
-    def _switch(self, node: Node, edge: Node) -> Node:
-        self.edges.setdefault(node, edge)
-        return parameter(self.name(list(self.edges).index(node)))
 
 
 def _is_whole(node: Node) -> bool:

@@ -66,15 +66,16 @@ def aligned(scratch: Any) -> Any:
 def laid_out(header: Any, start: float, memory: Any) -> Work:
     n, width = header[N_STATES], header[WIDTH]
     size = n * width
-    tables = (memory,) + _three(pointer(memory, 11 * size), size) + (pointer(memory, 14 * size),)  # noqa: RUF005
+    new, between, error = _three(pointer(memory, 11 * size), size)
+    head = header, n, width, size, start, memory, new, between, error, pointer(error, size)
     weights = pointer(memory, TABLES * size)
-    rows = _three(pointer(weights, WEIGHTS), width)
-    matrices = pointer(rows[2], (header[N_OUTPUTS] + header[N_SWITCHES]) * width)
+    tolerances, units, results = _three(pointer(weights, WEIGHTS), width)
+    matrices = pointer(results, (header[N_OUTPUTS] + header[N_SWITCHES]) * width)
     jacobian = pointer(matrices, 12 * (n + SIMD) ** 2)
     values = pointer(jacobian, n * n + n)
     switches = pointer(values, header[N_VALUES] + header[N_CONSTANTS] + header[N_SWITCHES])
-    rest = matrices, jacobian, pointer(jacobian, n * n), values, switches
-    return Work(*((header, n, width, size, start) + tables + (weights,) + rows + rest))  # noqa: RUF005
+    peaks = pointer(jacobian, n * n)
+    return Work(*head, weights, tolerances, units, results, matrices, jacobian, peaks, values, switches)
 
 
 @inline

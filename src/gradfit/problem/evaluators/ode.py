@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 TOLERANCE = 1e-8  # For the relative error of one step.
 # An experiment's steps: enough for 10,000 cycles of an oscillator, and fewer where each has many numbers.
-MOST_STEPS, MOST_NUMBERS = 1_000_000, 300_000_000
+MOST_STEPS, MOST_NUMBERS = 1_000_000, 1_000_000_000
 
 
 @lru_cache(maxsize=128)
@@ -38,6 +38,7 @@ class Integration:
                 f"{name} goes down to {first:g}, but the equations start later, at {model.first_value}. "
                 f"Give the initial values at an earlier time, or leave those points out with range."
             )
+        self.system = system  # Its machine code lasts only as long as it does.
         self.curve, self.job, self.room = curve, (system.header, model.start, x, order), system.room
         self.shape, self.budget = (
             (len(curve.free) + 1, order.size),

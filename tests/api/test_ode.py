@@ -1,0 +1,130 @@
+"""Fits of differential equations. Where one has a closed form, the fit of that formula is the truth."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from ode_accuracy import search
+
+import gradfit
+
+T = np.linspace(0, 12, 25)
+RATES = "A' = -k*A; B' = k*A - q*B; A(0) = A0; B(0) = 0"
+SOLVED = "A = A0*exp(-k*x); B = A0*k/(q - k)*(exp(-k*x) - exp(-q*x))"
+TRUTH = {"k": 0.8, "q": 0.25, "A0": 500.0}
+CURVES = {"A": 500 * np.exp(-0.8 * T), "B": 500 * 0.8 / 0.55 * (np.exp(-0.25 * T) - np.exp(-0.8 * T))}
+
+
+def counts(seed=0, size=()):
+    rng = np.random.default_rng(seed)
+    return {name: rng.poisson(curve, (*size, T.size)).astype(float) for name, curve in CURVES.items()}
+
+
+def table(result):
+    return np.array([(p.value, p.stderr, *p.interval) for _, p in sorted(result.params.items())])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"start": {"k": -900, "q": 1e9, "A0": 0}},
+        {"loss": "poisson"},
+        {"loss": "huber"},
+        {"priors": {"k": (0.78, 0.01)}},
+        {"ties": {"q": "k/3.2"}, "fixed": {"A0": 500}},
+        {"bounds": {"k": (0, 0.75)}},
+        {"group": np.arange(T.size) % 2, "share": ["q"]},
+    ],
+    ids=lambda options: " ".join(options),
+)
+def test_a_fit_equals_that_of_the_closed_form(options):
+    result, solved = (gradfit.fit(T, counts(), text, **options) for text in (RATES, SOLVED))
+    assert result.converged
+    np.testing.assert_allclose(table(result), table(solved), rtol=1e-4)
+
+
+def test_bands_profiles_and_a_saved_fit_equal_those_of_the_closed_form(tmp_path):
+    result, solved = (gradfit.fit(T, counts(), text) for text in (RATES, SOLVED))
+    result.save(tmp_path / "fit.json")
+    loaded, times = gradfit.load(tmp_path / "fit.json"), [20, 0.1, 3]
+    np.testing.assert_allclose(loaded.band(times)["B"], solved.band(times)["B"], rtol=1e-5)
+    np.testing.assert_allclose(result.profile()["k"], solved.profile()["k"], rtol=1e-4)
+    np.testing.assert_allclose(result.bootstrap(40)["k"], solved.bootstrap(40)["k"], rtol=1e-4)
+    loaded.report(tmp_path / "fit.html")
+    assert "k*A - q*B" in (tmp_path / "fit.html").read_text()
+
+
+def test_batches_equal_single_fits():
+    many = counts(size=(20,))
+    last = {name: rows[-1] for name, rows in many.items()}
+    for batch, one in ((many, last), (many["B"], last["B"])):
+        text = RATES if batch is many else RATES + "; y = B"
+        fits = gradfit.fit_many(T, batch, text)
+        assert fits.converged.all() and (fits.values["k"] > fits.values["q"]).all()
+        assert fits.values["k"][-1] == pytest.approx(gradfit.fit(T, one, text).params["k"].value, rel=1e-4)
+
+
+def test_exact_data_are_fitted_to_the_integrations_accuracy():
+    result = gradfit.fit(T, CURVES, RATES)
+    assert result.converged and not result.warnings
+    assert {name: p.value for name, p in result.params.items()} == pytest.approx(TRUTH, rel=1e-7)
+
+
+def test_of_two_equal_fits_the_first_step_is_the_faster_unless_a_start_says_otherwise():
+    y = {"B": counts()["B"]}
+    for seed in range(5):
+        natural, asked = (gradfit.fit(T, y, RATES, start=start, seed=seed) for start in ({}, {"k": 0.2}))
+        assert natural.params["k"].value == pytest.approx(asked.params["q"].value, rel=1e-5)
+        assert natural.params["k"].value > natural.params["q"].value
+
+
+def test_a_lag_that_ends_on_a_point_is_a_minimum():
+    y = np.maximum(1 - np.exp(-0.4 * (T - 2)), 0) - 0.1 * (T == 2) + 0.02 * (T == 2.5)
+    result = gradfit.fit(T, y, "y' = k*(top*(x > lag) - y); y(0) = 0")
+    assert result.converged and result.params["lag"].value == pytest.approx(2, abs=1e-4)
+
+
+def test_parameters_that_the_data_cannot_separate_are_named():
+    result = gradfit.fit(T, counts()["B"], RATES + "; y = gain*B")
+    assert result.converged and result.warnings[0].startswith("A0 and gain are not determined")
+    assert np.isfinite(result.params["k"].stderr)
+
+
+def test_the_first_column_is_the_time_though_no_equation_names_it():
+    dose = np.repeat([1.0, 4.0], T.size)
+    x, y = {"time": np.tile(T, 2), "dose": dose}, dose * np.exp(-0.3 * np.tile(T, 2))
+    assert gradfit.fit(x, y, "y' = -k*y; y(0) = dose").params["k"].value == pytest.approx(0.3)
+    assert gradfit.fit_many(x, y[None], "y' = -k*y; y(0) = dose").values["k"] == pytest.approx([0.3])
+
+
+def test_times_before_the_initial_one_are_refused():
+    with pytest.raises(gradfit.InputError, match=r"goes down to 0, .* start later, at y\(1\) = y1"):
+        gradfit.fit(T, CURVES["A"], "y' = -k*y; y(1) = y1")
+    poor = gradfit.fit(T + 1990, CURVES["B"], "y' = -k*y; y(1990) = y0")  # Its residuals raise doubts.
+    assert poor.converged
+
+
+@pytest.mark.parametrize("name", ["predators", "pendulum", "lockdown", "enzyme", "signed", "arrhenius_ramp"])
+def test_no_start_is_needed_in_any_units(name):
+    assert search(name, 0)[0] and search(name, 1)[0]
+
+
+def test_responses_of_any_sizes_each_get_their_own_starts():
+    x, noise = np.linspace(0, 10, 200), np.random.default_rng(0).normal(0, 0.05, (2, 200))
+    y = {"u": 1e-9 * (np.sin(5 * x + 1) + noise[0]), "v": 1e6 * (np.exp(-(((x - 3) / 0.2) ** 2)) + noise[1])}
+    result = gradfit.fit(x, y, "u = a*sin(w*x + phase); v = h*exp(-((x - c)/s)^2)")
+    assert [p.value for p in result.params.values()] == pytest.approx([1e-9, 5, 1, 1e6, 3, 0.2], rel=0.06)
+
+
+def test_published_cases_reach_their_references_with_no_start(shared):
+    cases = [case for case in json.loads((shared / "jobs/cases.json").read_text()) if case["kind"] == "ode"]
+    assert cases
+    for case in cases:
+        data = pd.read_csv(shared / "jobs" / case.get("file", f"{case['name']}.csv"))
+        options = case["options"] | {keyword: data[name] for keyword, name in case["columns"].items()}
+        result = gradfit.fit(data[case["x"]], data[case["y"]], case["model"], **options)
+        for name, (value, stderr) in case["expect"]["params"].items():
+            assert result.params[name].value == pytest.approx(value, abs=0.05 * stderr), case["name"]
+            assert result.params[name].stderr == pytest.approx(stderr, rel=0.01), case["name"]
