@@ -174,7 +174,7 @@ SYSTEMS = {
         np.geomspace(0.05, 320, 30), is_stiff=True,
     ),
 }  # fmt: skip
-# The search was not tuned on these.
+# These came after the search, which reached them all before any change.
 LATER = {
     "brusselator": system(
         "u = a - (b + 1)*u + c*u^2*v; v = b*u - c*u^2*v", "u0, v0", "u",

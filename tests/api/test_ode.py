@@ -86,6 +86,14 @@ def test_a_lag_that_ends_on_a_point_is_a_minimum():
     assert result.converged and result.params["lag"].value == pytest.approx(2, abs=1e-4)
 
 
+def test_many_doses_between_few_points_need_no_start():
+    t, given = np.array([2, 6, 11, 100, 290, 700, 1190, 1203, 1230, 1300]), 12 * np.arange(100)[:, None]
+    since, ended = (np.maximum(t - given - by, 0) for by in (0, 0.5))
+    y = (np.exp(-0.02 * ended) - np.exp(-0.02 * since)).sum(axis=0) * 100 / (0.02 * 40)
+    result = gradfit.fit(t, y, "y' = 100*(mod(t, 12) < 0.5)*(t < 1200)/V - k*y; y(0) = 0")
+    assert [p.value for p in result.params.values()] == pytest.approx([40, 0.02], rel=1e-6)
+
+
 def test_parameters_that_the_data_cannot_separate_are_named():
     result = gradfit.fit(T, counts()["B"], RATES + "; y = gain*B")
     assert result.converged and result.warnings[0].startswith("A0 and gain are not determined")

@@ -6,7 +6,6 @@ from ode_systems import SYSTEMS
 from scipy import special
 
 from gradfit.data.points import RESPONSE
-from gradfit.engine.ode.integrate import tabulate
 from gradfit.models.functions import PUBLIC, compute
 from gradfit.models.parser import parse_formula
 from gradfit.models.system import system_model
@@ -20,8 +19,7 @@ def integrated(text, values, x=X, variables=("x",), responses=()):
     """The derivatives in the order of `values`, then the model; and the steps taken."""
     curve = Curve(layout_of(system_model(text, variables, responses), (), (), frozenset()), np.empty(0))
     job, theta = Integration(curve, np.atleast_2d(x)), np.array([values[name] for name in curve.free], float)
-    table = np.empty(job.shape)
-    steps = tabulate.run(*job.job, theta, TOLERANCE, job.budget, table, np.empty(job.room))
+    table, steps = job.run(theta, TOLERANCE, job.budget)
     return table[[*map(curve.free.index, values), -1]], steps
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.models.graph import names, summands
+from gradfit.problem.evaluators.ode import Integration
 from gradfit.problem.problem import Problem
 from gradfit.search import features
 from gradfit.search.ode_draws import OdeDraws
@@ -24,6 +25,7 @@ SURVIVING = 0.7  # Of the fits, each time that they are led further.
 PATIENCE_WITH_NOISE, PATIENCE_WITH_STRUCTURE = 1, 7  # Idle rounds,
 AGREEING, IF_FEW_AGREE = 3, 2  # and more of them unless so many fits have ended at the best.
 STEPS_PER_STATE, STEPS_PER_POINT, MOST_STEPS = 1000, 10, 100_000  # For one short fit's integration.
+PROBES, STEPS_PER_PROBED = 4, 5  # More for each step of the cheapest draw, which many doses make dear.
 STAGE_WORK, MOST_WORK = 5e8, 2e9  # In steps times the numbers in each. 5e8 take about a second.
 SAME_SCORE, SAME_VALUE = 5e-5, 0.01
 NEGATIVE_RATE = 10.0  # What one must gain, in χ², to be preferred.
@@ -74,6 +76,11 @@ class _Search:
         self.precedence = [free.index(n) for n in names("parameter", *upstream_first) if n in free]
         self.whole = self._first(len(problem.points))
         self.blur = 3 * LONG.accuracy * math.sqrt(self.whole.points.power)  # Of a score, by the integration.
+        probe, least = Integration(problem.curve, self.whole.points.x), MOST_STEPS
+        for theta in self.draws.within_bounds(self.draws.values(PROBES)):
+            least = min(least, steps) if (steps := probe.run(theta, SHORT.accuracy, least)[1]) >= 0 else least
+        usual = STEPS_PER_STATE * len(rates) + STEPS_PER_POINT * len(problem.points)
+        self.steps = min(MOST_STEPS, usual + STEPS_PER_PROBED * least)
 
     def _first(self, count: int) -> Problem:
         """The earliest points, or a sample of them that favours the start."""
@@ -83,8 +90,7 @@ class _Search:
     def run(self, problem: Problem, field: Field, stage: Stage) -> Field:
         """In a large system, only the first few may get their turn."""
         states, p = len(self.draws.rates), self.given.size
-        steps = min(MOST_STEPS, STEPS_PER_STATE * states + STEPS_PER_POINT * len(self.problem.points))
-        turns, work = Turns(problem, stage.accuracy, stage.steps * steps), 0.0
+        turns, work = Turns(problem, stage.accuracy, stage.steps * self.steps), 0.0
         power = problem.points.power * (0.1 * stage.accuracy / EPSILON) ** 2
         ends, costs = np.arcsinh(field.theta / field.knees), np.full(len(field.theta), np.inf)
         for k, knees in enumerate(field.knees):

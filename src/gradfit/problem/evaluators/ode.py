@@ -45,10 +45,13 @@ class Integration:
             min(MOST_STEPS, MOST_NUMBERS // system.size),
         )
 
+    def run(self, theta: np.ndarray, tolerance: float, budget: int) -> tuple[np.ndarray, int]:
+        """The table, and the steps that it took, negated if the integration has failed."""
+        table, values = np.empty(self.shape), self.curve.values(theta)
+        return table, tabulate.run(*self.job, values, tolerance, budget, table, np.empty(self.room))
+
     def table(self, theta: np.ndarray, _rough: bool = False) -> np.ndarray:
-        table = np.empty(self.shape)
-        tabulate.run(*self.job, self.curve.values(theta), TOLERANCE, self.budget, table, np.empty(self.room))
-        return table
+        return self.run(theta, TOLERANCE, self.budget)[0]
 
 
 class Integrated(Evaluator):
