@@ -19,6 +19,7 @@ PARTS = (
     "inference",
     "many",
     "groups",
+    "ode",
     "instruments",
     "reading",
     "showing",

@@ -56,3 +56,12 @@ for k, (kind, name, conc) in enumerate(entry for entry in contents for _ in rang
 
 dose, exposed = np.array([0, 1, 2, 4, 8, 16, 32]), rng.integers(38, 43, 7)
 write("toxicity.csv", "dose,dead,exposed", dose, rng.binomial(exposed, dose**2 / (dose**2 + 25)), exposed)
+
+# Two consecutive reactions, A → B → C. Some readings of B are missing.
+rng = np.random.default_rng(4)
+
+time = np.arange(0, 31, 1.5)
+first, second = 2 * np.exp(-0.3 * time), 3 * (np.exp(-0.1 * time) - np.exp(-0.3 * time))
+rows = zip(time, rng.normal(first, 0.04), rng.normal(second, 0.015), strict=True)
+lines = [f"{t:g},{a:.3f},{'' if t in (9, 21) else f'{b:.3f}'}" for t, a, b in rows]
+(HERE / "kinetics.csv").write_text("\n".join(["time,A,B", *lines]) + "\n")

@@ -97,7 +97,7 @@ def _fit_any(job: Job, reading: Reading, x: Any, Y: Any, sigma: Any) -> Any:
     if reading.has_equations and isinstance(Y, Mapping):
         from gradfit.batch.responses import fit_responses
 
-        return fit_responses(job, reading.of(x), x, Y, sigma)
+        return fit_responses(job, reading, x, Y, sigma)
     if hasattr(sigma, "iloc") and hasattr(Y, "iloc") and sigma.ndim < Y.ndim and _is_for_curves(sigma, Y):
         sigma = paired(sigma, Y, ("sigma", "Y"), axis=0).to_numpy()[:, None]
     return fit_curves(job, reading, x, Y, sigma)[0]

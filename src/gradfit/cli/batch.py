@@ -106,7 +106,7 @@ def batch(
         excluded or [],
         where or [],
         replicates,
-        sides_of(model).response,
+        "" if reading.has_equations else sides_of(model).response,
     )
     found = gather(files, options.reading(sheet, decimal, dayfirst, table, layout, missing), wanted)
     for note in found.notes:

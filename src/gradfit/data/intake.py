@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradfit.data.columns import Clock, as_array, is_time, is_zoned, named_columns
+from gradfit.data.columns import Clock, as_array, is_time, is_zoned
 from gradfit.data.labels import is_labelled, paired
 from gradfit.data.units import unit_of
 from gradfit.data.windows import Windows
@@ -75,11 +75,6 @@ class Reading(NamedTuple):
     @property
     def is_plain(self) -> bool:
         return self.windows is None and self.left_side is None and not (self.has_equations or self.irfs)
-
-    def of(self, x: Any) -> "Reading":
-        """For equations, the first column of x is the time, whether they name it or not."""
-        columns = named_columns(x) if self.has_equations else None
-        return self._replace(names=(next(iter(columns)), *self.names)) if columns else self
 
 
 AS_GIVEN = Reading()

@@ -129,7 +129,8 @@ def check_points(
 ) -> Dataset:
     """One column of y, copied into float64, without the rows that are missing or outside the windows."""
     is_short = type(x) is np.ndarray and x.ndim == 1 and x.size <= CHUNK and groups is None
-    if is_short and reading.is_plain and (points := if_clean(x[None].copy(), y, sigma)):
+    is_whole = reading.windows is None and reading.left_side is None
+    if is_short and is_whole and (points := if_clean(x[None].copy(), y, sigma)):
         points.y = y.copy()
         return Dataset(points, ("x",))
     variables, x_label = variables_of(x, reading.names, y)
@@ -222,8 +223,8 @@ def if_clean(x: np.ndarray, y: Any, sigma: Any) -> Points | None:
     """
     if x.dtype != _FLOAT or not x.size:
         return None
-    if type(sigma) is float:
-        sigma = np.full(x.shape[1], sigma)
+    if type(sigma) in (float, int):
+        sigma = np.full(x.shape[1], float(sigma))
     columns = (y,) if sigma is None else (y, sigma)
     for column in columns:
         if type(column) is not np.ndarray or column.dtype != _FLOAT or column.shape != x.shape[1:]:
@@ -287,6 +288,8 @@ def variables_of(x: Any, wanted: Collection[str], y: Any) -> tuple[dict[str, Any
         return {label if label in wanted and "x" not in wanted else "x": x}, label
     if not columns:
         raise InputError("x has no columns. Give at least one variable.")
+    if RESPONSE in wanted:  # For equations, the first column is the time, whether they name it or not.
+        wanted = {next(iter(columns)), *wanted}
     used = {name: columns[name] for name in sorted(columns, key=lambda name: name != "x") if name in wanted}
     if not used and len(columns) == 1:
         [(label, values)] = columns.items()

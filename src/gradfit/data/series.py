@@ -21,7 +21,6 @@ _NUMBER = re.compile(r"((?:^-)?\d+(?:\.\d+)?)")
 
 def check_series(x: Any, y: Any, sigma: Any, reading: Reading, group: Any) -> Dataset:
     """`check_points`, for data that may have groups, and named columns of y."""
-    reading = reading.of(x)
 
     def check(y: Any, sigma: Any) -> Dataset:
         return check_points(x, y, sigma, reading, None if group is None else numbered(group, y))
@@ -137,8 +136,11 @@ def _stacked(columns: Mapping[str, Dataset], variable: str) -> Dataset:
     place = len(first.variables) - bool(first.groups)
 
     def one(each: list[Points | None]) -> Points | None:
-        own = [replace(p, x=np.insert(p.x, place, k, axis=0)) for k, p in enumerate(each) if p is not None]
-        return Points.joined(own) if own else None
+        if not (own := {k: points for k, points in enumerate(each) if points is not None}):
+            return None
+        whole, labels = Points.joined(list(own.values())), np.repeat(list(own), list(map(len, own.values())))
+        whole.x = np.concatenate([whole.x[:place], [labels], whole.x[place:]])
+        return whole
 
     points = one([part.points for part in parts])
     assert points

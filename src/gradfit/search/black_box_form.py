@@ -15,10 +15,11 @@ def natural_form(problem: Problem, theta: np.ndarray, start: np.ndarray) -> np.n
 
     A start of 0 asks for a positive value.
     """
-    curve = problem.predict(theta)
+    weigh = problem.points.weigh  # Responses may differ in size by many decades.
+    curve = weigh(problem.predict(theta))
 
     def is_same(other: np.ndarray) -> bool:
-        return bool(np.abs(problem.predict(other) - curve).max() <= SAME_CURVE * np.ptp(curve))
+        return bool(np.abs(weigh(problem.predict(other)) - curve).max() <= SAME_CURVE * np.ptp(curve))
 
     def will_do(other: np.ndarray) -> bool:
         return bool((other == other.clip(*problem.bounds)).all()) and is_same(other)

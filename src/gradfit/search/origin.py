@@ -8,6 +8,7 @@ from gradfit.models.graph import Node, factors, walk
 from gradfit.models.language import parse_model
 from gradfit.models.model import Component, Model, build_model
 from gradfit.models.named import NAMED
+from gradfit.models.system import Ode
 from gradfit.search.starts import PERIODIC
 
 FAR = 10  # In spans of the data. From here, a decay that falls by e^30 across them is e^300 at x = 0.
@@ -20,6 +21,8 @@ def is_far(points: Points) -> bool:
 
 def may_overflow(model: Model, points: Points) -> bool:
     """Whether x is far from 0, and the model may have an exponential that counts from there."""
+    if isinstance(model, Ode) and model.start:  # It counts from its initial time.
+        return False
     return is_far(points) and (
         not model.components or any(_counts_from_zero(c.node) for c in model.components)
     )

@@ -21,6 +21,7 @@ DIRECT = Settings(tolerance=1e-21, evaluations=100, damping=0.0)
 MANY_PARAMETERS = 40
 NEGLIGIBLE_GAIN = 1e-9  # Of the cost, as in the solver's own test for a stationary point.
 PROBES = 10.0 ** np.arange(120)  # Steps that grow slowly enough not to leap over a dip in the cost.
+CORNER, SHARP = 1e-3, 10.0  # In standard errors: across this, the slope changes 5 times as fast as elsewhere.
 WELL_CONDITIONED = 1e7  # Up to this variance inflation, the normal equations give errors to 8 digits.
 
 FAILURES = {
@@ -63,7 +64,7 @@ def solve(problem: Problem, start: np.ndarray, settings: Settings | None = None)
     else:
         solution = _finished(problem, *minimise(problem, start, ROBUST if earlier else THOROUGH))
     if solution.failure and not settings:
-        solution = _at_a_turning_point(solution) or solution
+        solution = _at_a_turning_point(solution) or _in_a_corner(solution) or solution
     if earlier:
         solution.trace = joined(*earlier, solution.trace)
     return solution
@@ -104,6 +105,27 @@ def _at_a_turning_point(stalled: Solution) -> Solution | None:
     if all(map(_is_pit, rises)) and np.isinf(rises).sum() <= 1:
         return replace(rest, trace=joined(stalled.trace, rest.trace))
     return None
+
+
+@np.errstate(all="ignore")
+def _in_a_corner(stalled: Solution) -> Solution | None:
+    """The minimum, if the cost has a corner there that no graph shows, as where a lag ends at a point."""
+    problem = stalled.problem
+    if problem.evaluator.accuracy <= lm.EPSILON or stalled.failure != FAILURES[lm.STALLED]:
+        return None
+    curvatures = problem.gram(stalled.theta).diagonal()[:-1]
+    steps = CORNER * np.sqrt(stalled.cost / len(problem.points) / curvatures)
+
+    def pulls(fit: Solution, k: int) -> list[float]:
+        """Gauss-Newton's step from just below and from just above, in units of the distance."""
+        sides = (fit.theta + sign * steps[k] * (np.arange(steps.size) == k) for sign in (-1, 1))
+        return [fit.problem.gram(side)[-1, k] / curvatures[k] / steps[k] for side in sides]
+
+    corners = [k for k in np.flatnonzero(curvatures).tolist() if np.ptp(pulls(stalled, k)) > SHARP]
+    if not corners or not (rest := solve_holding(problem, stalled.theta, corners)).converged:
+        return None
+    is_minimum = all(below > 0 > above for below, above in (pulls(rest, k) for k in corners))
+    return replace(rest, trace=joined(stalled.trace, rest.trace)) if is_minimum else None
 
 
 def _is_pit(rises: list[float]) -> bool:
