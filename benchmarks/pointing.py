@@ -69,9 +69,9 @@ def cases(scale):
         gestures = {
             "leave out a point": ("v", lambda: user.click(*random.choice(points[1200:]))),
             "add a peak": ("p", lambda: user.click(random.uniform(5.2, 5.5), 0.8)),
-            "exclude a range and choose the model again": (
-                "e",
-                lambda: user.drag(user.pixels(random.uniform(6.2, 6.8), 0.5), user.pixels(7, 0.5)),
+            "choose a range, and with it the model": (
+                "r",
+                lambda: user.drag(user.pixels(0.1, 0.5), user.pixels(random.uniform(9, 10), 0.5)),
             ),
         }
         for name, gesture in gestures.items():

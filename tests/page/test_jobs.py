@@ -2,6 +2,8 @@
 
 import json
 import shlex
+from concurrent.futures import CancelledError
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from gradfit.cli.app import run
 from gradfit.cli.page import jobs
 from gradfit.cli.page.examples import example
 from gradfit.cli.page.worker import File
+from gradfit.threads import abandon_when
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
 
@@ -196,6 +199,18 @@ def test_the_local_solver_searches_only_for_what_has_no_start():
     assert 8.4 <= astray.params["center"].value <= 9.6
 
 
+def test_intervals_that_were_abandoned_are_the_same_when_they_are_asked_for_again(capsys):
+    spec, checks = {"model": "exponentials(2) + constant", "y": ["sample 3"], "range": ["0:3"]}, count()
+    jobs.fit(request("decay", spec))
+    abandon_when(lambda: next(checks) == 1)
+    try:
+        with pytest.raises(CancelledError):
+            jobs.report(request("decay", spec))
+    finally:
+        abandon_when(bool)
+    assert_all_agree(fitted("decay", spec), capsys)
+
+
 def test_a_formula_keeps_only_what_is_known_of_its_own_parameters():
     spec = {"model": "a*exp(-x/tau) + c", "fix": ["c=0.4"], "bound": ["tau=1:9"]}
     changed = fitted("decay", spec, {"do": "model", "text": "a*exp(-k*x) + c"})
@@ -223,7 +238,7 @@ def test_a_saved_fit_opens_with_its_numbers_and_can_be_corrected(spec, lab, caps
 
 
 @pytest.mark.parametrize(
-    ("text", "count"),
+    ("text", "answers"),
     [
         ("x;y\n1;1,234\n2;2,345\n3;4,567\n4;4,999\n", 2),
         ("day,y\n01/02/2024,1\n02/02/2024,2\n03/02/2024,4\n04/03/2024,5\n", 2),
@@ -231,7 +246,7 @@ def test_a_saved_fit_opens_with_its_numbers_and_can_be_corrected(spec, lab, caps
         ("x,y\n1,word\n", 0),
     ],
 )
-def test_each_answer_to_a_question_gives_its_own_fit(text, count):
+def test_each_answer_to_a_question_gives_its_own_fit(text, answers):
     Path("unclear.csv").write_text(text)
     choices = jobs.fit(request("unclear.csv"))["error"]["choices"].values()
-    assert len({values(fitted("unclear.csv", c | {"model": "line"}))["slope"] for c in choices}) == count
+    assert len({values(fitted("unclear.csv", c | {"model": "line"}))["slope"] for c in choices}) == answers

@@ -122,10 +122,7 @@ def _described(file: File, spec: Specification, result: Result) -> Json:
 def report(request: Request) -> Json:
     """It follows the picture, since intervals and runners-up may take more fits."""
     result = sources.fitted(*request.opened())
-    for done, estimate in enumerate(result.params.values()):
-        request.report(f"Finding interval {done + 1:,} of {len(result.params):,}")
-        _ = estimate.interval
-    request.report("Comparing the runners-up")
+    request.report("Finding the intervals and the runners-up")
     summary = result._summary()
     tables = [own._asdict() for own in summary.tables if not own.title.startswith(("Parameters", "Models"))]
     return summary._asdict() | {

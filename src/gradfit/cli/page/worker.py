@@ -11,9 +11,9 @@ from threading import Lock
 from typing import Any, NamedTuple
 
 from gradfit.errors import InputError
+from gradfit.threads import abandon_when, stop_if_abandoned
 
-# Seconds that obsolete work has to end or to report its progress, at which it is stopped gently. A new
-# process takes about as long to start.
+# Seconds in which obsolete work must stop by itself. A new process takes about as long to start.
 GRACE = 1.0
 CANCELLED = {"error": {"message": "The work was cancelled.", "isCancelled": True}}
 
@@ -71,10 +71,10 @@ def _work(pipe: Any) -> None:
     from gradfit.cli.page import jobs
 
     def report(progress: str) -> None:
-        if pipe.poll():  # During a job, the only message is the request to stop.
-            raise CancelledError
+        stop_if_abandoned()
         pipe.send(progress)
 
+    abandon_when(pipe.poll)  # During a job, the only message is the request to stop.
     with suppress(EOFError, OSError):
         for name, files, asked in filter(None, iter(pipe.recv, ...)):
             try:

@@ -3,7 +3,7 @@ import { aside, byId, fill, grid, make } from "./dom.js";
 import { useModel } from "./model.js";
 import { parameters } from "./parameters.js";
 import { work } from "./server.js";
-import { shown, state, update, watch } from "./store.js";
+import { shown, spec, state, update, watch } from "./store.js";
 
 const [FEW_RIVALS, FEW_WARNINGS] = [4, 1];
 const PATIENCE_MS = 60; // Most accounts come sooner, and then the table changes only once.
@@ -32,7 +32,12 @@ function rivals(all) {
     return make("button", look, make("code", {}, model), aside(margin));
   });
   const rest = buttons.splice(FEW_RIVALS);
-  const heading = make("h2", {}, "Runners-up ", aside("over 10 behind is far"));
+  const heading = make(
+    "h2",
+    {},
+    "Runners-up ",
+    aside(spec().model ? "of the automatic fit" : "over 10 behind is far"),
+  );
   return make(
     "section",
     { id: "rivals" },
