@@ -46,11 +46,12 @@ def in_order(
     abandoned = threading.Event()
 
     def watched(item: Item) -> Outcome:
-        _worker.abandoned = abandoned
+        abandon_when(abandoned.is_set)
         return work(item)
 
     try:
         for item in items:
+            stop_if_abandoned()
             under_way.append(_pool(workers).submit(watched, item))
             if len(under_way) > 2 * workers:
                 yield under_way.popleft().result()
@@ -62,9 +63,14 @@ def in_order(
             future.cancel()
 
 
+def abandon_when(is_abandoned: Callable[[], bool]) -> None:
+    """For the work of this thread."""
+    _worker.is_abandoned = is_abandoned
+
+
 def stop_if_abandoned() -> None:
     """For long work. Ctrl-C reaches only the main thread, and Python does not exit until the others end."""
-    if (abandoned := _worker.__dict__.get("abandoned")) and abandoned.is_set():
+    if (is_abandoned := _worker.__dict__.get("is_abandoned")) and is_abandoned():
         raise CancelledError
 
 
