@@ -59,6 +59,13 @@ def test_complete_separation_is_named_and_has_no_finite_slope(between):
     assert any("complete separation" in text for text in result.warnings)
 
 
+def test_a_natural_response_that_was_not_seen_keeps_the_limit_of_its_control():
+    model, y = "c + (1 - c)/(1 + (ld50/x)^b)", [0, 0, 0, 3, 15, 20, 20]
+    low, high = gradfit.fit([0, *DOSE], y, model, loss="binomial", trials=20).params["c"].interval
+    assert low == pytest.approx(0, abs=1e-4)
+    assert 1 - np.exp(-3.84 / 2 / 80) < high < 1 - np.exp(-3.84 / 2 / 20)  # Of none in 80, and none in 20.
+
+
 def test_binomial_groups_and_batches_agree_with_single_fits():
     table = np.array([DEAD, [1, 2, 7, 15, 17, 26], [1, 2, 70, 15, 17, 26]])
     fits = gradfit.fit_many(DOSE, table, LOGIT, loss="binomial", trials=TRIALS)

@@ -200,3 +200,8 @@ def test_the_command(tmp_path, capsys):
 def test_bad_priors(options, message):
     with pytest.raises(InputError, match=message):
         gradfit.fit(X, Y, DECAY, **options)
+
+
+def test_the_json_says_how_far_each_prior_was_moved():
+    result = gradfit.fit([1, 2, 3], [4.0, 4, 4], "constant", sigma=3**0.5, priors={"offset": (2, 1)})
+    assert result.to_dict()["priors"] == {"offset": {"mean": 2, "deviation": 1, "moved": pytest.approx(1)}}

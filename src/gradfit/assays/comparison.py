@@ -13,6 +13,7 @@ from gradfit.inference.fit import Fit
 from gradfit.problem.problem import Problem
 from gradfit.report.tables import Table
 from gradfit.report.text import table_text
+from gradfit.search.given import ROUNDING
 from gradfit.search.single import best_fit
 from gradfit.solvers.local import ROBUST, solve
 from gradfit.solvers.minimise import minimise
@@ -20,6 +21,7 @@ from gradfit.solvers.minimise import minimise
 # A model holds another if it can follow that curve to within these shares: of the variance of one point, and
 # of what it gains on the data. So a limit counts, as a line is one of a saturating curve.
 WITHIN_NOISE, WITHIN_GAIN = 0.05, 1e-3
+OVERDISPERSED = 0.05  # The level at which more scatter than was stated turns a likelihood ratio into F.
 MOST_CHECKED = 200  # Parameters. Only groups have more, and refitting those would take longer than the fit.
 
 
@@ -107,7 +109,7 @@ def _cost(fit: Fit, fuller: Fit) -> float:
     """Where the scale is estimated, costs compare only at one."""
     solution = fit.solution
     if not (solution.problem.estimates_scale and fuller.solution.problem.estimates_scale):
-        return float(solution.cost)
+        return max(float(solution.cost), ROUNDING * fit.train.power)
     problem = replace(solution.problem, scale=fuller.solution.problem.scale)
     return float(minimise(problem, solution.theta, ROBUST)[0].cost)
 
@@ -116,15 +118,17 @@ def _variance(fit: Fit) -> float | None:
     """What a needless parameter takes from the cost, on average. None where the stated noise holds."""
     problem, noise = fit.solution.problem, fit.uncertainty.noise
     if problem.noise_is_known:
-        return noise.findings.excess if noise and noise.findings.excess > 1 else None
+        excess, dof = noise.findings.excess if noise else 1.0, fit.uncertainty.dof
+        return excess if excess > 1 and Significance.of(excess * dof, dof).p_value < OVERDISPERSED else None
     _, weight, psi_prime = problem.influence(fit.solution.theta)
     return float(fit.uncertainty.variance * psi_prime / weight)
 
 
 def _test(simpler: Fit, fuller: Fit) -> Significance | None:
     extra, variance = simpler.uncertainty.dof - fuller.uncertainty.dof, _variance(fuller)
-    drop = _cost(simpler, fuller) - float(fuller.solution.cost)
+    drop = _cost(simpler, fuller) - _cost(fuller, fuller)
     allowed = WITHIN_NOISE * (1.0 if variance is None else variance) + WITHIN_GAIN * abs(drop)
+    allowed += ROUNDING * fuller.train.power
     if not extra or variance == math.inf or drop < -allowed or not _holds(fuller, simpler, allowed):
         return None
     return Significance.of(drop, extra, variance, fuller.uncertainty.dof)

@@ -19,6 +19,7 @@ OK, MISSING, BEYOND_CURVE, SEVERAL = "ok", "missing", "beyond the curve", "sever
 BELOW, ABOVE = "below the standards", "above the standards"
 VALUE_HALVINGS, END_HALVINGS = 30, 12  # Of a cell of the grid. The secant step then doubles the digits.
 STEP = 1e-3  # For the curve's slope, as a share of a cell.
+ROUNDING = 1e-9  # Of the span of the standards.
 READINGS_AT_A_TIME = 1024
 
 
@@ -88,6 +89,7 @@ def _unknowns(curve: StandardCurve, y: np.ndarray, replicates: np.ndarray) -> li
     errors = np.sqrt(of_curve**2 + curve.noise_variance(x) / replicates[rows]) / np.abs(slopes)
     ends = [_ends(curve, y, replicates, rows, x, side).tolist() for side in (-1, 1)]
     firsts, (low, high), found = rows.searchsorted(range(y.size + 1)), curve.standards[[0, -1]], []
+    low, high = low - ROUNDING * (high - low), high + ROUNDING * (high - low)
     for reading, first, last, interval in zip(y, firsts, firsts[1:], zip(*ends, strict=True), strict=False):
         if len(answers := tuple(x[first:last].tolist())) == 1:
             status = BELOW if answers[0] < low else ABOVE if answers[0] > high else OK

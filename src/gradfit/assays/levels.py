@@ -72,6 +72,8 @@ def _plateau(curve: StandardCurve, x: np.ndarray) -> float:
 @np.errstate(all="ignore")
 def limits(curve: StandardCurve) -> Limits:
     """The blank is at 0, or at the lowest standard where the curve has no value there."""
+    if curve.fit.solution.problem.loss.takes_trials:  # A blank that never responds has no noise to go by.
+        return Limits(math.nan, math.nan)
     blank = np.array(
         [0.0 if np.isfinite(curve(np.zeros(1))) and curve.standards[0] >= 0 else curve.standards[0]]
     )

@@ -11,6 +11,7 @@ from gradfit.assays.levels import back_calculated, effective_dose, limits
 from gradfit.assays.significance import Significance, lack_of_fit
 from gradfit.assays.standard_curve import StandardCurve
 from gradfit.inference.fit import Fit
+from gradfit.problem.blocks.priors import Priors
 from gradfit.report.extras import Extras, Section
 from gradfit.report.rounding import significant
 from gradfit.report.tables import Table
@@ -72,4 +73,9 @@ def sections_of(fit: Fit, extras: Extras) -> Iterator[Section]:
     test = lack_of_fit(fit)
     title = "Lack of fit (a small p says that the points miss the curve by more than their noise)"
     yield Section("lack_of_fit", plain(test), Table(title, (), [(str(test),)] if test else [], (False,)))
+    priors = [block for block in fit.solution.problem.blocks if isinstance(block, Priors)]
+    moves = {
+        name: move for block in priors for name, move in block.moves(fit.curve, fit.solution.theta).items()
+    }
+    yield Section("priors", plain(moves), Table("", (), [], ()))  # The text has them in its notes.
     yield from extras.sections

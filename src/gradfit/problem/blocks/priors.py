@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,12 @@ from gradfit.problem.gradients import linearised
 
 CONFLICT = 3.5  # Standard deviations between a prior and the rest of the fit. Chance gives it once in 2,000.
 LEAST_CHECKED = 1e-6  # A residual that keeps less of its variance is set by the prior alone.
+
+
+class Move(NamedTuple):
+    mean: float
+    deviation: float
+    moved: float  # By the data, in deviations.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +46,14 @@ class Priors(ResidualBlock):
             {name: (mean + shift * deviation, deviation) for (name, (mean, deviation)), shift in pairs}
         )
 
+    def moves(self, curve: Curve, theta: np.ndarray) -> dict[str, Move]:
+        pairs = zip(self.stated.items(), self.rows(curve, theta)[:, -1].tolist(), strict=True)
+        return {name: Move(*stated, -residual) for (name, stated), residual in pairs}
+
     def remarks(self, curve: Curve, theta: np.ndarray, leverages: np.ndarray) -> tuple[list[str], list[str]]:
         notes, warnings = [], []
-        moves = (-self.rows(curve, theta)[:, -1]).tolist()
-        for (name, (mean, deviation)), move, leverage in zip(
-            self.stated.items(), moves, leverages, strict=True
-        ):
+        moves = self.moves(curve, theta).items()
+        for (name, (mean, deviation, move)), leverage in zip(moves, leverages, strict=True):
             prior = f"prior of {mean:.10g} ± {deviation:g}"
             notes.append(
                 f"{name} has a {prior}, and the data moved it by {round(move, 2) + 0.0:+.2f} deviations."

@@ -26,7 +26,9 @@ def _holds_shares(y: np.ndarray) -> Any:
 class Binomial(Likelihood):
     models_variance = derives_weights = takes_trials = True
     noise_name = "binomial noise"
-    excess_evidence = 1.645  # Litters, tanks and batches so often differ that the usual test is at 5 %.
+    excess_evidence = (
+        1.0  # Litters, tanks and batches often differ. Check with benchmarks/assays_accuracy.py.
+    )
 
     def check(self, y: np.ndarray, weighted: bool) -> None:
         if _holds_shares(y).any():

@@ -25,13 +25,16 @@ class CorrelatedPoints(Points):
         )
 
     @lazy
+    def sigma(self) -> np.ndarray:
+        return np.sqrt(self.covariance.diagonal())
+
+    @lazy
     def factor(self) -> np.ndarray:
-        """From independent errors to the real ones, each with its point's sigma."""
+        """Cholesky's, which takes independent errors of 1 to the real ones."""
         from scipy.linalg import lapack
 
-        factor, failed = lapack.dpotrf(self.covariance, lower=True)
-        factor /= np.sqrt(self.covariance.diagonal())
-        if failed or not factor.diagonal().min() > LEAST_OWN:
+        factor, failed = lapack.dpotrf(self.covariance.T, lower=True)
+        if failed or not (factor.diagonal() / self.sigma).min() > LEAST_OWN:
             raise InputError(
                 "The covariance matrix must be positive definite, but some sum of the points has no variance "
                 "or a negative one. Check its entries, or add each point's own noise to its diagonal."
@@ -39,9 +42,10 @@ class CorrelatedPoints(Points):
         return factor
 
     def whitened(self, values: np.ndarray) -> np.ndarray:
-        from scipy.linalg import solve_triangular
+        """With each point's own sigma, so that the weights apply as ever."""
+        from scipy.linalg import lapack
 
-        return solve_triangular(self.factor, values.T, lower=True, check_finite=False).T
+        return lapack.dtrtrs(self.factor, values.T, lower=True)[0].T * self.sigma
 
 
 class CorrelatedProblem(Problem):
@@ -61,6 +65,6 @@ class CorrelatedProblem(Problem):
 
     def remeasured(self, theta: np.ndarray, y: np.ndarray) -> Points:
         fitted = self.predict(theta)
-        points = replace(self.points, y=fitted + self.points.factor @ (y - fitted))
+        points = replace(self.points, y=fitted + self.points.factor @ ((y - fitted) / self.points.sigma))
         points.factor = self.points.factor
         return points

@@ -11,6 +11,7 @@ from gradfit.data.labels import paired
 from gradfit.data.points import Dataset
 from gradfit.data.units import conversion, unit_of
 from gradfit.errors import InputError
+from gradfit.problem.likelihoods.likelihood import ROUNDING
 from gradfit.problem.stated import CorrelatedPoints, UncertainPoints
 
 MOST_CORRELATED = 8000  # Points. Their matrix has 512 MB, and a saved fit can just hold it.
@@ -25,9 +26,9 @@ def is_matrix(sigma: Any, y: Any) -> bool:
 
 
 def with_errors(read: Callable[[Any], Dataset], y: Any, sigma: Any, sigma_x: Any) -> Dataset:
-    """`read` takes sigma. Without `sigma_x`, that is a matrix."""
+    """`read` takes a sigma for each y."""
     if sigma_x is None:
-        return with_covariance(read, y, sigma)
+        return with_covariance(read, y, sigma) if is_matrix(sigma, y) else read(sigma)
     if is_matrix(sigma, y):
         raise InputError("sigma_x cannot go with a covariance matrix. Give a sigma for each y.")
     return with_sigma_x(read(sigma), paired(sigma_x, y, ("sigma_x", "y")))
@@ -99,16 +100,16 @@ def with_covariance(read: Callable[[Any], Dataset], y: Any, covariance: Any) -> 
     else:
         data = read(sigma)
     rows, points = _kept(data, "A covariance matrix")[1], data.points
-    correlation = matrix[np.ix_(rows, rows)] / sigma[rows] / sigma[rows, None]
-    if (wrong := ~(np.abs(correlation - correlation.T) <= ASYMMETRY)).any():
+    own = np.array(matrix, float) if rows.size == n else matrix[np.ix_(rows, rows)].astype(float)
+    sigma = sigma[rows]
+    if (own != own.T).any() and (wrong := ~(abs(own - own.T) <= ASYMMETRY * np.outer(sigma, sigma))).any():
         i, k = rows[list(divmod(wrong.argmax(), rows.size))]
         raise InputError(
             f"The covariance matrix must be finite and symmetric, but has {matrix[i, k]:g} at [{i}, {k}] and "
             f"{matrix[k, i]:g} at [{k}, {i}]. Give both of its halves."
         )
-    sigma = 1 / points.weigh(np.ones(rows.size))
-    correlated = CorrelatedPoints(
-        points.x, points.y, points.weights, covariance=correlation * sigma * sigma[:, None]
-    )
+    if np.abs((changes := 1 / points.weigh(sigma)) - 1).max() > ROUNDING:
+        own *= np.outer(changes, changes)
+    correlated = CorrelatedPoints(points.x, points.y, points.weights, covariance=own)
     _ = correlated.factor  # A matrix that has none is refused before any search.
     return replace(data, points=correlated)

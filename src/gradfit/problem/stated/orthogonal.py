@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.points import Points
+from gradfit.problem.pointwise import least_x
 from gradfit.problem.problem import Problem
 from gradfit.problem.stated.feet import feet
 
@@ -35,13 +36,10 @@ class OrthogonalProblem(Problem):
     @np.errstate(all="ignore")
     def slid(self, theta: np.ndarray) -> Problem:
         """The ordinary problem that has this one's cost and gradient at `theta`."""
-        points, curve = self.points, self.curve
-        start = getattr(
-            getattr(curve.model, "inner", curve.model), "start", None
-        )  # An ODE has no earlier times.
+        points, curve, least = self.points, self.curve, least_x(self.curve.model)
 
         def located(x: np.ndarray, rows: Any) -> np.ndarray:
-            x = x[None] if start is None else x[None].clip(start)
+            x = x[None] if least == -np.inf else x[None].clip(least)
             labels = points.x[1:, rows] if len(points.x) > 1 and x.size else None
             return x if labels is None else np.vstack([x, labels.repeat(x.size // labels.shape[1], axis=1)])
 
