@@ -23,6 +23,7 @@ PARTS = (
     "instruments",
     "reading",
     "showing",
+    "assays",
     "pointing",
 )
 

@@ -78,11 +78,10 @@ def fit(
     spec = FitSpec.checked(model, constraints, loss, relative_sigma, seed, solver, test)
     if getattr(y, "ndim", 1) == 2 and is_image(x, y):
         x, y, sigma, trials = flattened(x, y, sigma, trials)
-    if sigma_x is not None or (sigma is not None and is_matrix(sigma, y)):
+    is_stated = sigma_x is not None or (sigma is not None and is_matrix(sigma, y))
+    if is_stated or trials is not None or spec.loss.derives_weights:
         read = partial(check_series, x, y, reading=reading, group=group)
         data = read_for(spec.loss, sigma, trials, partial(with_errors, read, y, sigma_x=sigma_x))
-    elif trials is not None or spec.loss.derives_weights:
-        data = read_for(spec.loss, sigma, trials, partial(check_series, x, y, reading=reading, group=group))
     elif type(y) is np.ndarray and group is None and y.dtype.kind not in "Vc":
         data = check_points(x, y, sigma, reading)
     elif is_out_of_memory(y) and reading.is_plain and group is None and not (spec.descends or test):

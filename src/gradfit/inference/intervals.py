@@ -129,7 +129,9 @@ def _free_ends(uncertainty: Uncertainty) -> np.ndarray:
     # Each end takes the variance that it would have there, as in Wilson's interval for few counts.
     shifts = NORMAL_95**2 / 2 * uncertainty.noise_model.variance_derivative * (halves < np.inf)
     ends = values + shifts + np.outer([-1, 1], np.hypot(halves, shifts))
-    if uncertainty.effort is Effort.TANGENT or problem.curve.layout.is_linear:
+    # Near a probability of 0 or 1 the likelihood is far from a parabola, however straight the model is.
+    is_skewed = problem.loss.takes_trials and uncertainty.effort is Effort.PROFILE
+    if uncertainty.effort is Effort.TANGENT or (problem.curve.layout.is_linear and not is_skewed):
         return ends
     root = uncertainty.factor.root
     reach = np.where(halves < np.inf, halves / np.linalg.norm(uncertainty.directions @ root, axis=1), 0.0)
@@ -144,7 +146,7 @@ def _free_ends(uncertainty: Uncertainty) -> np.ndarray:
             sides, curved[k] = _shaped(uncertainty, uncertainty.directions[k], halves[k], None)
             ends[:, k] = values[k] + sides if sides.sum() else ends[:, k]
     rises = np.where(reach > 0, reach**2, uncertainty.student**2 * uncertainty.variance)
-    if curved.any():
+    if (curved := curved | is_skewed).any():
         ends[:, curved] = ends_of_free(uncertainty, np.flatnonzero(curved), rises[curved], PRECISION)
     for k in np.flatnonzero((ends[0] * ends[1] > 0) & (halves > 0)).tolist():
         if (level := _chance(uncertainty, k, halves[k], rises[k])) is not None:

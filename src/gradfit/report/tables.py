@@ -136,7 +136,7 @@ def _quality(fit: Fit, extras: Extras) -> Iterator[tuple[str, str]]:
         "RMSE": fit.rmse,
         "test RMSE": fit.test_rmse,
         f"{extras.folds}-fold cross-validation RMSE": extras.validation_rmse,
-        "RSS" if fit.train.weights is None else "chi²": fit.rss,
+        "RSS" if fit.reduced_chi2 is None else "chi²": fit.rss,
         "reduced chi²": fit.reduced_chi2,
     }
     if len(fit.data.responses) > 1:  # They may have different units, so no sum over them means anything.
