@@ -118,7 +118,8 @@ class Dataset:
 
     def unit_label(self, role: str) -> str:
         """That of "y" or "x" with its unit, unless the label, as a file's header, holds it already."""
-        label, name = (self.y_label, "y") if role == "y" else (self.x_label, self.variables[0])
+        first = self.x_label.split(", ")[0] if len(self.own_variables) > 1 else self.x_label
+        label, name = (self.y_label, "y") if role == "y" else (first, self.variables[0])
         clock = self.clocks.get(name)
         is_shown = clock is None or not clock.unit or (clock.origin is None and label.endswith((")", "]")))
         return label if is_shown else f"{label} ({clock})"
