@@ -170,6 +170,7 @@ def test_two_columns_of_a_file(columns, options, fitted, tmp_path):
         (Z, lambda x, a, b: a * x + b, {}, "y is complex, but the model <lambda> is real"),
         (Z, "auto", {}, "y is complex, so the model must be stated"),
         (Z.real, ARC, {}, "is complex, but y is real"),
+        (Z.real, arc, {}, "returned complex128 values"),
         (Z, "a*erf(1j*x)", {}, "erf is not defined for complex"),
         (Z, ARC, {"loss": "poisson"}, "not for complex y"),
         (Z * (F > 1), ARC, {"loss": "relative"}, "y is 0"),

@@ -1,13 +1,16 @@
 """`convolve`, against NumPy's convolution, SciPy's quadrature and measured decays."""
 
+import io
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate
 
 import gradfit
 from gradfit import InputError
+from gradfit.cli.app import run
 
 T = np.arange(200) * 0.05 + 3
 TWO = "convolve(a1*exp(-x/tau1) + a2*exp(-x/tau2), irf, shift) + c"
@@ -78,6 +81,17 @@ def test_windows_and_gaps_keep_the_whole_response():
     options = {"range": (4.3, 12), "exclude": (6, 7), "fixed": {"shift": 0}}
     assert values(gradfit.fit(X, y, TWO, **options)) == pytest.approx(TRUTH | {"shift": 0}, rel=1e-6)
     assert gradfit.fit_many(X, [y, y], TWO, **options).values["tau1"] == pytest.approx([0.4, 0.4])
+
+
+def test_the_commands_keep_the_whole_response(tmp_path, capsys):
+    y = two(**TRUTH | {"shift": 0})
+    y[60], file = np.nan, str(tmp_path / "decay.csv")
+    pd.DataFrame({"time": T, "irf": X["irf"], "counts": y}).to_csv(file, index=False)
+    options = [file, "--model", TWO, "--range", "4.3:12", "--fix", "shift=0"]
+    run(["batch", *options])
+    assert pd.read_csv(io.StringIO(capsys.readouterr().out)).tau1[0] == pytest.approx(0.4)
+    run(["fit", *options, "--json"])
+    assert json.loads(capsys.readouterr().out)["parameters"]["tau1"]["value"] == pytest.approx(0.4)
 
 
 def test_predictions_go_on_past_the_data(decay):

@@ -5,6 +5,8 @@ import pytest
 
 import gradfit
 from gradfit import InputError
+from gradfit.cli.specification import Specification
+from gradfit.io import read
 
 COLUMNS, ROWS = np.meshgrid(np.arange(24.0), np.arange(18.0))
 
@@ -60,6 +62,7 @@ def test_a_stack_has_honest_errors():
     stack = rng.poisson(3 + 60 * spot(*(own[..., None, None] for own in (x0, y0, fwhm))))
     fits = gradfit.fit_many(None, stack, "spot", loss="poisson")
     assert fits.converged.all()
+    assert fits.predict({"x": COLUMNS, "y": ROWS}).sum(axis=(2, 3)) == pytest.approx(stack.sum(axis=(2, 3)))
     assert np.std((fits.values["center_y"] - y0) / fits.stderr["center_y"]) == pytest.approx(1, abs=0.12)
 
 
@@ -68,6 +71,14 @@ def test_groups_of_pixels_share_a_width():
     z, group = np.append(spot(5, 5, 3), 2 * spot(17, 9, 3)), np.repeat([1, 2], ROWS.size)
     found = values(gradfit.fit(x, z, "spot", group=group, share=["fwhm"]))
     assert [found["center_x[1]"], found["center_x[2]"], found["fwhm"]] == pytest.approx([5, 17, 3])
+
+
+@pytest.mark.parametrize("is_matrix", [True, False])
+def test_the_command_reads_a_matrix_or_a_row_for_each_pixel(is_matrix, tmp_path):
+    image, spec = 2 + spot(10.5, 8, 4), Specification("spot")
+    rows = np.column_stack([COLUMNS.ravel(), ROWS.ravel(), image.ravel()])
+    np.savetxt(tmp_path / "image.txt", image if is_matrix else rows)
+    assert values(spec.fit(spec.dataset(read(tmp_path / "image.txt"))))["center_x"] == pytest.approx(10.5)
 
 
 def test_a_saved_fit_is_drawn_as_images(tmp_path):

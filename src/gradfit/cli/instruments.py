@@ -2,14 +2,18 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from gradfit.data.images import flattened
+from gradfit.data.points import Dataset, check_points
 from gradfit.errors import InputError
 from gradfit.io import Table
 from gradfit.io.defaults import default_x, default_y
 from gradfit.io.selection import Selection
 
+MOST_COLUMNS = 4
 _PHASE = re.compile(r"phase|^ang|^arg|^phi\b|theta|[φϕθ°]|\b(deg|rad)", re.IGNORECASE)
 _DEGREES, _RADIANS = re.compile(r"deg|°", re.IGNORECASE), re.compile(r"rad", re.IGNORECASE)
 _DECIBELS = re.compile(r"(?<![a-z])db", re.IGNORECASE)
@@ -54,3 +58,18 @@ def as_parts(table: Table, first: Selection, second: Selection, polar: str | Non
         replace(own, y=part, units=units, notes=notes, y_label=label)
         for own, part in ((first, z.real + 0 * z.imag), (second, z.imag + 0 * z.real))
     ]
+
+
+def is_matrix(table: Table) -> bool:
+    """Otherwise it has a row for each pixel: x, y, the value and perhaps its sigma."""
+    return len(table.columns) > MOST_COLUMNS and not any(column.name for column in table.columns)
+
+
+def image_in(table: Table, options: list[Any]) -> Dataset:
+    if any(options):
+        raise InputError("An image is fitted whole and unweighted. To choose, give a row for each pixel.")
+    image = np.column_stack([table[number] for number in range(1, len(table.columns) + 1)])
+    x, y = flattened(None, image)
+    data = check_points(x, y)
+    read = f"Read {table.source} as an image of {len(image)} rows and {image.shape[1]} columns."
+    return replace(data, notes=(read, *table.notes, *data.notes))

@@ -39,10 +39,9 @@ def flattened(x: Any, y: Any, *alike: Any) -> tuple[Any, ...]:
 
 def is_image(x: Any, y: Any, axes: int = 2) -> bool:
     """Whether y has at least so many axes, and x gives two coordinates or none for the last two."""
-    if getattr(y, "ndim", 0) < axes or min(y.shape[-2:]) < 2 or (x is not None and hasattr(y, "columns")):
+    shape = (len(y), *np.shape(y[0])) if type(y) is list and y else getattr(y, "shape", ())
+    if len(shape) < axes or min(shape[-2:]) < 2 or (x is not None and hasattr(y, "columns")):
         return False
     coordinates = list((named_columns(x) or {}).values() or (x if type(x) in (list, tuple) else ()))
-    is_flat = (
-        axes > 2 and all(np.shape(own) == y.shape[-1:] for own in coordinates) and y.shape[-1] != y.shape[-2]
-    )
+    is_flat = axes > 2 and shape[-1] != shape[-2] and all(np.shape(own) == shape[-1:] for own in coordinates)
     return x is None or (len(coordinates) == 2 and np.ndim(coordinates[0]) > 0 and not is_flat)

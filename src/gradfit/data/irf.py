@@ -79,5 +79,8 @@ def take_irfs(columns: dict[str, Any], names: Collection[str]) -> tuple[Irf, ...
     """Out of the variables, which still have all of their rows."""
     x, *others = columns
     if x in names:
-        raise InputError(f"The response {x} must come after the time, as in {{'x': time, {x!r}: {x}}}.")
+        raise InputError(
+            f"convolve needs the time before the response, under the formula's name, as in "
+            f"{{'x': time, {x!r}: {x}}}."
+        )
     return tuple(Irf.of(name, x, columns[x][:], columns.pop(name)[:]) for name in others if name in names)

@@ -226,6 +226,8 @@ class _ModelParser(Parser):
         return [*super().function_names(), *COUNTS, "convolve"]
 
     def call(self, token: Token) -> Node:
+        if token.text in TERMS:
+            raise self.error(f"{token.text!r} is a whole term. Inside a formula, write it out.", token)
         if token.text != "convolve":
             return super().call(token)
         self.take("(")
@@ -269,34 +271,6 @@ def parse_model(
     if [term.kind for term in terms] in (["step"], *([kind] for kind in SPOT_TERMS)):  # Few stand on 0.
         return (*terms, Term("constant", source="constant"))
     return terms
-
-
-class Needs(NamedTuple):
-    """What a model's text asks of the data, which must be known before they are read."""
-
-    irfs: tuple[str, ...]  # The columns that it convolves with.
-    is_complex: bool
-    has_spot: bool
-
-
-def needs_of(text: str) -> Needs:
-    tokens, irfs, calls, is_complex = Parser(text, ()).tokens, [], list[str](), False
-    for before, token, after in zip([tokens[-1], *tokens], tokens, tokens[1:], strict=False):
-        if token.kind == "number" and token.text[-1] in "jJ":
-            is_complex |= not {"abs", "real", "imag", "angle"}.intersection(calls)
-        if token.text == "(":
-            calls.append(before.text)
-        elif token.text == ")" and calls:
-            calls.pop()
-        elif before.text == "," and calls[-1:] == ["convolve"]:
-            calls[-1] = ""  # Its third argument is no column.
-            irfs += [token.text] * (after.text in (",", ")"))
-    alone = (
-        b.text
-        for a, b, c in zip([tokens[-1], *tokens], tokens, tokens[1:], strict=False)
-        if {a.text, c.text} <= {"", "+"}
-    )
-    return Needs(tuple(irfs), is_complex, any(word in SPOT_TERMS for word in alone))
 
 
 def _check(terms: Terms, variables: tuple[str, ...]) -> None:

@@ -186,6 +186,8 @@ class Parser:
 
     def call(self, token: Token) -> Node:
         wanted = functions.arity(token.text)
+        if token.text == "convolve":
+            raise self.error("Only a model of one formula can convolve. Fit the curves as groups.", token)
         if wanted is None:
             if len(token.text) <= 2:
                 raise self.error(

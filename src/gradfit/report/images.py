@@ -8,6 +8,7 @@ from gradfit.inference.fit import Fit
 from gradfit.report.view import View
 
 FEWEST_PIXELS, SPARSEST = 4, 2  # Along each side; and pixels to each point, beyond which there is no image.
+LONGEST = 5  # The ratio of the sides.
 MOST_PIXELS = 600  # Along each side. Of a larger image, blocks are averaged.
 
 
@@ -23,6 +24,11 @@ class Images(NamedTuple):
     x: np.ndarray
     y: np.ndarray
     pictures: list[Picture]
+
+    @property
+    def is_to_scale(self) -> bool:
+        """Sides that differ more are hardly in one unit."""
+        return bool(1 / LONGEST < np.ptp(self.x) / np.ptp(self.y) < LONGEST)
 
 
 @np.errstate(all="ignore")
@@ -56,11 +62,10 @@ def images_of(fit: Fit, view: View) -> Images | None:
 def draw_images(figure: Any, images: Images) -> None:
     from gradfit.report.figures import literal
 
-    is_square = 0.2 < np.ptp(images.x) / np.ptp(images.y) < 5  # Otherwise they are hardly in one unit.
     panels = figure.subplots(1, 3, sharex=True, sharey=True)
     for axes, (name, values, (low, high), colours) in zip(panels, images.pictures, strict=True):
         mesh = axes.pcolormesh(images.x, images.y, values, vmin=low, vmax=high, cmap=colours, rasterized=True)
         figure.colorbar(mesh, ax=axes, location="bottom", shrink=0.8)
-        axes.set(title=name, aspect="equal" if is_square else "auto")
+        axes.set(title=name, aspect="equal" if images.is_to_scale else "auto")
         axes.set_xlabel("").set(**literal(images.labels[0]))
     panels[0].set_ylabel("").set(**literal(images.labels[1]))
