@@ -76,7 +76,7 @@ def fit(
     constraints = Constraints.checked(start, bounds, fixed, ties, share, priors)
     model, reading = reading_for(model, Windows.of(range, exclude))
     spec = FitSpec.checked(model, constraints, loss, relative_sigma, seed, solver, test)
-    if getattr(y, "ndim", 1) == 2 and is_image(x, y):
+    if (x is None or getattr(y, "ndim", 1) == 2) and is_image(x, y):
         x, y, sigma, trials = flattened(x, y, sigma, trials)
     is_stated = sigma_x is not None or (sigma is not None and is_matrix(sigma, y))
     if is_stated or trials is not None or spec.loss.derives_weights:

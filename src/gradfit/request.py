@@ -18,9 +18,10 @@ from gradfit.models.calling import black_box_model, call_with_numbers, name_of
 from gradfit.models.constraints import Constraints
 from gradfit.models.graph import Node, parameter, substitute, variable
 from gradfit.models.grids import whole_grid
-from gradfit.models.language import Terms, needs_of, parse_model
+from gradfit.models.language import Terms, parse_model
 from gradfit.models.left_side import sides_of
 from gradfit.models.model import Model, Piece
+from gradfit.models.needs import needs_of
 from gradfit.models.parser import parse_formula
 from gradfit.models.signature import by_position, parameter_names
 from gradfit.models.system import is_system, names_in_system, system_model
@@ -53,7 +54,8 @@ def _reading_for(text: str) -> tuple[ModelLike, Reading]:
     right, names, response, formula = sides_of(text)
     left_side = LeftSide(formula, response, partial(_left_side, formula, response)) if formula else None
     needs = needs_of(right)
-    return right, Reading(() if needs.has_spot else names, None, left_side, False, *needs)
+    names = () if needs.has_spot else (*names, "x") if needs.irfs else names
+    return right, Reading(names, None, left_side, False, *needs)
 
 
 def _left_side(formula: str, response: str, x: Mapping[str, Any], y: Any) -> tuple[Any, Any]:

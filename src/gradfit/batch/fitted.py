@@ -35,6 +35,8 @@ class FittedCurves:
     def predict(self, x: Any) -> np.ndarray:
         layout, leading, size = self.problem.curve.layout, self.curves.shape, self.curves.size
         rows, shape = new_x(x, layout.model.variables, self.curves.clocks)
+        if layout.model.has_spot and len(shape) == 2:  # The pixels of one image.
+            return self.predict(dict(zip(layout.model.variables, rows, strict=True))).reshape(leading + shape)
         if shape[:-1] not in ((), leading):
             raise InputError(
                 f"x has shape {shape}. Give one row for all curves, or one for each of {leading}."

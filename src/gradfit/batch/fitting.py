@@ -80,7 +80,7 @@ def fit_many(
     )
     constraints = Constraints.checked(start, bounds, fixed, ties, priors=priors)
     job = Job(FitSpec.checked(model, constraints, loss, relative_sigma, seed), per_curve, shared, workers)
-    if reading.has_spot and is_image(x, Y, axes=3):
+    if (reading.has_spot or (x is None and not hasattr(Y, "dims"))) and is_image(x, Y, axes=3):
         x, Y, sigma, trials = flattened(x, Y, sigma, trials)
     return read_for(job.spec.loss, sigma, trials, partial(_fit_any, job, reading, x, Y))
 

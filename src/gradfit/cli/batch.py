@@ -107,6 +107,7 @@ def batch(
         where or [],
         replicates,
         "" if reading.has_equations else sides_of(model).response,
+        reading.irfs,
     )
     found = gather(files, options.reading(sheet, decimal, dayfirst, table, layout, missing), wanted)
     for note in found.notes:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.cli.instruments import as_parts, complex_columns
+from gradfit.cli.instruments import as_parts, complex_columns, image_in, is_matrix
 from gradfit.cli.stated import Stated
 from gradfit.data.points import Dataset, check_points
 from gradfit.data.series import as_complex, as_groups, as_responses, numbered
@@ -63,6 +63,8 @@ def dataset(
             ys = complex_columns(
                 table, xs, ys, [key for key in (*sigmas, group) if key and not _is_number(table, key)]
             )
+        if reading.has_spot and not (xs or ys) and is_matrix(table):
+            return image_in(table, [sigma, ranges, excluded, where, group])
         if reading.has_spot and not xs:
             xs = [str(n) for n in table.with_values if n not in map(table.number, ys)][:2]
         if reading.irfs:

@@ -17,7 +17,7 @@ from gradfit.engine import vector_math
 from gradfit.engine.jit import FLOAT, FLOATS, INDEXES, INT, linked
 from gradfit.engine.lanes import LANES, WORD, Lanes
 from gradfit.engine.tables import ON_TABLES
-from gradfit.models.shapes import SERIES_TERMS
+from gradfit.models.profile import SERIES_TERMS
 
 BLOCK = 256
 REGISTER = BLOCK + LANES  # The gap keeps registers from falling into the same cache sets.

@@ -113,9 +113,10 @@ class _BlackBoxFunction:
             found = call_with_numbers(self.function, x, values, self.variables, self.arrange)
         except _Misshapen as error:
             raise InputError(str(error)) from None
-        except Exception:
+        except Exception as error:
             if self.accepted is None:
-                if (found_singly := self._singly(x, values)) is not None:
+                is_complex = isinstance(error, InputError)  # One x at a time would lose the imaginary part.
+                if not is_complex and (found_singly := self._singly(x, values)) is not None:
                     return found_singly
                 self.refusals += 1
                 if self.refusals >= MOST_REFUSALS:  # It refuses everything, so the fault is its own.

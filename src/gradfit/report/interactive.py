@@ -94,6 +94,7 @@ def with_images(images: Images, figure: Json) -> Json:
     """In place of the figure's own traces and axes."""
     layout = {key: value for key, value in figure["layout"].items() if "axis" not in key}
     layout["yaxis"], data = {"title": {"text": _text(images.labels[1])}}, []
+    layout["yaxis"] |= {"scaleanchor": "x", "constrain": "domain"} if images.is_to_scale else {}
     for k, (name, values, (low, high), colours) in enumerate(images.pictures):
         own = {"domain": [k / 3, k / 3 + 0.3], "title": {"text": _text(f"{images.labels[0]} ({name})")}}
         layout[f"xaxis{k + 1 if k else ''}"] = own | ({"matches": "x"} if k else {})

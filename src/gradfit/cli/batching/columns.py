@@ -34,6 +34,7 @@ class Wanted(NamedTuple):
     where: Sequence[str]
     replicates: bool
     response: str  # What the formula's left side calls y.
+    irfs: Sequence[str] = ()  # The headers of responses to convolve with. They need every row.
 
 
 class FileCurve(NamedTuple):
@@ -82,20 +83,22 @@ def curves_in(table: Table, wanted: Wanted) -> Gathered:
     ys = list(dict.fromkeys(number for key in keys for number in columns_named(table, str(key))))
     sigma = None if wanted.sigma is None else table.number(wanted.sigma)
     taken += [sigma] if sigma else []
-    names = [name for name in wanted.variables if name.casefold() != "sigma"]
+    names = [name for name in wanted.variables if name.casefold() != "sigma" and name not in wanted.irfs]
+    irfs = {name: table.number(name) for name in wanted.irfs}
+    taken += irfs.values()
     xs = given_variables(table, wanted.x or None, names, ys[0] if ys else None, True)
     pairs: list[int] = []  # The columns of x, where there are several side by side.
     if not xs:
         taken += replicate_counters(table, [*taken, *ys]) if groups else []
         xs = {"x": default_x(table, [*taken, *ys]) if ys else default_axes(table, taken)[0]}
         pairs = x_columns(table, xs["x"]) if xs["x"] else []
-    pairs = pairs if len(pairs) > 1 else []
+    pairs, xs = pairs if len(pairs) > 1 else [], xs | irfs
     taken += [*filter(None, xs.values()), *pairs]
     notes = list(table.notes)
     if not ys and pairs:
         ys = [n for n in free_columns(table, taken) if n > pairs[0] and table[n].dtype.kind == "f"]
     if not ys:
-        ys, passed_over = _default_ys(table, taken, max(n or 0 for n in xs.values()), bool(groups))
+        ys, passed_over = _default_ys(table, taken, max(xs[k] or 0 for k in xs.keys() - irfs), bool(groups))
         notes += passed_over
     ys = [number for number in ys if number not in taken] or ys
     if len(ys) == 1:
@@ -106,7 +109,7 @@ def curves_in(table: Table, wanted: Wanted) -> Gathered:
     windows = windows_of(first, wanted.ranges, wanted.excluded)
     own_xs = {n: table[pairs[max(bisect(pairs, n) - 1, 0)]] for n in ys if pairs}
     usable = {n: windows.inside(own) if windows else ~is_missing(own) for n, own in own_xs.items()}
-    if pairs or windows:
+    if pairs or (windows and not irfs):
         keep &= (
             windows.inside(first) if windows and not pairs else np.logical_or.reduce(list(usable.values()))
         )
@@ -115,6 +118,8 @@ def curves_in(table: Table, wanted: Wanted) -> Gathered:
     errors = sigma and Quantity(role_values(table, "sigma", sigma, is_variable=False), table.unit(sigma))
     sigmas = {n: as_array(errors, "sigma", table.unit(n), True) for n in ys if errors}
     columns = {n: role_values(table, "y", n, is_variable=False) for n in ys}
+    if windows and irfs:
+        columns = {n: np.where(windows.inside(first), y, np.nan) for n, y in columns.items()}
     series = _replicates(table, ys) if wanted.replicates else _each_alone(table, ys)
     curves = []
     for labels, rows in groups_of(table, groups, np.flatnonzero(keep)):
