@@ -5,12 +5,12 @@ from bisect import bisect
 from collections import Counter
 from itertools import groupby, pairwise
 
+from gradfit.io.axes import ROWS_JUDGED
 from gradfit.io.cells import NUMBER, WORD, kind_of, reach
 from gradfit.io.grid import SPACES, Grid
 
 Span = tuple[int, int]
 
-LINES_SAMPLED = 200
 OVERHANG = 8  # characters by which a name may stand out past the last column
 WORDS = re.compile(r"\S+")
 # With so many decimals, a minus begins the next number. With fewer it may join a range, as in 0.5-1.0.
@@ -37,7 +37,7 @@ def with_fields_parted(grid: Grid) -> Grid:
 
 
 def _part(grid: Grid, lines: list[str], rows: range) -> None:
-    sample = [lines[row] for row in rows[:: 1 + len(rows) // LINES_SAMPLED]]
+    sample = [lines[row] for row in rows[:: 1 + len(rows) // ROWS_JUDGED]]
     spans = column_spans(sample)
     if not spans or not any(line.startswith(" ") or "  " in line for line in sample):  # Nothing is padded.
         return
@@ -93,6 +93,5 @@ def names_over(line: str, spans: list[Span]) -> list[str] | None:
     groups = groupby(words, key=lambda word: bisect(middles, sum(word) / 2))
     names = [line[own[0][0] : own[-1][1]] for own in (list(group) for _, group in groups)]
     is_padded = "  " in line and len(line.rstrip()) < spans[-1][1] + OVERHANG
-    return (
-        names if is_padded and len(names) == len(spans) and not any("  " in name for name in names) else None
-    )
+    is_parted = len(names) == len(spans) and not any("  " in name for name in names)
+    return names if is_padded and is_parted else None

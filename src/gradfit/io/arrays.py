@@ -14,6 +14,8 @@ from gradfit.io.options import ROWS, Options
 from gradfit.io.source import MOST_COLUMNS, check_expansion, reading_as
 from gradfit.io.table import Table
 
+FEW_VARIABLES = 3  # Up to so many long rows are what np.save(path, [x, y]) writes.
+
 
 def read_parquet(stream: IO[bytes], options: Options) -> Table:
     if not polars_is_safe():
@@ -42,8 +44,7 @@ def read_npy(stream: IO[bytes], options: Options) -> Table:
     if array.dtype.names:
         return _from_arrays([(name, array[name]) for name in array.dtype.names], options)
     array = array.reshape(len(array), -1)
-    # Up to three long rows are what np.save(path, [x, y]) writes.
-    lying_down = options.layout == ROWS if options.layout else len(array) <= 3 < array.shape[1]
+    lying_down = options.layout == ROWS if options.layout else len(array) <= FEW_VARIABLES < array.shape[1]
     columns = array if lying_down else array.T
     _check_width(len(columns))
     table = _from_arrays([("", values) for values in columns], options)
@@ -78,7 +79,7 @@ def _from_arrays(arrays: list[tuple[str, np.ndarray]], options: Options) -> Tabl
                 cells = [_plain(value) for value in values.tolist()]
             columns += Converter([cells], "\t", options).convert([Heading(name.strip())])
     drop_codes(columns, options)
-    return Table(columns)
+    return Table(columns, range(1, len(columns[0].values) + 1), row_noun="row")
 
 
 def _plain(value: object) -> str:

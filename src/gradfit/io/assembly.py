@@ -1,6 +1,7 @@
 """A layout to a table, with notes on what was used."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any
 
@@ -10,14 +11,26 @@ from gradfit.io.blocks import Block
 from gradfit.io.bulk import Rows
 from gradfit.io.codes import drop_codes
 from gradfit.io.columns import Converter, join_dates_and_times
-from gradfit.io.frame import Column, LineNumbers, counted, list_some
+from gradfit.io.frame import counted, misfits
 from gradfit.io.layout import Layout
 from gradfit.io.options import Options
 from gradfit.io.sideways import sideways
 from gradfit.io.table import Table
 from gradfit.io.wrapped import unwrapped
 
-LINES_OF_REMARKS = 300
+LINES_OF_REMARKS = 300  # Above a table. They are searched for a code that they declare.
+
+
+@dataclass(frozen=True)
+class LineNumbers:
+    """The line of each of some rows. Every other row is on the line after that of the row before it."""
+
+    rows: np.ndarray
+    lines: np.ndarray
+
+    def __getitem__(self, row: int) -> int:
+        known = self.rows.searchsorted(row, side="right") - 1
+        return self.lines[known] + row - self.rows[known]
 
 
 def assemble(layout: Layout, options: Options, others: list[Block], parsed: dict[int, Rows]) -> Table:
@@ -60,7 +73,9 @@ def _upright(layout: Layout, options: Options, parsed: dict[int, Rows]) -> Table
         # Polars holds each in several chunks, which are copied only once this way.
         chunks = ([chunk.to_numpy() for chunk in series.get_chunks()] for series in between)
         column.values = np.concatenate(list(_spliced(column.values, cuts, chunks)))
-    return Table(join_dates_and_times(_without_margins(columns, layout)), lines)
+    # A trailing separator, or a table's place on a sheet, leaves empty columns beside it.
+    used = [k for k, own in enumerate(columns) if own.name or any(cells[k]) or (parsed and not own.is_empty)]
+    return Table(join_dates_and_times(columns[used[0] : used[-1] + 1] if used else columns), lines)
 
 
 def _spliced(own: Any, cuts: list[int], between: Iterable[list[Any]]) -> Iterator[Any]:
@@ -68,23 +83,11 @@ def _spliced(own: Any, cuts: list[int], between: Iterable[list[Any]]) -> Iterato
         yield from (own[start:stop], *pieces)
 
 
-def _without_margins(columns: list[Column], layout: Layout) -> list[Column]:
-    """Drop the empty columns that a trailing separator or a table's place on a sheet leaves."""
-    used = [
-        index
-        for index, column in enumerate(columns)
-        if column.name or any(layout.cells[index]) or not column.is_empty
-    ]
-    return columns[used[0] : used[-1] + 1] if used else columns
-
-
 def _notes(layout: Layout, others: list[Block]) -> list[str]:
     grid, notes = layout.grid, []
     if layout.broken:
-        lines = list_some("line", layout.broken, grid.numbers.item)
         example = grid.lines[layout.broken[0]].strip()[:40]
-        count = counted(len(layout.broken), "row")
-        notes.append(f"Dropped {count} that did not fit the table's columns ({lines}), such as {example!r}.")
+        notes.append(f"{misfits(grid.numbers[layout.broken])}, such as {example!r}.")
     stop = layout.block.stop
     if stop < len(grid.lines) and (after := grid.filled[grid.filled.searchsorted(stop) :]).size:
         count = counted(int((grid.numbers[after + 1] - grid.numbers[after]).sum()), "line")

@@ -10,11 +10,10 @@ AXIS_NAME = re.compile(
     r"(?![a-z])",
     re.IGNORECASE,
 )
-SAMPLED = 1000
-STEP_CHANGE = (
-    0.05  # From one step to the next, a set axis changes by less than this and a measured curve by more.
-)
-SHORTEST_SWEEP = 20
+# So many rows tell what a column is: as numbers, as cells, which are slower, and at a glance.
+SAMPLED, ROWS_JUDGED, GLANCE = 1000, 200, 20
+STEP_CHANGE = 0.05  # From one step to the next, a set axis changes by less, and a measured curve by more.
+SHORTEST_SWEEP = 20  # Points. Shorter runs through the same x are replicates.
 
 
 def as_numbers(values: np.ndarray) -> np.ndarray:

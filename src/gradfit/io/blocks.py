@@ -13,22 +13,36 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from gradfit.io.axes import is_sorted
-from gradfit.io.cells import HOLE, SHAPE, TIME, VALUES, WORD, count_values, kind_of, lead, reach
-from gradfit.io.grid import Grid, split_cells
-from gradfit.io.numbers import to_float
+from gradfit.io.cells import (
+    HOLE,
+    NUMBER_LIKE,
+    SHAPE,
+    TIME,
+    VALUES,
+    WORD,
+    count_values,
+    kind_of,
+    lead,
+    reach,
+    to_float,
+)
+from gradfit.io.grid import COMMENT, Grid, split_cells
 from gradfit.io.times import CLOCK, ISO
 
-LONE_VALUE = 0.25  # the weight of a row with one value, where a row of several has 1
+# The weight of a row, where one of several values has 1: with a lone value, with a word, and with both.
+LONE_VALUE, LABELLED, SETTING = 0.25, 0.4, 0.05
 FEW_ROWS = 3  # Fewer rows than this may well be metadata.
+FEW_REMARKS = 2  # More lines of text between two runs are a heading of their own.
+MANY_ROWS, FAIR_SHARE = 10, 1 / 5  # So many lone numbers, or this share of the table's, are no metadata.
 LONGEST_INTERRUPTION = 30  # runs
 MOST_STRAYS = 4  # runs that look like a table's, but do not go on with it
-ROWS_SAMPLED = 8
+ROWS_SAMPLED = 8  # They show the course of a column.
 SPARSE = 4  # times fewer values than a row has
 LEAP = 3  # times the range of the rows sampled
+LONGEST_STEP = 120  # times the usual. That allows for a lost row on a logarithmic axis.
 LINES_SEARCHED = 60  # above a table, for the heading of a scan
 NAME = re.compile(r"[^\W\d_]+")
 DIGITS = re.compile(r"\d+")
-NUMBER_LIKE = re.compile(r"\W{0,3}\d")
 SCAN_HEADING = re.compile(
     r"\W*(scan|run|sweep|spectrum|sample|curve|cycle|region|range|segment)\D{0,9}(\d+)", re.I
 )
@@ -44,17 +58,25 @@ class Block:
     pattern: str
     rows: int
 
+    @property
+    def span(self) -> range:
+        return range(self.start, self.stop)
+
+    @property
+    def is_timed(self) -> bool:
+        return self.pattern[lead(self.pattern)] == TIME
+
 
 def weight(grid: Grid, block: Block) -> float:
     """How much a block looks like the data: its rows, discounted where they look like metadata."""
     pattern = block.pattern
     if count_values(pattern) == 1:
-        return block.rows * (0.05 if WORD in pattern else LONE_VALUE)
+        return block.rows * (SETTING if WORD in pattern else LONE_VALUE)
     # Under the wrong separator, digits end up inside words.
     shapes = split_cells(grid.lines[block.start].translate(SHAPE), grid.separator)
     digits = [shape.count("1") for shape in shapes]
     in_values = sum(count for count, shape in zip(digits, shapes, strict=True) if kind_of(shape) in VALUES)
-    return block.rows * (0.4 if WORD in pattern else 1) * (in_values + 1) / (sum(digits) + 1)
+    return block.rows * (LABELLED if WORD in pattern else 1) * (in_values + 1) / (sum(digits) + 1)
 
 
 def find_blocks(grid: Grid) -> list[Block]:
@@ -68,26 +90,28 @@ def find_blocks(grid: Grid) -> list[Block]:
         block = replace(runs[seed])
         taken[seed] = True
         for direction in (1, -1):
-            edge, index, strays = seed, seed, 0
-            while 0 <= (index := index + direction) < len(runs) and not taken[index]:
-                if abs(index - edge) > LONGEST_INTERRUPTION or strays == MOST_STRAYS:
-                    break
-                if _belongs(grid, block, runs[index]):
-                    for passed in range(edge + direction, index + direction, direction):
-                        taken[passed] = True
-                        block.rows += runs[passed].rows
-                    block.start = min(block.start, runs[index].start)
-                    block.stop = max(block.stop, runs[index].stop)
-                    edge, strays = index, 0
-                elif _alike(block.pattern, runs[index].pattern):
-                    strays = MOST_STRAYS if runs[index].rows >= FEW_ROWS else strays + 1
-        while block.rows > 1 and SUMMARY.match(grid.lines[block.stop - 1]):
-            if SUMMARY.match(grid.lines[block.start]):
-                break
-            block.stop -= 1
-            block.rows -= 1
+            _grow(grid, block, runs, taken, seed, direction)
+        is_labelled_so = SUMMARY.match(grid.lines[block.start])
+        while block.rows > 1 and not is_labelled_so and SUMMARY.match(grid.lines[block.stop - 1]):
+            block.stop, block.rows = block.stop - 1, block.rows - 1
         blocks.append(block)
     return sorted(blocks, key=lambda block: block.start)
+
+
+def _grow(grid: Grid, block: Block, runs: list[Block], taken: list[bool], edge: int, direction: int) -> None:
+    """Extend the block from the run at its edge."""
+    index, strays = edge, 0
+    while 0 <= (index := index + direction) < len(runs) and not taken[index]:
+        if abs(index - edge) > LONGEST_INTERRUPTION or strays == MOST_STRAYS:
+            break
+        if _belongs(grid, block, run := runs[index]):
+            for passed in range(edge + direction, index + direction, direction):
+                taken[passed] = True
+                block.rows += runs[passed].rows
+            block.start, block.stop = min(block.start, run.start), max(block.stop, run.stop)
+            edge, strays = index, 0
+        elif _alike(block.pattern, run.pattern):
+            strays = MOST_STRAYS if run.rows >= FEW_ROWS else strays + 1
 
 
 def title_of(grid: Grid, block: Block) -> str:
@@ -102,13 +126,8 @@ def _runs(grid: Grid) -> list[Block]:
         start, stop = stop, stop + len(list(rows))
         if not reach(pattern):
             continue
-        last = runs[-1] if runs else None
-        if (
-            last
-            and last.stop == start
-            and len(last.pattern) == len(pattern)
-            and _alike(last.pattern, pattern)
-        ):
+        last = runs[-1] if runs and runs[-1].stop == start else None
+        if last and len(last.pattern) == len(pattern) and _alike(last.pattern, pattern):
             last.stop, last.rows = stop, grid.count(last.start, stop)
             last.pattern = max(last.pattern, pattern, key=count_values)
         else:
@@ -149,12 +168,11 @@ def _belongs(grid: Grid, block: Block, run: Block) -> bool:
     if sizable and _starts_a_scan(grid, block, min(block.start, run.start), between):
         return False
     carries_on = _carries_on(grid, block, run) if several_columns else None
-    words = [
-        pattern for row in between if WORD in (pattern := grid.patterns[row]) and _is_prose(pattern, block)
-    ]
-    comments = sum(map(grid.is_comment, between))
-    blanks = sum(not grid.patterns[row] for row in between)
-    if not words and comments <= 2:
+    patterns = grid.patterns[between.start : between.stop]
+    words = [pattern for pattern in patterns if WORD in pattern and is_prose(pattern, block)]
+    comments = sum(bool(COMMENT.match(grid.lines[row])) for row in between)
+    blanks = patterns.count("")
+    if not words and comments <= FEW_REMARKS:
         if not blanks or carries_on is not False or WORD in block.pattern:
             return True
         if sizable:
@@ -165,18 +183,18 @@ def _belongs(grid: Grid, block: Block, run: Block) -> bool:
     header = any(len(pattern) >= reach(block.pattern) > 1 and not reach(pattern) for pattern in words)
     if header and not below and not sizable:
         return carries_on is True and _has_header(grid, run)
-    if carries_on and sizable and len(words) + comments > 2 and _leaps(grid, block, run):
+    if carries_on and sizable and len(words) + comments > FEW_REMARKS and _leaps(grid, block, run):
         return False
     if carries_on is not None:
         stray = len(words) == 1 and not blanks and not header
         return carries_on or (stray and sizable and not _restarts(grid, block, run))
-    if blanks or len(words) > 2 or (header and sizable):
+    if blanks or len(words) > FEW_REMARKS or (header and sizable):
         return False
     if several_columns:
         return True
     # One column has no order to go by, and bare numbers are common in metadata.
     ends_file = below and not any(grid.patterns[run.stop : run.stop + LONGEST_INTERRUPTION])
-    return ends_file or run.rows >= min(10, max(FEW_ROWS, block.rows / 5))
+    return ends_file or run.rows >= min(MANY_ROWS, max(FEW_ROWS, FAIR_SHARE * block.rows))
 
 
 def _is_not_understood(grid: Grid, block: Block, run: Block) -> bool:
@@ -202,11 +220,11 @@ def _starts_a_scan(grid: Grid, block: Block, top: int, between: range) -> bool:
     # "chi, counts" after "theta, counts"
     first, second = (NAME.findall(grid.lines[row]) for row in (top - 1, between[-1]))
     pattern = grid.patterns[between[-1]]
-    is_header = len(first) == len(second) > 1 and not reach(pattern) and _is_prose(pattern, block)
+    is_header = len(first) == len(second) > 1 and not reach(pattern) and is_prose(pattern, block)
     return is_header and first != second and any(map(str.__eq__, first, second))
 
 
-def _is_prose(pattern: str, block: Block) -> bool:
+def is_prose(pattern: str, block: Block) -> bool:
     """Whether a line is text, as opposed to a row with a word in one cell, or with only its labels."""
     if len(pattern) != len(block.pattern):
         return True
@@ -216,7 +234,7 @@ def _is_prose(pattern: str, block: Block) -> bool:
 
 
 def _has_header(grid: Grid, run: Block) -> bool:
-    return run.start > 0 and grid.patterns[run.start - 1] == WORD * len(run.pattern)
+    return grid.above(run.start) == WORD * len(run.pattern)
 
 
 def _keys(grid: Grid, block: Block, rows: range) -> list[float]:
@@ -234,35 +252,31 @@ def _keys(grid: Grid, block: Block, rows: range) -> list[float]:
 
 def _carries_on(grid: Grid, block: Block, run: Block) -> bool | None:
     """Whether the first column keeps its course from the table into the run. None if it has no course."""
-    if run.start >= block.stop:
-        inside, beyond = range(block.start, block.stop), range(run.start, run.stop)
-    else:
-        inside, beyond = range(block.start, block.stop)[::-1], range(run.start, run.stop)[::-1]
-    keys = _keys(grid, block, inside[-ROWS_SAMPLED:])
-    ahead = _keys(grid, block, beyond[:1])
+    direction = 1 if run.start >= block.stop else -1
+    keys = _keys(grid, block, block.span[::direction][-ROWS_SAMPLED:])
+    ahead = _keys(grid, block, run.span[::direction][:1])
     steps = [after - before for before, after in pairwise(keys)]
     if not any(steps) or min(steps) < 0 < max(steps):
         return None
     if not ahead:
         return False
     step = max(steps, key=abs)
-    # Wide enough for a lost row on a logarithmic axis. Keys of times jump at each full hour.
-    unbounded = run.rows >= FEW_ROWS or block.pattern[lead(block.pattern)] == TIME
-    return 0 <= (ahead[0] - keys[-1]) / step <= (math.inf if unbounded else 120)
+    # Keys of times jump at each full hour.
+    unbounded = run.rows >= FEW_ROWS or block.is_timed
+    return 0 <= (ahead[0] - keys[-1]) / step <= (math.inf if unbounded else LONGEST_STEP)
 
 
 def _leaps(grid: Grid, block: Block, run: Block) -> bool:
     """Whether x goes on in another range, as from one scan of a diffractometer to the next."""
     earlier, later = sorted((block, run), key=lambda part: part.start)
-    keys = _keys(grid, block, range(earlier.start, earlier.stop)[-ROWS_SAMPLED:])
-    ahead = _keys(grid, block, range(later.start, later.start + 1))
-    if block.pattern[lead(block.pattern)] == TIME or len(keys) < FEW_ROWS or not ahead:
+    keys, ahead = _keys(grid, block, earlier.span[-ROWS_SAMPLED:]), _keys(grid, block, later.span[:1])
+    if block.is_timed or len(keys) < FEW_ROWS or not ahead:
         return False
     return abs(ahead[0] - keys[-1]) > LEAP * abs(keys[-1] - keys[0])
 
 
 def _restarts(grid: Grid, block: Block, run: Block) -> bool:
     """Whether the run is a second scan: it begins as the table began, or each has an order of its own."""
-    first, second = (_keys(grid, block, range(part.start, part.stop)[:ROWS_SAMPLED]) for part in (block, run))
+    first, second = (_keys(grid, block, part.span[:ROWS_SAMPLED]) for part in (block, run))
     in_order = [len(keys) > FEW_ROWS + 1 and is_sorted(np.array(keys)) for keys in (first, second)]
-    return first[:1] == second[:1] or (all(in_order) and block.pattern[lead(block.pattern)] != TIME)
+    return first[:1] == second[:1] or (all(in_order) and not block.is_timed)

@@ -21,7 +21,7 @@ from gradfit.io.source import LINE_TOO_LONG, LONGEST_LINE, PastLimit
 if TYPE_CHECKING:
     import polars as pl
 
-END_BYTES, LONGEST_END = 1 << 12, 1 << 18
+END_BYTES, LONGEST_END = 1 << 12, 1 << 18  # Enough to show the rows, and little to read line by line.
 CHUNK_BYTES = LONGEST_LINE
 THOUSANDS_POINT = re.compile(rb"\.\d{3}(?!\d)")
 COMMON_MISSING = ["NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-"]

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from gradfit.errors import InputError
+from gradfit.io.frame import first_of
 from gradfit.io.table import Table
 
-LIKE_SIZE = 1 / 3
+LIKE_SIZE = 1 / 3  # Of the largest table. A smaller one is taken for a summary or for settings.
 MOST_LISTED = 10
 
 
@@ -45,8 +46,7 @@ def choose(candidates: list[Candidate], number: int | None) -> Candidate:
         return main[0]
     if number is not None and number <= len(tables):
         return tables[number - 1]
-    places = [f"{index}: {table.place}" for index, table in enumerate(tables[:MOST_LISTED], start=1)]
-    listed = "; ".join(places + ["…"] * (len(tables) > MOST_LISTED))
+    listed = first_of((f"{index}: {table.place}" for index, table in enumerate(tables, 1)), MOST_LISTED, "; ")
     if number is not None:
         raise InputError(f"there is no table {number}. Choose from {listed}.")
     raise InputError(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradfit.errors import InputError
+from gradfit.io.axes import SAMPLED
 from gradfit.io.frame import Column, counted
 from gradfit.io.options import Options, either
 
@@ -20,7 +21,11 @@ HUGE, APART = 1e30, 1e10  # Overflow marks are above the first, with no value wi
 CLIMATE_FILL = 1e20
 MANY = 10  # other values, beside which a number that recurs far below them can be no reading
 FAR_ABOVE = 30  # A peak may rise several times the range of the other values above them, but hardly this.
-NEAR_BELOW = 0.2
+NEAR_BELOW = 0.2  # Of that range: how far below it a code that recurs need lie.
+RECURRING = 3  # times
+LEAST_CODE, LEAST_NINES = 9, 9.98  # The smallest codes in use are -9 and 9.99.
+SHORT_CODE, PLAIN_CODE = 100, -999  # Below the first, nines are common as values. The second hardly ever is.
+LONGEST_REMARK = 500  # Characters. It bounds the time of the search for a declaration.
 MOST_CODES = 3  # at each end of a column
 _WORD = (
     r"missing|fill.?value|no.?data|bad.?(?:flag|value|data)|\bnull\b|\bnan\b|undefined|invalid|not available"
@@ -44,10 +49,10 @@ def codes_of(given: Any) -> tuple[float, ...] | None:
 
 def drop_codes(columns: list[Column], options: Options, remarks: Sequence[str] = ()) -> None:
     """Turn the codes into missing values. `remarks` are the lines above the table, which may declare some."""
-    mentions = (line[:500] for line in remarks if MENTION.search(line))
+    mentions = (line[:LONGEST_REMARK] for line in remarks if MENTION.search(line))
     declared = {float(a or b) for line in mentions for a, b in DECLARATION.findall(line)}
     for column in columns:
-        if column.values.dtype.kind != "f":
+        if not column.is_numeric:
             continue
         codes = _codes_in(column, declared) if options.missing is None else options.missing
         if found := {code: cells for code in codes if (cells := column.values == code).any()}:
@@ -63,7 +68,7 @@ def _is_huge(value: float) -> bool:
 
 
 def _looks_like_code(value: float) -> bool:
-    if not 9.98 < abs(value) < math.inf:
+    if not LEAST_NINES < abs(value) < math.inf:
         return False
     # Seven digits are those that single precision keeps.
     return _is_huge(value) or bool(CODE.fullmatch(f"{value:.6e}") or CODE.fullmatch(f"{value:.14e}"))
@@ -81,7 +86,9 @@ def _codes_in(column: Column, declared: set[float]) -> list[float]:
     for end in ends:
         for _ in range(MOST_CODES):
             suspect = float(end(rest)) if rest.size else math.nan
-            is_whole_minimum = not suspects and end is ends[0] and suspect <= -9 and suspect.is_integer()
+            is_whole_minimum = (
+                not suspects and end is ends[0] and suspect <= -LEAST_CODE and suspect.is_integer()
+            )
             if not (_looks_like_code(suspect) or is_whole_minimum):
                 break
             suspects.append(suspect)
@@ -92,10 +99,8 @@ def _codes_in(column: Column, declared: set[float]) -> list[float]:
     for suspect in sorted(suspects, key=abs):
         verdict = _is_code(suspect, int((values == suspect).sum()), rest)
         if verdict is None:
-            text = f"{suspect:.10g}"
-            column.doubt = either(
-                text, ("mark a missing value", f"--missing {text}"), ("be a measured one", "--missing none")
-            )
+            as_code = "mark a missing value", f"--missing {suspect:.10g}"
+            column.doubt = either(f"{suspect:.10g}", as_code, ("be a measured one", "--missing none"))
         elif verdict:
             codes.append(suspect)
         else:
@@ -106,25 +111,25 @@ def _codes_in(column: Column, declared: set[float]) -> list[float]:
 def _is_code(suspect: float, repeats: int, others: np.ndarray) -> bool | None:
     """None if it may be either."""
     if not others.size:  # A channel that was never read, or else a setting.
-        return repeats > 2 and _looks_like_code(suspect) and not -999 < suspect < HUGE
+        return repeats >= RECURRING and _looks_like_code(suspect) and not PLAIN_CODE < suspect < HUGE
     low, high = float(others.min()), float(others.max())
     if _is_huge(suspect):
         return max(-low, high) < min(abs(suspect) / APART, CLIMATE_FILL)
     gap, span = max(low - suspect, suspect - high), high - low
     if not _looks_like_code(suspect):
-        if repeats < 3 or len(np.unique(others[:1000])) < MANY:
+        if repeats < RECURRING or len(np.unique(others[:SAMPLED])) < MANY:
             return False
         return gap > MANY * span or (None if low >= 0 and gap > NEAR_BELOW * span else False)
     if len(others) < 3:
-        return suspect <= -999 and low > suspect / 2
-    # A short run of nines is common as a value, and a few other values say little of their range.
-    is_short = abs(suspect) < 100 and not (suspect < 0 <= low and repeats > 2)
-    if is_short and len(np.unique(others[:1000])) < MANY and gap < MANY * span:
+        return suspect <= PLAIN_CODE and low > suspect / 2
+    # A few other values say little of their range.
+    is_short = abs(suspect) < SHORT_CODE and not (suspect < 0 <= low and repeats >= RECURRING)
+    if is_short and len(np.unique(others[:SAMPLED])) < MANY and gap < MANY * span:
         return False
-    if abs(suspect) == 99 and repeats < 3 and (suspect > 0 or low < 0):
+    if abs(suspect) == 99 and repeats < RECURRING and (suspect > 0 or low < 0):
         return False
     if suspect < 0:
-        if gap > span or low >= 0 or (repeats > 2 and gap > NEAR_BELOW * span):
+        if gap > span or low >= 0 or (repeats >= RECURRING and gap > NEAR_BELOW * span):
             return True
         return None if gap > span / 2 else False
     if span and gap > (FAR_ABOVE if repeats == 1 else 1) * span:

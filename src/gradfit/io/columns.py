@@ -3,20 +3,35 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import chain, pairwise, repeat
 
 import numpy as np
 
 from gradfit.errors import InputError
-from gradfit.io.cells import HOLE, NUMBER, PLAIN, QUANTITY, TIME, WITH_UNIT, WORD, kinds_of
+from gradfit.io.axes import SAMPLED
+from gradfit.io.cells import (
+    EITHER_WAY,
+    HOLE,
+    LONGEST_VALUE,
+    NUMBER,
+    PLAIN,
+    QUANTITY,
+    TIME,
+    WITH_UNIT,
+    WORD,
+    evident_mark,
+    kinds_of,
+    to_floats,
+)
 from gradfit.io.frame import EXACT_INTEGERS, TEXT, Column
 from gradfit.io.header import Heading
-from gradfit.io.numbers import EITHER_WAY, evident_mark, to_floats
 from gradfit.io.options import Options
 from gradfit.io.times import ONE_DAY, to_times
 from gradfit.lazy import lazy
 
+MOSTLY_WORDS = 4  # A column with so many words to each value holds labels, even if they are few.
+LABELS_SAMPLED = 100  # Cells. Labels repeat within so many.
+FIRST_BATCH, BATCH = 6, 64  # Cells. The first few usually settle the decimal mark.
 _CODE = re.compile(r"\n(?:0\d+|\d{16,})\n")  # Digits that a number would not keep, as in the label 007.
 _GROUPS = re.compile(r"\.\d{3}[. ']")  # A point that marks thousands, as in 1.234.567.
 
@@ -35,7 +50,7 @@ class Converter:
 
     @lazy
     def marks(self) -> set[str | None]:
-        return {evident_mark(_numbers(cells[:1000])) for cells in self.columns} - {None}
+        return {evident_mark(_numbers(cells[:SAMPLED])) for cells in self.columns if any(cells)} - {None}
 
     def convert(self, headings: Iterable[Heading], kinds: str = "") -> list[Column]:
         """`kinds` is the pattern of every row, where they all have the same."""
@@ -43,7 +58,7 @@ class Converter:
 
     def _column(self, cells: list[str], heading: Heading, kind: str) -> Column:
         if not any(cells):
-            return Column(np.full(len(cells), np.nan), *heading)
+            return Column(np.array([np.nan] * len(cells)), *heading)
         column = Column(np.empty(0), *heading)
         kinds = kind * len(cells) or kinds_of(cells)
         kind = max(NUMBER + TIME + QUANTITY, key=kinds.count)
@@ -51,7 +66,9 @@ class Converter:
         mixed = kinds.count(kind) + kinds.count(HOLE) < len(kinds)
         words = mixed and {cell for cell, own in zip(cells, kinds, strict=True) if own not in (kind, HOLE)}
         try:
-            if words and (len(words) > kinds.count(kind) or 4 * kinds.count(kind) < kinds.count(WORD)):
+            if words and (
+                len(words) > kinds.count(kind) or MOSTLY_WORDS * kinds.count(kind) < kinds.count(WORD)
+            ):
                 column.values = np.array(cells, TEXT)
             elif kind == TIME:
                 column.values, column.remark = to_times(cells, column.label, self.options.dayfirst)
@@ -61,7 +78,7 @@ class Converter:
             else:
                 column.values = to_floats(cells, self.decimal_mark(cells))
                 is_long = (np.abs(column.values) >= EXACT_INTEGERS).any()
-                if words or is_long or _has_code(cells[:1000]):
+                if words or is_long or _has_code(cells[:SAMPLED]):
                     column.written = np.array(cells, TEXT)
         except InputError as doubt:
             # Raised only if the column is used: an unclear date beside x and y harms nobody.
@@ -92,7 +109,7 @@ class Converter:
         )
 
     def _convert_quantities(self, cells: list[str], column: Column) -> None:
-        matches = [WITH_UNIT.fullmatch(cell.translate(PLAIN)[:100]) for cell in cells]
+        matches = [WITH_UNIT.fullmatch(cell.translate(PLAIN)[:LONGEST_VALUE]) for cell in cells]
         units = Counter(unit for match in matches if match and (unit := match[1] + (match[3] or "")))
         if len(units) != 1:  # 5 mV beside 1 V, or labels like 1a and 1b
             column.values = np.array(cells, TEXT)
@@ -110,26 +127,24 @@ def _has_code(cells: list[str]) -> bool:
 def holds_numbers(cells: list[str]) -> bool:
     """Whether a column is mostly plain numbers, and not labels such as 007, whose digits must be kept."""
     kinds = kinds_of(cells)
-    labels = _has_code(cells[:100]) and len(set(cells[:100])) < len(cells[:100])
+    labels = _has_code(first := cells[:LABELS_SAMPLED]) and len(set(first)) < len(first)
     return 2 * kinds.count(NUMBER) >= len(kinds) - kinds.count(HOLE) and not labels
 
 
 def join_dates_and_times(columns: list[Column]) -> list[Column]:
     """Give a column of bare dates the times of day that stand next to it."""
-    for index, (dates, times) in enumerate(zip(columns, columns[1:], strict=False)):  # noqa: RUF007
+    for number, (dates, times) in enumerate(pairwise(columns), start=2):
         if dates.values.dtype.kind + times.values.dtype.kind == "Mm":
             known = dates.values[~np.isnat(dates.values)]
             if (known == known.astype("datetime64[D]")).all():
-                remark = f"takes its time of day from column {index + 2}"
+                remark = f"takes its time of day from column {number}"
                 with np.errstate(invalid="ignore"):
-                    columns[index] = replace(
-                        dates, values=dates.values + times.values % ONE_DAY, remark=remark
-                    )
+                    dates.values, dates.remark = dates.values + times.values % ONE_DAY, remark
     return columns
 
 
 def _numbers(cells: list[str]) -> Iterator[str]:
-    """The cells that hold numbers. The first few usually settle a question, so they come in batches."""
-    for start, stop in pairwise([0, *range(6, len(cells) + 64, 64)]):
+    """The cells that hold numbers. Their kinds are found a batch at a time."""
+    for start, stop in pairwise([0, *range(FIRST_BATCH, len(cells) + BATCH, BATCH)]):
         batch = cells[start:stop]
         yield from (cell for cell, kind in zip(batch, kinds_of(batch), strict=False) if kind == NUMBER)

@@ -5,13 +5,15 @@ from collections.abc import Collection
 
 import numpy as np
 
-from gradfit.io.axes import AXIS_NAME, SAMPLED, SHORTEST_SWEEP, counts_on, counts_rows, is_regular, is_sorted
-from gradfit.io.blocks import NUMBER_LIKE
-from gradfit.io.cells import WORD, kind_of
+from gradfit.io.axes import AXIS_NAME, GLANCE, SAMPLED, counts_on, counts_rows, is_regular, is_sorted
+from gradfit.io.blocks import FEW_ROWS
+from gradfit.io.cells import NUMBER_LIKE, WORD, kind_of
 from gradfit.io.frame import Column, Frame
 from gradfit.io.options import either
 from gradfit.io.pairs import x_for
 
+ALL_BUT_EMPTY = 0.9  # An oscilloscope lists its settings in unnamed columns that are otherwise empty.
+EVEN_STEPS = 0.01  # The share by which the steps of a set axis differ, by rounding.
 INDEX_NAME = re.compile(
     r"|#|index|idx|id|no\.?|nr\.?|row ?(no\.?|number|names?|id)?|obs|point|record|rep|replicate"
     r"|unnamed: 0(\.\d)?|\.\.\.1",
@@ -36,13 +38,10 @@ def default_axes(table: Frame, taken: Collection[int] = ()) -> tuple[int | None,
         x = default_x(table, [*taken, y] if y else taken, need_y=y is None)
     if x is None and y is None:
         _refuse_lone_column(table, taken)
-    is_flat = len(table) <= 3 and len(free_columns(table, taken)) > len(table) + 2
+    is_flat = len(table) <= FEW_ROWS and len(free_columns(table, taken)) > len(table) + 2
     if is_flat and not any(table.names) and not table.layout:
-        readings = (
-            ("run along the lines, a curve in each row", "--layout rows"),
-            ("stand in columns", "--layout columns"),
-        )
-        raise table.error(either("the numbers", *readings))
+        along = "run along the lines, a curve in each row", "--layout rows"
+        raise table.error(either("the numbers", along, ("stand in columns", "--layout columns")))
     return x, y or default_y(table, [*taken, x] if x else taken, after=x or 0)
 
 
@@ -58,7 +57,7 @@ def _refuse_lone_column(table: Frame, taken: Collection[int]) -> None:
     for number, column in enumerate(table.columns, start=1):
         if not free or number in taken:
             continue
-        cells = [cell for cell in column.values[:20] if cell] if column.is_text else []
+        cells = [cell for cell in column.values[:GLANCE] if cell] if column.is_text else []
         if column.name and column.is_empty:
             fault = f"there are no values in {table.describe(number)}. Fill it"
         elif 2 * sum(bool(NUMBER_LIKE.match(cell)) for cell in cells) > len(cells):
@@ -87,7 +86,7 @@ def default_x(table: Frame, taken: Collection[int], need_y: bool = False) -> int
         free = [n for n in free if WHOLE_DATE.search(table.columns[n - 1].name)][:1] + free
     if len(free) > need_y:
         _refuse_unread_times(table, free[0], taken)
-    times = [number for number in free if table.columns[number - 1].values.dtype.kind != "f"]
+    times = [number for number in free if not table.columns[number - 1].is_numeric]
     if need_y and times and len(free) == len(times) + 1:  # The only plain numbers must be y.
         return times[0]
     return free[0] if len(free) > need_y else None
@@ -101,9 +100,7 @@ def default_y(table: Frame, taken: Collection[int], after: int) -> int:
         raise table.error(table.doubt)
     if table.response and table.response not in taken:
         return table.response
-    free = [
-        number for number in free_columns(table, taken) if table.columns[number - 1].values.dtype.kind == "f"
-    ]
+    free = [number for number in free_columns(table, taken) if table.columns[number - 1].is_numeric]
     if not free:
         text = [table.describe(n) for n, column in enumerate(table.columns, start=1) if column.is_text]
         empty = [n for n, column in enumerate(table.columns, start=1) if column.is_empty]
@@ -139,21 +136,17 @@ def _is_passed_over(table: Frame, first: int, second: int) -> bool:
     values = column.values
     if column.doubt or values.dtype.kind != "f":
         return False
-    # An oscilloscope lists its settings in unnamed columns that are otherwise empty.
-    if not column.name and np.isnan(values[:SAMPLED]).mean() > 0.9:
+    if not column.name and np.isnan(values[:SAMPLED]).mean() > ALL_BUT_EMPTY:
         return True
     if any(table.names) and INDEX_NAME.fullmatch(column.name):
         return _is_whole(values)  # Filtering and sorting a data frame leave gaps in its index.
-    if (
-        GROUP_NAME.fullmatch(column.name)
-        and _is_whole(values)
-        and (values[1:SAMPLED] == values[:SAMPLED][:-1]).any()
-    ):
+    repeats = (values[1:SAMPLED] == values[:SAMPLED][:-1]).any()
+    if GROUP_NAME.fullmatch(column.name) and _is_whole(values) and repeats:
         return True
-    if len(values) > 2 and (values[:SHORTEST_SWEEP] == values[0]).all():
+    if len(values) > 2 and (values[:GLANCE] == values[0]).all():
         if (values == values[0]).all():
             return True
-        if is_sorted(following.values[:SHORTEST_SWEEP]) and not AXIS_NAME.search(column.name):
+        if is_sorted(following.values[:GLANCE]) and not AXIS_NAME.search(column.name):
             scans = "tell several scans apart", f"--where {first}=VALUE (or --group {first} to gradfit batch)"
             raise table.error(either(table.describe(first), scans, ("be x", f"--x {first}")))
     is_counter = COUNTER_NAME.fullmatch(column.stem)
@@ -161,15 +154,15 @@ def _is_passed_over(table: Frame, first: int, second: int) -> bool:
         return False
     if not is_counter and AXIS_NAME.search(column.name):
         return False
-    if following.values.dtype.kind != "f" or following.doubt:
-        return following.values.dtype.kind != "f" or not any(table.names)
+    if not following.is_numeric or following.doubt:
+        return not following.is_numeric or not any(table.names)
     is_axis = bool(AXIS_NAME.search(following.label))
     if not is_sorted(following.values):
         return bool(is_counter) and is_axis
     if is_axis or (column.name and not is_counter):
         return is_axis
     steps = np.diff(following.values[:SAMPLED] / 2)  # Halved, so that no step overflows.
-    if is_regular(following.values) and np.allclose(steps, steps[0], rtol=0.01, atol=0):
+    if is_regular(following.values) and np.allclose(steps, steps[0], rtol=EVEN_STEPS, atol=0):
         return True
     readings = ("be x", f"--x {first}"), ("only count the rows", f"--x {second}")
     raise table.error(either(table.describe(first), *readings))
@@ -177,10 +170,10 @@ def _is_passed_over(table: Frame, first: int, second: int) -> bool:
 
 def _refuse_unread_times(table: Frame, x: int, taken: Collection[int]) -> None:
     """Dates or times that were not understood must not leave their role to the next column."""
-    if table.columns[x - 1].values.dtype.kind != "f" or AXIS_NAME.search(table.names[x - 1]):
+    if not table.columns[x - 1].is_numeric or AXIS_NAME.search(table.names[x - 1]):
         return
     for number, column in enumerate(table.columns[: x - 1], start=1):
-        cells = column.values[:20].tolist() if column.is_text and number not in taken else []
+        cells = column.values[:GLANCE].tolist() if column.is_text and number not in taken else []
         unread = [cell for cell in cells if DATE_LIKE.search(cell[:40])]
         if 2 * len(unread) > len(cells) == len(set(cells)):
             example = min(unread, key=lambda cell: kind_of(cell) != WORD)[:40]

@@ -8,8 +8,8 @@ import numpy as np
 
 from gradfit.data.windows import Windows
 from gradfit.errors import InputError, unknown
+from gradfit.io.cells import to_float
 from gradfit.io.frame import EXACT_INTEGERS, folded
-from gradfit.io.numbers import to_float
 from gradfit.io.table import Table
 from gradfit.io.times import to_times
 

@@ -3,8 +3,9 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,19 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def list_some(noun: str, items: Sequence[int] | np.ndarray, number: Callable[[int], int]) -> str:
-    """Text like "lines 4, 9, 12, …"."""
-    listed = ", ".join(str(number(item)) for item in items[:5])
-    return f"{noun}{'s' if len(items) > 1 else ''} {listed}{', …' if len(items) > 5 else ''}"
+def first_of(items: Iterable[object], most: int = 5, between: str = ", ") -> str:
+    """Text like "4, 9, 12, …"."""
+    texts = list(map(str, islice(items, most + 1)))
+    return between.join(texts[:most] + ["…"] * (len(texts) > most))
+
+
+def list_some(noun: str, items: Sequence[int] | np.ndarray, number: Callable[[int], int] = int) -> str:
+    return f"{noun}{'s' if len(items) > 1 else ''} {first_of(map(number, items))}"
+
+
+def misfits(lines: Sequence[int] | np.ndarray) -> str:
+    listed = list_some("line", lines)
+    return f"Dropped {counted(len(lines), 'row')} that did not fit the table's columns ({listed})"
 
 
 def is_missing(values: np.ndarray) -> np.ndarray:
@@ -62,6 +72,11 @@ class Column:
     def is_text(self) -> bool:
         return self.values.dtype.kind == "T"
 
+    @property
+    def is_numeric(self) -> bool:
+        """Plain numbers, as opposed to dates, times and text."""
+        return self.values.dtype.kind == "f"
+
     def texts(self) -> np.ndarray:
         """The cells as labels. As written where that is known, so that 007 stays as it is."""
         if self.is_text:
@@ -73,45 +88,24 @@ class Column:
 
     @property
     def is_empty(self) -> bool:
-        if self.doubt or (
-            self.values.dtype.kind == "f" and self.values.size and not math.isnan(self.values[0])
-        ):
-            return False
-        return bool(is_missing(self.values).all())
+        begins_with_number = self.is_numeric and not math.isnan(self.values[0])
+        return not (self.doubt or begins_with_number) and bool(is_missing(self.values).all())
 
 
-@dataclass(frozen=True)
-class LineNumbers:
-    """The line of each of some rows. Every other row is on the line after that of the row before it."""
-
-    rows: np.ndarray
-    lines: np.ndarray
-
-    def __getitem__(self, row: int) -> int:
-        known = self.rows.searchsorted(row, side="right") - 1
-        return int(self.lines[known] + row - self.rows[known])
-
-
+@dataclass(eq=False, repr=False)
 class Frame:
     """Named columns of equal length, and the lines of the file that they came from."""
 
-    def __init__(
-        self,
-        columns: list[Column],
-        lines: LineNumbers | None = None,
-        notes: Sequence[str] = (),
-        broken: int = 0,
-    ) -> None:
-        self.columns = columns
-        self.source = "the table"
-        self.sheet = ""
-        self.notes = list(notes)
-        self.broken = broken  # lines inside the table that are not among its rows
-        self.row_noun = "row" if lines is None else "line"  # what `line` counts
-        self.layout: str | None = None  # as the user gave it
-        self.response: int | None = None  # the column that the file's format means as y
-        self.doubt = ""  # why no column can be taken for y unless it is named
-        self._lines = lines
+    columns: list[Column]
+    lines: Any  # Indexed by a row, it gives the line, from 1.
+    notes: list[str] = field(default_factory=list)
+    response: int | None = None  # the column that the file's format means as y
+    broken: int = 0  # lines inside the table that are not among its rows
+    row_noun: str = "line"  # what `line` counts
+    source: str = "the table"
+    sheet: str = ""
+    layout: str | None = None  # as the user gave it
+    doubt: str = ""  # why no column can be taken for y unless it is named
 
     @property
     def names(self) -> list[str]:
@@ -138,23 +132,20 @@ class Frame:
         def key(number: int, column: Column) -> str:
             if column.name and counts[column.name] == 1:
                 return column.name
-            others = (
-                name for name in (column.alias, column.comment) if name and self.named(name) == [number]
-            )
+            others = (name for name in (column.alias, column.comment) if self.named(name) == [number])
             return next(others, str(number))
 
         return [key(number, column) for number, column in enumerate(self.columns, start=1)]
 
     def line(self, row: int) -> int:
         """The file's line, from 1, that holds the row at this index."""
-        row = range(len(self))[row]
-        return row + 1 if self._lines is None else self._lines[row]
+        return int(self.lines[range(len(self))[row]])
 
     def number(self, key: ColumnKey) -> int:
         """The column's number, from 1. Text is a header if there is such a one, and otherwise a number."""
         if isinstance(key, str) and (numbers := self.named(key)):
             if len(numbers) > 1:
-                listed = list_some("column", numbers, int)
+                listed = list_some("column", numbers)
                 raise self.error(f"{key!r} is the header of {listed}. Give the column's number.")
             return numbers[0]
         if not re.fullmatch(r"\s*-?[0-9]{1,9}\s*", str(key)):
@@ -165,12 +156,15 @@ class Frame:
 
     def named(self, name: str) -> list[int]:
         """The numbers of the columns with this header, by the closest spelling that any has."""
-        spellings = [(rank, name if rank in (0, 2) else folded(name)) for rank in range(6)]
+        loose = folded(name)
+        spellings = enumerate([name, loose, name, loose, loose, loose] if loose else [])
         return list(next(filter(None, map(self._index.get, spellings)), []))
 
     @lazy
     def _index(self) -> dict[tuple[int, str], list[int]]:
-        """Column numbers by each spelling of their header, with its rank from the closest."""
+        """Column numbers by each spelling of their header, ranked: the name as written and folded, its stem
+        likewise, the cell above it, and the one below.
+        """
         index: dict[tuple[int, str], list[int]] = {}
         aliases = ["", *(column.alias and folded(column.alias) for column in self.columns), ""]
         for number, column in enumerate(self.columns, start=1):
@@ -217,15 +211,13 @@ class Frame:
         return column.values
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        numeric = [
-            self[n] for n, column in enumerate(self.columns, start=1) if column.values.dtype.kind == "f"
-        ]
+        numeric = [self[n] for n, column in enumerate(self.columns, 1) if column.is_numeric]
         return np.array(numeric, dtype=dtype or float).reshape(len(numeric), len(self)).T
 
     def __repr__(self) -> str:
         lines = [f"Table of {counted(len(self), 'row')} and {counted(len(self.columns), 'column')}"]
         lines[0] += f" from {self.source}"
         for number, column in enumerate(self.columns[:12], start=1):
-            values = ", ".join(str(value)[:26] for value in column.values[:3]) + (", …" * (len(self) > 3))
+            values = first_of((str(value)[:26] for value in column.values), 3)
             lines.append(f"{number:3} {column.label[:30]:30} {column.doubt or values}")
         return printable("\n".join(lines + ["  …"] * (len(self.columns) > 12)))

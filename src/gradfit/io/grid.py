@@ -2,12 +2,13 @@
 
 import csv
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
 import numpy as np
 
-from gradfit.io.cells import SHAPE, kind_of
+from gradfit.io.cells import SHAPE, kind_of, to_floats
 from gradfit.lazy import lazy
 
 SPACES = " "
@@ -65,6 +66,13 @@ class Grid:
     def cells(self, row: int) -> list[str]:
         return split_cells(self.lines[row], self.separator)
 
+    def above(self, row: int) -> str:
+        """The pattern of the line before this one."""
+        return self.patterns[row - 1] if row > 0 else ""
+
+    def floats(self, rows: Iterable[int], column: int) -> np.ndarray:
+        return to_floats(["".join(self.cells(row)[column : column + 1]) for row in rows])
+
     def columns(self, rows: list[int], width: int) -> list[list[str]]:
         """The cells of these rows, cut or filled out to the width."""
         text = self.separator.join([self.lines[row] for row in rows])
@@ -75,9 +83,6 @@ class Grid:
             return [cells[column::width] for column in range(width)]
         padding = [""] * width
         return list(map(list, zip(*((self.cells(row) + padding)[:width] for row in rows), strict=True)))
-
-    def is_comment(self, row: int) -> bool:
-        return bool(COMMENT.match(self.lines[row]))
 
     def _pattern(self, shape: str) -> str:
         if COMMENT.match(shape) or RULE.fullmatch(shape):

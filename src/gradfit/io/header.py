@@ -4,25 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gradfit.io.aligned import LINES_SAMPLED, column_spans, names_over
-from gradfit.io.axes import AXIS_NAME, counts_rows, is_regular, is_sorted
+from gradfit.io.aligned import column_spans, names_over
+from gradfit.io.axes import AXIS_NAME, ROWS_JUDGED, counts_rows, is_regular, is_sorted
 from gradfit.io.blocks import Block
-from gradfit.io.cells import (
-    HOLE,
-    LONGEST_VALUE,
-    NUMBER,
-    TIME,
-    WORD,
-    count_values,
-    kind_of,
-    kinds_of,
-    lead,
-    reach,
-)
+from gradfit.io.cells import HOLE, LONGEST_VALUE, NUMBER, TIME, WORD, count_values, kinds_of, lead, reach
 from gradfit.io.grid import COMMENT, RULE, SEPARATORS, SPACES, Grid, split_cells
-from gradfit.io.numbers import to_floats
 
-LINES_SEARCHED, MOST_PASSED = 8, 2
+LINES_SEARCHED, MOST_PASSED = 8, 2  # Above a table; and those among them that may part it from its header.
+ROWS_NAMED = 5  # They show whether the first column holds the names of rows.
 TIME_NAME = re.compile(r"(t|time|day|hour|min|sec|year)s?(?![a-z])", re.IGNORECASE)
 LABEL = re.compile(r"^\s*(?:[\w ]{1,30}:|~A\w*)\s")
 NAME_OF_LABELS = re.compile(
@@ -89,8 +78,7 @@ def _heads_pairs(names: list[str], grid: Grid, block: Block) -> bool:
     names = names[: reach(block.pattern)]
     if len(names) < 4 or not all(names[::2]) or any(names[1::2]):
         return False
-    rows = [grid.cells(row) + names for row in range(block.start, block.stop)[:LINES_SEARCHED]]
-    return all(is_sorted(to_floats([row[index] for row in rows])) for index in (0, 2))
+    return all(is_sorted(grid.floats(block.span[:LINES_SEARCHED], index)) for index in (0, 2))
 
 
 def _spread(above: list[str], names: list[str]) -> list[str]:
@@ -139,7 +127,7 @@ def _as_header(line: str, grid: Grid, block: Block, width: int) -> list[str] | N
         if may_be_prose and any(cell == ":" or cell.endswith("=") for cell in cells):  # a setting
             continue
         cells = (cells + [""] * width)[:width]
-        kinds = "".join(map(kind_of, cells))
+        kinds = kinds_of(cells)
         # Names may be numbers, such as wavelengths, but not the one over the first column of values.
         is_setting = cells[0].endswith((":", "=")) and reach(kinds)
         if kinds[first : first + 1] in (NUMBER, TIME) or is_setting:
@@ -153,7 +141,7 @@ def _as_header(line: str, grid: Grid, block: Block, width: int) -> list[str] | N
 
 def _has_row_names(line: str, names: list[str], grid: Grid, block: Block) -> bool:
     """Whether a header is one name short because the first column has none, as R and pandas write it."""
-    rows = [row for row in range(block.start, block.stop)[:5] if grid.patterns[row]]
+    rows = [row for row in block.span[:ROWS_NAMED] if grid.patterns[row]]
     if COMMENT.match(line) or block.pattern[0] == TIME:
         return False
     quoted = grid.lines[rows[0]].count('"') // 2
@@ -163,14 +151,14 @@ def _has_row_names(line: str, names: list[str], grid: Grid, block: Block) -> boo
         return False
     if block.pattern[0] == WORD:
         return True
-    firsts, seconds = zip(*([*grid.cells(row), ""][:2] for row in rows), strict=True)
+    firsts = [grid.cells(row)[0] for row in rows]
     if not all(map(str.isdigit, firsts)) or len(set(firsts)) < len(firsts):
         return False
     # Row names count from the start, or have the gaps of a filter. Otherwise the last column lacks its name.
-    numbers = to_floats(list(firsts))
+    numbers = grid.floats(rows, 0)
     if is_regular(numbers) and not counts_rows(numbers) and not line.startswith(" "):
         return False
-    is_time = TIME_NAME.match(names[0]) and not is_sorted(to_floats(list(seconds)))
+    is_time = TIME_NAME.match(names[0]) and not is_sorted(grid.floats(rows, 1))
     return not is_time and (grid.separator != "," or bool(quoted))
 
 
@@ -178,12 +166,10 @@ def _splits(line: str, grid: Grid, block: Block, width: int) -> Iterator[list[st
     """Ways to cut a header, which is often typed with another separator than the numbers have."""
     separator, comment = grid.separator, COMMENT.match(line)
     bare = line[comment.end() :] if comment else line
-    if separator != SPACES and line.lstrip(separator).startswith(
-        f"#{separator}"
-    ):  # "#" names the row numbers
-        cells = split_cells(line, separator)
-        yield from [cells] * all(cells[line.index("#") : reach(block.pattern)])
     if separator != SPACES:
+        if line.lstrip(separator).startswith(f"#{separator}"):  # "#" names the row numbers.
+            cells = split_cells(line, separator)
+            yield from [cells] * all(cells[line.index("#") : reach(block.pattern)])
         yield split_cells(bare, separator)
         if not comment:
             yield from (names for names in [several_names(line)] if len(names) == width)
@@ -196,7 +182,7 @@ def _splits(line: str, grid: Grid, block: Block, width: int) -> Iterator[list[st
         ways.append(re.findall(r"\S+(?: [(\[][^()\[\]]*[)\]]| / \S+)?", text))
         yield from (cells for cells in ways if len(cells) == width)
     if separator == SPACES:
-        spans = column_spans(grid.lines[block.start : block.stop][:LINES_SAMPLED])
+        spans = column_spans(grid.lines[block.start : block.stop][:ROWS_JUDGED])
         if len(spans) == width and (aligned := names_over(bare.rjust(len(line)), spans)):
             yield aligned
     yield split_cells(bare, separator)

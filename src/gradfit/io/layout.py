@@ -1,4 +1,4 @@
-"""Choose the separator and the table, and cut the table's lines into columns of cells."""
+"""Choose the table, and cut its lines into columns of cells."""
 
 import re
 from collections import Counter
@@ -6,22 +6,23 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from gradfit.errors import InputError
-from gradfit.io.axes import is_regular, is_sorted
-from gradfit.io.blocks import FEW_ROWS, LONE_VALUE, Block, find_blocks, title_of, weight
+from gradfit.io.axes import ROWS_JUDGED, is_regular, is_sorted
+from gradfit.io.blocks import FEW_ROWS, Block, find_blocks, title_of, weight
 from gradfit.io.candidates import LIKE_SIZE
-from gradfit.io.cells import HOLE, NUMBER, WORD, count_values, kinds_of, lead, reach
-from gradfit.io.grid import SEPARATORS, SPACES, Grid
+from gradfit.io.cells import HOLE, NUMBER, WORD, count_values, kinds_of, lead, reach, to_floats
+from gradfit.io.grid import SPACES, Grid
 from gradfit.io.header import Heading, find_headings
-from gradfit.io.numbers import to_floats
 from gradfit.io.options import Options, either
-from gradfit.io.repairs import repaired
-from gradfit.io.source import MOST_COLUMNS, PastLimit
 
-LONG_SCAN = 10  # rows
+LONG_SCAN = 10  # Rows. So many are no metadata, however small beside the table.
 MOST_MENTIONED = 5
-MANY_NAMES = 8
-SAMPLE_LINES = 300
-SAMPLE_CHARACTERS = 30_000
+MANY_NAMES = 8  # So many evenly spaced numbers in a line are no chance.
+USUAL_SHARE = 1 / 5  # Of the commonest width's rows. A greater width that so many have is no accident.
+TOO_LONG_SHARE = 1 / 4  # Of the rows. Fewer that outrun the header are dropped as broken.
+FREE_CELLS, MOST_PADDING = (
+    1_000_000,
+    20,
+)  # Filling out short lines may take so much memory, and this multiple.
 
 
 class NoTable(InputError):
@@ -29,7 +30,7 @@ class NoTable(InputError):
 
     @classmethod
     def among(cls, grid: Grid) -> "NoTable":
-        rows = [row for row, line in enumerate(grid.lines[:100]) if any(map(str.isdigit, line[:60]))]
+        rows = [row for row, line in enumerate(grid.lines[:ROWS_JUDGED]) if any(map(str.isdigit, line[:60]))]
         if not rows:
             return cls("no table of numbers was found.")
         row = rows[len(rows) // 2]
@@ -56,24 +57,6 @@ class Found:
     block: Block
     is_main: bool
     others: list[Block]  # those to mention if this one is read
-
-
-def find_grid(
-    lines: list[str], options: Options, separator: str | None = None, skipped: dict[int, int] | None = None
-) -> Grid:
-    """`skipped` is as in a Grid."""
-    lines = lines or [""]
-    if not skipped and (mended := repaired(lines)):
-        lines, separator = mended, None
-    tried: dict[str, Grid] = {}
-    separator = separator or _choose_separator(lines, options, tried)
-    is_tried = (
-        separator in tried and not skipped and tried[separator].lines == lines
-    )  # The sample may be all.
-    grid = tried[separator] if is_tried else Grid(lines, separator, skipped)
-    if max(map(len, grid.patterns)) > MOST_COLUMNS:
-        raise PastLimit(f"a line has more than {MOST_COLUMNS:,} columns. Save one point per line.")
-    return grid
 
 
 def find_tables(grid: Grid) -> list[Found]:
@@ -106,10 +89,9 @@ def find_tables(grid: Grid) -> list[Found]:
 
 
 def lay_out(grid: Grid, block: Block, options: Options) -> Layout:
-    block = replace(block)
     is_matrix = _is_matrix(grid, block)
-    block.start += is_matrix or _has_numeric_header(grid, block)
-    _take_in_spoiled_row(grid, block)
+    block = replace(block, start=block.start + (is_matrix or _has_numeric_header(grid, block)))
+    block.start -= _follows_spoiled_row(grid, block)
     width = _common_width(grid, block)
     if is_matrix:
         headings = list(map(Heading, ["", *grid.cells(block.start - 1)[1:], *[""] * width][:width]))
@@ -124,48 +106,13 @@ def lay_out(grid: Grid, block: Block, options: Options) -> Layout:
             f"{len(stray):,} lines, such as line {grid.numbers[stray[0]]}, do not have {width} numbers. "
             "Give --layout wrapped if values run on over the lines, or --layout columns to drop those lines."
         )
-    if width * len(rows) > 1_000_000 + 20 * sum(len(grid.patterns[row]) for row in rows):
+    if width * len(rows) > FREE_CELLS + MOST_PADDING * sum(len(grid.patterns[row]) for row in rows):
         raise InputError("the lines differ too much in their number of cells to be a table.")
     cells = grid.columns(rows, width) + [[""] * len(rows) for _ in headings[width:]]
     layout = Layout(grid, block, rows, broken, headings, cells)
     if grid.separator == "," and options.decimal != ".":
         _refuse_split_decimals(layout)
     return layout
-
-
-def _choose_separator(lines: list[str], options: Options, tried: dict[str, Grid]) -> str:
-    """`tried` receives the grids of a sample of the lines."""
-    count = max(20, min(SAMPLE_LINES, SAMPLE_CHARACTERS * len(lines) // (sum(map(len, lines)) + 1)))
-    sample = [line for line in lines if line]
-    if len(sample) > 3 * count:
-        middle = (len(sample) - count) // 2
-        sample = [*sample[:count], *sample[middle : middle + count], *sample[-count:]]
-    text = "\n".join(sample)
-    merits = dict.fromkeys(SEPARATORS, (0.0, False))
-    for separator in SEPARATORS:
-        if (separator not in text and separator != SPACES) or (
-            separator == options.decimal and '"' not in text
-        ):
-            continue
-        holding = min(len(sample), text.count(separator) + text.count("\t"))
-        if holding + LONE_VALUE * (len(sample) - holding) < max(merits.values())[0]:  # It cannot win.
-            continue
-        grid = tried[separator] = Grid(sample, separator)
-        if blocks := [block for block in find_blocks(grid) if separator == SPACES or len(block.pattern) > 1]:
-            best = max(blocks, key=lambda block: weight(grid, block))
-            # Tabs that only align the columns give rows of unequal length, where spaces do not.
-            widths = {
-                len(pattern) for pattern in set(grid.patterns[best.start : best.stop]) if reach(pattern)
-            }
-            merits[separator] = weight(grid, best), len(widths) == 1
-            is_plain = separator == "\t" and len(widths) == 1 and 2 * best.rows > len(sample)
-            if (
-                is_plain
-                and not any(" " in line for line in sample[best.start : best.stop])
-                and reach(best.pattern) > 1
-            ):
-                break  # Taking the tabs for spaces would only lose the places of the empty cells.
-    return max(merits, key=merits.__getitem__) if any(map(any, merits.values())) else SPACES
 
 
 def _has_numeric_header(grid: Grid, block: Block) -> bool:
@@ -178,30 +125,27 @@ def _has_numeric_header(grid: Grid, block: Block) -> bool:
 
 def _is_matrix(grid: Grid, block: Block) -> bool:
     """Whether the first line and the first column are two axes, with any number in the corner."""
-    rows = range(block.start, block.stop)[:LONG_SCAN]
+    rows = block.span[:LONG_SCAN]
     if len(block.pattern) <= MANY_NAMES or len(rows) <= FEW_ROWS + 1 or _has_names(grid, block):
         return False
     if any(grid.patterns[row][:1] != NUMBER for row in rows):
         return False
     top, second = (to_floats(grid.cells(row)[1:]) for row in rows[:2])
-    down = to_floats([grid.cells(row)[0] for row in rows[1:]])
-    return is_regular(top) and not is_sorted(second) and is_regular(down)
+    return is_regular(top) and not is_sorted(second) and is_regular(grid.floats(rows[1:], 0))
 
 
 def _has_names(grid: Grid, block: Block) -> bool:
-    return block.start > 0 and grid.patterns[block.start - 1].count(WORD) > 1
+    return grid.above(block.start).count(WORD) > 1
 
 
-def _take_in_spoiled_row(grid: Grid, block: Block) -> None:
-    """Begin a line earlier if that one, below a header, is a row with a word for its first number."""
+def _follows_spoiled_row(grid: Grid, block: Block) -> bool:
+    """Whether the line above, below a header, is a row with a word for its first number."""
     row, first = block.start - 1, lead(block.pattern)
-    if row < 1 or grid.patterns[row - 1] != WORD * len(block.pattern) or count_values(block.pattern) < 2:
-        return
-    if grid.patterns[row] == block.pattern[:first] + WORD + block.pattern[first + 1 :]:
-        cells = grid.cells(row)
-        # Numbers that name columns are round, as in "nm,400,410".
-        if re.search(r"\d[.,]\d*[1-9]", " ".join(cells[first : first + 2])):
-            block.start -= 1
+    if grid.above(row) != WORD * len(block.pattern) or count_values(block.pattern) < 2:
+        return False
+    is_spoiled = grid.patterns[row] == block.pattern[:first] + WORD + block.pattern[first + 1 :]
+    # Numbers that name columns are round, as in "nm,400,410".
+    return is_spoiled and bool(re.search(r"\d[.,]\d*[1-9]", " ".join(grid.cells(row)[first : first + 2])))
 
 
 def _common_width(grid: Grid, block: Block) -> int:
@@ -214,23 +158,25 @@ def _common_width(grid: Grid, block: Block) -> int:
         if reach(pattern):
             widths[len(pattern)] += count
     usual, count = max(widths.items(), key=lambda item: item[1], default=(1, 0))
-    above = grid.patterns[block.start - 1] if block.start else ""
+    above = grid.above(block.start)
     if grid.separator != SPACES and len(above) > 1 and len(above) in widths and above == WORD * len(above):
         too_long = {pattern for pattern in patterns if reach(pattern) > len(above)}
-        if (count := sum(map(patterns.__getitem__, too_long))) > max(1, block.rows / 4):
-            first = next(row for row in range(block.start, block.stop) if grid.patterns[row] in too_long)
+        if (count := sum(map(patterns.__getitem__, too_long))) > max(1, TOO_LONG_SHARE * block.rows):
+            first = next(row for row in block.span if grid.patterns[row] in too_long)
             raise InputError(
                 f"line {grid.numbers[first]} and {count - 1:,} more have more numbers than the "
                 "header has names. Complete the header, or quote any number that has "
                 f"{grid.separator!r} inside it."
             )
         return len(above)
-    return max([usual, *(width for width, own in widths.items() if own >= max(FEW_ROWS, count / 5))])
+    return max(
+        [usual, *(width for width, own in widths.items() if own >= max(FEW_ROWS, USUAL_SHARE * count))]
+    )
 
 
 def _sort_rows(grid: Grid, block: Block, width: int) -> tuple[list[int], list[int]]:
     """The block's rows, and its lines whose cells cannot be told to their columns."""
-    patterns, span = grid.patterns, range(block.start, block.stop)
+    patterns, span = grid.patterns, block.span
     reaches = {pattern: reach(pattern) for pattern in set(patterns[block.start : block.stop])}
     if list(map(len, reaches)) == [width] and all(reaches.values()):  # All lines are alike.
         return list(span), []
@@ -250,12 +196,12 @@ def _sort_rows(grid: Grid, block: Block, width: int) -> tuple[list[int], list[in
 def _refuse_split_decimals(layout: Layout) -> None:
     """Stop where whole numbers between commas look like the two halves of decimals."""
     grid, rows, cells = layout.grid, layout.rows, layout.cells
-    if len(cells) < 2 or not all(re.fullmatch(r"[-−\d,\s]+", grid.lines[row]) for row in rows[:200]):
+    if len(cells) < 2 or not all(re.fullmatch(r"[-−\d,\s]+", grid.lines[row]) for row in rows[:ROWS_JUDGED]):
         return
-    above = grid.patterns[layout.block.start - 1] if layout.block.start else ""
+    above = grid.above(layout.block.start)
     if above.count(WORD) >= len(cells) or count_values(above):
         return
-    firsts = [cell for cell in cells[0][:200] if re.fullmatch(r"-?\d{1,18}", cell)]
+    firsts = [cell for cell in cells[0][:ROWS_JUDGED] if re.fullmatch(r"-?\d{1,18}", cell)]
     steps = [int(after) - int(before) for before, after in pairwise(firsts)]
     counts_up = bool(steps) and (min(steps) > 0 or max(steps) < 0)
     zero_padded = any(re.fullmatch(r"0\d+", cell) for cell in cells[-1])

@@ -9,7 +9,9 @@ import numpy as np
 from gradfit.io.defaults import free_columns
 from gradfit.io.table import Table
 
-FAMILY_SHARE, SMALLEST_FAMILY, FOREIGN_SIZE = 0.75, 4, 5
+FAMILY_SHARE, SMALLEST_FAMILY = 0.75, 4  # So many like headers are a pattern, and no chance.
+FOREIGN_SIZE = 5  # Times the family's greatest value. No sample is so far from the others.
+MOST_REPLICATES = 3  # A longer count may be x, unless its name says otherwise.
 _ASIDE = re.compile(
     r"°|(?<![a-z])(temp(erature)?|time|cycle|index|mean|avg|average|sd|std|stdev|sem|err|error|sigma)(?![a-z])",
     re.IGNORECASE,
@@ -48,9 +50,8 @@ def curve_columns(table: Table, numbers: list[int]) -> list[int]:
         family = np.array([table[number] for number in numbers if patterns[number] == usual])
         reach = FOREIGN_SIZE * float(np.nanmax(np.abs(family)))
         numbers = [n for n in numbers if patterns[n] == usual or np.nanmedian(np.abs(table[n])) <= reach]
-    return sorted(
-        {*numbers, *(n for n in patterns if patterns[n] == usual and table.columns[n - 1].is_empty)}
-    )
+    empty = (n for n in patterns if patterns[n] == usual and table.columns[n - 1].is_empty)
+    return sorted({*numbers, *empty})
 
 
 def replicate_counters(table: Table, taken: list[int]) -> list[int]:
@@ -63,7 +64,10 @@ def replicate_counters(table: Table, taken: list[int]) -> list[int]:
         if own.dtype.kind == "f"
         and own[0] in (0, 1)
         and (np.diff(own) == 1).all()
-        and (own.size < 4 or re.match(r"rep|run|trial|plate|batch", table.columns[number - 1].name, re.I))
+        and (
+            own.size <= MOST_REPLICATES
+            or re.match(r"rep|run|trial|plate|batch", table.columns[number - 1].name, re.I)
+        )
     ]
     return counters if len(free) - len(counters) >= 2 else []
 

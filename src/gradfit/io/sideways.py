@@ -5,26 +5,26 @@ import re
 import numpy as np
 
 from gradfit.errors import InputError
-from gradfit.io.axes import AXIS_NAME, counts_rows, is_regular, is_sorted
+from gradfit.io.axes import AXIS_NAME, ROWS_JUDGED, counts_rows, is_regular, is_sorted
 from gradfit.io.cells import WORD, count_values, kinds_of, lead, reach
 from gradfit.io.columns import Converter
-from gradfit.io.frame import Column, LineNumbers
+from gradfit.io.frame import Column
 from gradfit.io.header import Heading
 from gradfit.io.layout import Layout
 from gradfit.io.options import ROWS, Options, either
 from gradfit.io.table import Table
 from gradfit.lazy import lazy
 
-FEW_POINTS, MANY_POINTS, ROWS_SAMPLED, HEADER_LINES = 4, 8, 200, 3
+FEW_POINTS, MANY_POINTS = 4, 8  # Fewer make no curve; and so many are not in order by chance.
+HEADER_LINES = 3  # Above the rows. Any of them may hold x.
+LEAP = 3  # In steps of x. A line that begins further from the end of the one above does not go on with it.
 LABEL_NAME = re.compile(r"(sample|well|spectrum|curve|name|id|label|series|gene|content|country)s?\b.*", re.I)
 NUMBERED = re.compile(r"(\D+)(\d+(?:\.\d+)?)(\D*)")  # as in "X400" or "Day 7"
 SPELLED_TIME = re.compile(r"(\d+) h(?: (\d\d?) min)?(?: (\d\d?) s)?")
 SERIAL = re.compile(r"\d+|^[A-Z](?=\d|$)")  # What differs between labels such as A1 and B2.
-DOUBT = either(
-    "the table",
-    ("have a curve in each row", "--layout rows"),
-    ("have one in each column", "--layout columns"),
-)
+READINGS = ("have a curve in each row", "--layout rows"), ("have one in each column", "--layout columns")
+DOUBT = either("the table", *READINGS)
+NOTE = "Each row was read as a curve, and is counted as a column; --layout columns reads down instead."
 
 
 class Sideways:
@@ -39,7 +39,7 @@ class Sideways:
         self.is_named = 2 * sum(bool(heading.name) for heading in layout.headings) > width
         nearby = range(max(0, start - HEADER_LINES), start)
         above = [row for row in nearby if 2 * count_values(grid.patterns[row]) > width]
-        if above and above[-1] and grid.patterns[above[-1] - 1] == grid.patterns[above[-1]]:
+        if above and grid.above(above[-1]) == grid.patterns[above[-1]]:
             above = []  # It is the end of another table.
         self.is_header = bool(above)
         self.top = (grid.cells(above[-1]) + [""] * width)[:width] if above else self._row(0)
@@ -66,11 +66,10 @@ class Sideways:
         in_order = x.dtype.kind != "T" and is_sorted(x)
         if not self.is_labelled:
             return in_order and count >= MANY_POINTS and self._has_no_x_below(x)
+        looks_like_x = self.is_header or is_axis_name or not self._x_name or (in_order and is_regular(x))
         if self.is_numbered:
             is_plausible = in_order and not counts_rows(x)  # x1, x2, x3 are variables.
-        elif (
-            in_order and self.has_x and (self.is_header or is_axis_name or is_regular(x) or not self._x_name)
-        ):
+        elif in_order and self.has_x and looks_like_x:
             return True
         else:
             is_wide = count > len(self.layout.rows) and (in_order or count >= MANY_POINTS)
@@ -90,12 +89,7 @@ class Sideways:
         cells = [row[self.points.start : self.points.stop] for row in rows]
         columns = [] if self.has_x else [Column(np.arange(len(self.points), dtype=float), "x")]
         columns += Converter(cells, self.layout.grid.separator, self.options).convert(map(Heading, names))
-        note = (
-            "Each row was read as a curve, and is counted as a column; --layout columns reads down instead."
-        )
-        table = Table(columns, LineNumbers(np.array([0]), np.array([self.points.start + 1])), [note])
-        table.row_noun = "cell"
-        return table
+        return Table(columns, range(self.points.start + 1, self.points.stop + 1), [NOTE], row_noun="cell")
 
     @lazy
     def has_x(self) -> bool:
@@ -117,17 +111,14 @@ class Sideways:
     def _label_column(self) -> int | None:
         """The first column outside the points that tells the rows apart, by words if any does."""
         start = self.has_x and not self.is_header
-        labels = {
-            i: cells[start:][:ROWS_SAMPLED]
-            for i, cells in enumerate(self.layout.cells)
-            if i not in self.points
-        }
+        outside = (index for index in range(len(self.layout.cells)) if index not in self.points)
+        labels = {index: self.layout.cells[index][start : start + ROWS_JUDGED] for index in outside}
         unique = [index for index, own in labels.items() if all(own) and len(set(own)) == len(own)]
         return min(unique, key=lambda index: WORD not in kinds_of(labels[index]), default=None)
 
     def _has_no_x_below(self, x: np.ndarray) -> bool:
         """With numbers all round, the first column is x if it can be."""
-        down = self._converted(self.layout.cells[0][:ROWS_SAMPLED])
+        down = self._converted(self.layout.cells[0][:ROWS_JUDGED])
         if down.dtype.kind != "f" or x.dtype.kind != "f":
             return False
         if self.points.start:
@@ -142,7 +133,7 @@ class Sideways:
         if len(down) < 2 or not is_regular(x) or (len(down) > 3 and is_sorted(down[1:])):
             return False
         # In wrapped values, the second line goes on where the first ends.
-        return abs(float(down[1]) - float(x[-1])) > 3 * abs(float(x[-1]) - float(x[-2]))
+        return abs(float(down[1]) - float(x[-1])) > LEAP * abs(float(x[-1]) - float(x[-2]))
 
     def _row(self, index: int) -> list[str]:
         return [cells[index] for cells in self.layout.cells]

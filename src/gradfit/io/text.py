@@ -17,9 +17,10 @@ from gradfit.io.bulk import Dialect, Rows, read_ends, skim
 from gradfit.io.candidates import Candidate
 from gradfit.io.columns import Converter, holds_numbers
 from gradfit.io.grid import Grid
-from gradfit.io.layout import Found, Layout, find_grid, find_tables, lay_out
+from gradfit.io.layout import Found, Layout, find_tables, lay_out
 from gradfit.io.lines import HEAD_BYTES, lines_of, text_of
 from gradfit.io.options import COLUMNS, PAIRS, Options
+from gradfit.io.separators import find_grid
 from gradfit.io.sideways import sideways
 from gradfit.io.source import PastLimit
 from gradfit.io.sweeps import with_sweeps_parted

@@ -28,6 +28,7 @@ DATE = re.compile(
     rf"(?:{_WEEKDAY})?(?P<day>{_DAY})(?:(?:t|,? +){_CLOCK} ?(?:{_ZONE}|(?P<year>\d{{4}}))?)?", re.IGNORECASE
 )
 ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII)
+PIVOT_YEAR = 69  # From here, a year of two digits is in the 1900s, as POSIX has it.
 ONE_DAY = np.timedelta64(1, "D")
 
 
@@ -85,7 +86,7 @@ def _moment(date: re.Match[str], dayfirst: bool) -> datetime | None:
         month, day, year = parts
     else:
         day, month, year = parts
-    century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
+    century = 0 if len(year) == 4 else 1900 if int(year) >= PIVOT_YEAR else 2000
     try:
         month_number = int(month) if month.isdigit() else MONTHS.index(month[:3]) + 1
         moment = datetime(century + int(year), month_number, int(day))

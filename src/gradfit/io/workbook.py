@@ -11,14 +11,14 @@ from typing import IO, Any
 
 from gradfit.errors import InputError, unknown
 from gradfit.io.candidates import Candidate
+from gradfit.io.cells import EITHER_WAY
 from gradfit.io.extent import check_extent, check_repeats, check_sheets
 from gradfit.io.layout import NoTable
-from gradfit.io.numbers import EITHER_WAY
 from gradfit.io.options import Options
 from gradfit.io.source import check_expansion, reading_as
 from gradfit.io.text import tables_in_text
 
-FAR = 100  # columns
+FAR = 100  # Columns. A lone cell so far to the right is no part of the table.
 CLOCK = re.compile(r"(^|\t|\")\d\d:\d\d:\d\d")  # A cell that is a time of day, with no date.
 DAY_ZERO = {1900: datetime(1899, 12, 31), 1904: datetime(1904, 1, 1)}
 
@@ -79,7 +79,7 @@ def _as_text(sheet: Any, options: Options) -> str:
     if has_times or has_commas:
         rows = _with_durations(list(sheet.iter_rows())) if has_times else sheet.iter_rows()
         lines = _lines(rows, sheet.width == 1, spare_zero=has_commas)
-    # Rows are filled out to one width, though not to that of a lone cell far to the right.
+    # Rows are filled out to one width.
     tabs = [line.count("\t") for line in lines]
     widest, second = heapq.nlargest(2, [*tabs, 0, 0])
     usual = widest if widest < second + FAR else second

@@ -6,29 +6,28 @@ from itertools import groupby
 import numpy as np
 
 from gradfit.errors import InputError
-from gradfit.io.axes import is_regular, is_sorted
-from gradfit.io.cells import HOLE, NUMBER
-from gradfit.io.frame import Column, LineNumbers
+from gradfit.io.axes import ROWS_JUDGED, is_regular, is_sorted
+from gradfit.io.cells import HOLE, NUMBER, to_float
+from gradfit.io.frame import Column
 from gradfit.io.grid import SPACES, Grid
 from gradfit.io.layout import Layout
-from gradfit.io.numbers import to_float, to_floats
 from gradfit.io.options import WRAPPED, Options, either
 from gradfit.io.table import Table
 
-FEWEST_LINES, FEWEST_VALUES, MANY_A_LINE = 3, 40, 6
-MANY_LINES = 10
-FLAT_WIDTHS = range(4, 21)
+FEWEST_LINES, FEWEST_VALUES = 3, 40  # Fewer are smooth along the lines by chance.
+MANY_A_LINE, MANY_LINES = (
+    6,
+    10,
+)  # With so many, the numbers' own course outweighs what may be names above them.
+FLAT_WIDTHS = range(4, 21)  # The counts to a line that instruments write.
 LONGEST_RECORD = 64  # lines
-LINES_SEARCHED, LINES_SAMPLED = 10, 2000
+LINES_SEARCHED, LINES_SAMPLED = 10, 2000  # Above the table, for its axis; and within it.
 # In one curve, neighbours along a line differ by less than this share of what neighbours down a column do.
 # The second share allows for chance where there is only noise.
 SMOOTHER, AS_ROUGH = 0.7, 1.2
 YS, XY, XYE, X_THEN_YS = "y", "xy", "xye", "x, then y"  # the points on a line, with a letter for each value
-DOUBT = either(
-    "the numbers",
-    ("be wrapped over the lines", "--layout wrapped"),
-    ("stand in columns", "--layout columns"),
-)
+READINGS = ("be wrapped over the lines", "--layout wrapped"), ("stand in columns", "--layout columns")
+DOUBT = either("the numbers", *READINGS)
 
 
 def with_records_joined(grid: Grid, options: Options) -> Grid:
@@ -40,7 +39,7 @@ def with_records_joined(grid: Grid, options: Options) -> Grid:
     rows = max((list(own) for is_numbers, own in runs if is_numbers), key=len)
     skipped, period = _cycle([len(grid.patterns[row]) for row in rows])
     rows = rows[skipped:]
-    if period == 1 or is_sorted(to_floats([grid.cells(row)[0] for row in rows[:200]])):
+    if period == 1 or is_sorted(grid.floats(rows[:ROWS_JUDGED], 0)):
         return grid
     if options.layout is None:
         raise InputError(DOUBT)
@@ -71,7 +70,7 @@ def _is_numbers(pattern: str) -> bool:
 def unwrapped(table: Table, layout: Layout, options: Options) -> Table | None:
     """The one curve that runs along the table's lines, or None if it stands in columns."""
     is_asked = options.layout == WRAPPED and not layout.grid.is_unwrapped
-    is_numbers = all(column.values.dtype.kind == "f" for column in table.columns)
+    is_numbers = all(column.is_numeric for column in table.columns)
     if is_asked and (not is_numbers or layout.broken):
         raise InputError("--layout wrapped needs lines of numbers that are equal in length, or go in cycles.")
     if not is_asked and (options.layout or not is_numbers or not _may_be_wrapped(table, layout)):
@@ -94,7 +93,7 @@ def unwrapped(table: Table, layout: Layout, options: Options) -> Table | None:
         arrays, lines = _points(values, lines, width, form or YS)
     else:
         raise InputError(DOUBT)
-    return Table(list(map(Column, arrays)), LineNumbers(np.arange(len(lines)), lines), [note])
+    return Table(list(map(Column, arrays)), lines, [note])
 
 
 def _may_be_wrapped(table: Table, layout: Layout) -> bool:

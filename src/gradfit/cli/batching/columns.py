@@ -154,7 +154,7 @@ def _joined(columns: dict[int, np.ndarray], points: list[tuple[int, np.ndarray]]
 def _default_ys(table: Table, taken: list[int], last_x: int, is_long: bool) -> tuple[list[int], list[str]]:
     """The columns of curves where none were asked for, and notes on what that passes over."""
     ys, notes = [default_y(table, taken, after=last_x)], []
-    spare = [n for n in free_columns(table, taken) if table.columns[n - 1].values.dtype.kind == "f"]
+    spare = [n for n in free_columns(table, taken) if table.columns[n - 1].is_numeric]
     if not is_long and not table.response and not headed(table, "y", taken):
         ys = curve_columns(table, spare)
         # A well that has a header but no readings keeps its row in the table.

@@ -1,13 +1,9 @@
 """What the formats share."""
 
 import math
-from collections.abc import Iterable, Sequence
-
-import numpy as np
+from collections.abc import Iterable
 
 from gradfit.errors import InputError
-from gradfit.io.frame import Column, LineNumbers
-from gradfit.io.table import Table
 
 
 def damaged(kind: str, fault: str) -> InputError:
@@ -22,10 +18,3 @@ def numbers(kind: str, words: Iterable[str], place: str) -> list[float]:
     if not all(map(math.isfinite, values)):
         raise damaged(kind, f"{place} holds a number that is not finite")
     return values
-
-
-def table_of(columns: list[Column], lines: Sequence[int], note: str, response: int | None = None) -> Table:
-    """`lines` has the line of each row, from 1."""
-    table = Table(columns, LineNumbers(np.arange(len(lines)), np.array(lines)), [note])
-    table.response = response
-    return table

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from gradfit.io.candidates import Candidate
-from gradfit.io.formats.common import damaged, numbers, table_of
+from gradfit.io.formats.common import damaged, numbers
 from gradfit.io.frame import Column
 from gradfit.io.table import Table
 
@@ -54,7 +54,7 @@ def _bank(lines: list[str], start: int, stop: int) -> Table:
     else:
         axis = Column(x, "x") if binning.startswith(("CON", "EDS", "LPSD")) else Column(x, "tof", "µs")
     columns = [axis, *map(Column, data, ["intensity", "esd"])]
-    return table_of(columns, places[::size][: len(x)], f"The file is {KIND}, in {form} form.", response=2)
+    return Table(columns, places[::size], [f"The file is {KIND}, in {form} form."], response=2)
 
 
 def _fields(line: str, form: str) -> list[str]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.io.candidates import Candidate
-from gradfit.io.formats.common import damaged, numbers, table_of
+from gradfit.io.formats.common import damaged, numbers
 from gradfit.io.frame import Column
 from gradfit.io.table import Table
 
@@ -90,7 +90,7 @@ def _table(pages: list[Page]) -> Table:
     if any(len(own) != len(lines) for _, _, own in others):
         raise damaged(KIND, "its real and imaginary parts differ in length")
     note = f"The file is {KIND}, and its factors were applied."
-    return table_of([x, y, *(column for _, column, _ in others)], lines, note)
+    return Table([x, y, *(column for _, column, _ in others)], lines, [note])
 
 
 def _columns(page: Page) -> tuple[Column, Column, list[int]]:
@@ -138,9 +138,8 @@ class _Variable(NamedTuple):
 
 def _pairs(page: Page, size: int) -> tuple[list[list[float]], list[int]]:
     pairs, places = [], []
-    has_decimal_commas = "," in page.labels.get("FIRSTX", "") + page.labels.get(
-        "LASTX", ""
-    )  # against the rules
+    # They are against the rules, but some programs write them.
+    has_decimal_commas = any("," in page.labels.get(label, "") for label in ("FIRSTX", "LASTX"))
     for number, line in page.lines:
         line = re.sub(r"(?<=\d),(?=\d)", ".", line) if has_decimal_commas else line
         words = re.findall(r"[^\s,;()]+", line)

@@ -8,9 +8,9 @@ import numpy as np
 
 from gradfit.errors import InputError
 from gradfit.io.candidates import Candidate
-from gradfit.io.formats.common import numbers, table_of
-from gradfit.io.frame import Column, counted, list_some
-from gradfit.io.numbers import to_floats
+from gradfit.io.cells import to_floats
+from gradfit.io.formats.common import numbers
+from gradfit.io.frame import Column, misfits
 from gradfit.io.table import Table
 
 KIND = "SPEC"
@@ -59,15 +59,10 @@ def _scan(header: str, rows: Rows) -> Table:
     names = next(names for names in splits if len(names) in widths)
     whole = {line: row for line, row in rows.items() if len(row) == len(names)}
     cells = zip(*whole.values(), strict=True)
-    columns = [Column(to_floats(list(own)), name) for name, own in zip(names, cells, strict=True)]
-    table = table_of(columns, list(whole), f"The file is {KIND}.", response=len(columns))
-    if broken := [line for line in rows if line not in whole]:
-        table.broken = len(broken)
-        table.notes.append(
-            f"Dropped {counted(len(broken), 'row')} that did not fit the scan's columns "
-            f"({list_some('line', broken, int)})."
-        )
-    return table
+    columns = [Column(to_floats(own), name) for name, own in zip(names, cells, strict=True)]
+    broken = [line for line in rows if line not in whole]
+    notes = [f"The file is {KIND}."] + [f"{misfits(broken)}."] * bool(broken)
+    return Table(columns, list(whole), notes, response=len(columns), broken=len(broken))
 
 
 def _spectra(spectra: dict[int, list[str]]) -> Table:
@@ -77,4 +72,4 @@ def _spectra(spectra: dict[int, list[str]]) -> Table:
         raise InputError(f"the spectra of this {KIND} scan are empty or differ in length.")
     columns = [Column(np.arange(len(counts[0]), dtype=float), "channel")]
     columns += [Column(np.array(own), f"counts {index}") for index, own in enumerate(counts, start=1)]
-    return table_of(columns, [min(spectra)] * len(counts[0]), f"The file is {KIND}; channels count from 0.")
+    return Table(columns, [min(spectra)] * len(counts[0]), [f"The file is {KIND}; channels count from 0."])

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from gradfit.io.candidates import Candidate
-from gradfit.io.formats.common import damaged, numbers, table_of
+from gradfit.io.formats.common import damaged, numbers
 from gradfit.io.frame import Column
 from gradfit.io.table import Table
 
@@ -93,4 +93,4 @@ def _table(records: list[Record], headings: list[tuple[str, str]], settings: dic
     frequency, *others = np.array([values for _, values in records]).T
     columns = [Column(frequency, "freq", unit, "frequency")]
     columns += [Column(values, *heading) for values, heading in zip(others, headings, strict=True)]
-    return table_of(columns, [line for line, _ in records], f"The file is {KIND}; its values are as written.")
+    return Table(columns, [line for line, _ in records], [f"The file is {KIND}; its values are as written."])
