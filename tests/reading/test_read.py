@@ -137,6 +137,20 @@ def test_a_stray_word_in_one_column_keeps_the_row_numbers():
     assert_array_equal(points.x["x"], [0, 1, 2, 4, 5, 6])
 
 
+@pytest.mark.parametrize("labels", ["A B C 007", "1 B C D", "A B 12 13 E F"])
+@pytest.mark.parametrize("gap", [None, 1, 2])
+def test_a_list_of_labelled_readings_is_read_whole(labels, gap):
+    rows = [(label, "" if row == gap else row) for row, label in enumerate(labels.split())]
+    table = table_of("name,reading\n" + "".join(f"{label},{reading}\n" for label, reading in rows))
+    assert table.columns[0].texts().tolist() == labels.split()
+    assert_array_equal(table["reading"], [np.nan if reading == "" else reading for _, reading in rows])
+
+
+def test_settings_under_a_header_are_no_labels_of_the_table():
+    settings = "".join(f"Key {chr(65 + i)},{i}\n" for i in range(26))
+    assert_array_equal(np.asarray(table_of(f"Key,Value\n{settings}{BODY}")), ROWS)
+
+
 def test_a_short_row_between_spaces_is_not_shifted():
     table = table_of("1 2 3\n2 3 4\n3 5\n4 5 6\n")
     assert (table[2].tolist(), table.broken) == ([2, 3, 5], 1)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from gradfit.errors import InputError
-from gradfit.io import bulk, frame, read, text
+from gradfit.io import bulk, cells, frame, grid, read, text
 
 FORMS = [
     "{0},{0}.5\n",
@@ -118,6 +118,13 @@ def test_labels_in_a_large_file_keep_their_spelling():
     )
     found = read(io.StringIO("id,dose,y\n" + "".join(rows)))
     assert [column.texts().tolist() for column in found.columns[:2]] == [labels, numbers]
+
+
+def test_a_wide_empty_margin_is_never_split_into_cells(monkeypatch):
+    looked_at = []
+    monkeypatch.setattr(grid, "kind_of", lambda cell: looked_at.append(cell) or cells.kind_of(cell))
+    found = read(io.StringIO(("t,v\n" + numbered(0, 200)).replace("\n", "," * 16_000 + "\n")))
+    assert (found.names, found.y[-1], len(looked_at) < 1000) == (["t", "v"], 199.5, True)
 
 
 def test_headers_are_indexed_once(monkeypatch):

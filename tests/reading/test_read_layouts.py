@@ -208,6 +208,7 @@ CYCLES = "Cycle,Heat,Mass\n" + side_by_side(STEPS + 1, STEPS**2, Y1)
         (SCATTER, 4, "layout", "pairs", (X2[:12], Y2[:12])),
         (SCATTER, 4, "layout", "columns", (X1, Y2[:12])),
         (wrapped(PEAK, 8), None, "layout", "wrapped", (range(203), PEAK)),
+        (wrapped(PEAK, 2), None, "layout", "wrapped", (range(203), PEAK)),
         (wrapped(PEAK[:200], 8), None, "layout", "columns", (PEAK[:200:8], PEAK[1:200:8])),
         (wrapped(np.c_[np.arange(203), PEAK].ravel(), 8), None, "layout", "wrapped", (range(203), PEAK)),
         (ROWS_OF_EIGHT, None, "layout", "wrapped", (range(400, 600), PEAK[:200])),
@@ -223,7 +224,7 @@ CYCLES = "Cycle,Heat,Mass\n" + side_by_side(STEPS + 1, STEPS**2, Y1)
         (lines(enumerate(PEAKED)), None, "missing", "none", (range(8), PEAKED)),
         (lines(enumerate(PEAKED)), None, "missing", 999, ([0, 1, 2, 3, 5, 6, 7], np.delete(PEAKED, 4))),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_doubt_stops_and_names_an_option_that_settles_it(text, y, option, value, expected):
     with pytest.raises(InputError, match=f"may .*, or may .*--{option} {value}"):
@@ -236,6 +237,12 @@ def test_doubt_stops_and_names_an_option_that_settles_it(text, y, option, value,
 def test_columns_that_nearly_agree_are_not_wrapped(header, scatter):
     x = np.arange(1.5, 41)
     assert points(header + lines(np.c_[x, x[:, None] + scatter * NOISE[:, :2]]))[0] == x.tolist()
+
+
+@pytest.mark.parametrize("offset", [0, 0.02, 0.5])
+def test_a_y_that_follows_x_closely_is_not_wrapped(offset):
+    x = np.arange(1.5, 41)
+    assert points(lines(np.c_[x, x + offset + 0.01 * NOISE[:, 0]]))[0] == x.tolist()
 
 
 def scan(start, count=20):
@@ -288,6 +295,9 @@ def test_replicates_and_labelled_scans_stay_in_one_table():
         ("t,T,p\ns,K,kPa\nfrom start,,\n", "{},{},{}", ["t (s)", "T (K)", "p (kPa)"]),
         ("\tPt\tT\tE\n\t#\ts\tV vs. Ref.\n", "\t{}\t{}\t{}", ["Pt (#)", "T (s)", "E (V vs. Ref.)"]),
         ("Instrument,,X200\nGain,,dB\n\nt,a,b\n", "{},{},{}", ["t", "a", "b"]),
+        ("volts,amps\n", "{},{},{}", ["volts", "amps", ""]),
+        ("# time signal\n", "{} {} {}", ["time", "signal", ""]),
+        ("First attempt\n", "{} {} {}", ["", "", ""]),
         ("Time,a,b\n>>> Begin <<<\n", "{},{},{}", ["Time", "a", "b"]),
     ],
 )

@@ -30,7 +30,6 @@ _EXPONENT = r"(?:(?:[ed]| ?[x×*·] ?\d\d\^)[+-]?\d+|(?<=\d{4})[+-]\d{3})"
 _NUMBER = rf"[+-]?(?:{_MANTISSA}{_EXPONENT}?|inf|infinity|∞)"
 LEDGER_NEGATIVE = re.compile(rf"\(({_MANTISSA})\)|({_MANTISSA})-")
 IS_NUMBER = re.compile(rf"(?!\d+[+-]){_NUMBER}|{LEDGER_NEGATIVE.pattern}", re.IGNORECASE)
-NUMBER_LIKE = re.compile(r"\W{0,3}\d")
 WITH_UNIT = re.compile(rf"([$€£]?) ?({_NUMBER}) ?((?:[^\W\d]|[%°$€£])(?:[^\W\d]|[/^]-?\d?){{0,11}})?", re.I)
 OTHER_MARK = {".": ",", ",": "."}
 EITHER_WAY = re.compile(r"\D?[1-9]\d{0,2}[.,]\d{3}[-)]?")

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from gradfit.io.cells import SHAPE, kind_of, to_floats
+from gradfit.io.cells import SHAPE, VALUES, kind_of, to_floats
 from gradfit.lazy import lazy
 
 SPACES = " "
@@ -72,6 +72,12 @@ class Grid:
 
     def floats(self, rows: Iterable[int], column: int) -> np.ndarray:
         return to_floats(["".join(self.cells(row)[column : column + 1]) for row in rows])
+
+    def digits_in_values(self, row: int) -> float:
+        """Their share of the row's digits. Under the wrong separator, many end up inside words."""
+        shapes = split_cells(self.lines[row].translate(SHAPE), self.separator)
+        in_values = "".join([shape for shape in shapes if kind_of(shape) in VALUES]).count("1")
+        return (in_values + 1) / ("".join(shapes).count("1") + 1)
 
     def columns(self, rows: list[int], width: int) -> list[list[str]]:
         """The cells of these rows, cut or filled out to the width."""

@@ -118,8 +118,8 @@ def _as_header(line: str, grid: Grid, block: Block, width: int) -> list[str] | N
     separator, pattern = grid.separator, block.pattern
     first = lead(pattern)
     for cells in _splits(line, grid, block, width):
-        if len(cells) == width - 1 > 1 and cells[-1] and _has_row_names(line, cells, grid, block):
-            cells = ["", *cells]
+        if len(cells) == width - 1 > 1 and cells[-1]:
+            cells = _completed(cells, line, grid, block)
         # Spaces and comments are also found in prose, which matches the table's width only by chance.
         may_be_prose = separator == SPACES or COMMENT.match(line)
         if len(cells) < min(width, max(2, reach(pattern))) or (may_be_prose and any(cells[width:])):
@@ -139,8 +139,18 @@ def _as_header(line: str, grid: Grid, block: Block, width: int) -> list[str] | N
     return None
 
 
-def _has_row_names(line: str, names: list[str], grid: Grid, block: Block) -> bool:
-    """Whether a header is one name short because the first column has none, as R and pandas write it."""
+def _completed(names: list[str], line: str, grid: Grid, block: Block) -> list[str]:
+    """A header that is one name short, with a gap for the column that has none, if that can be told."""
+    if has_row_names := _has_row_names(line, names, grid, block):
+        return ["", *names]
+    is_listed = grid.separator != SPACES and several_names(line)
+    names_an_axis = set(kinds_of(names)) == {WORD} and AXIS_NAME.search(names[0]) and ":" not in line
+    is_last = has_row_names is False and HOLE not in block.pattern
+    return [*names, ""] if is_last and (is_listed or names_an_axis) else names
+
+
+def _has_row_names(line: str, names: list[str], grid: Grid, block: Block) -> bool | None:
+    """Whether the first column holds the names of rows, as R and pandas write them. None if it may."""
     rows = [row for row in block.span[:ROWS_NAMED] if grid.patterns[row]]
     if COMMENT.match(line) or block.pattern[0] == TIME:
         return False
@@ -154,12 +164,14 @@ def _has_row_names(line: str, names: list[str], grid: Grid, block: Block) -> boo
     firsts = [grid.cells(row)[0] for row in rows]
     if not all(map(str.isdigit, firsts)) or len(set(firsts)) < len(firsts):
         return False
-    # Row names count from the start, or have the gaps of a filter. Otherwise the last column lacks its name.
+    # Row names count from the start, or have the gaps of a filter.
     numbers = grid.floats(rows, 0)
     if is_regular(numbers) and not counts_rows(numbers) and not line.startswith(" "):
         return False
-    is_time = TIME_NAME.match(names[0]) and not is_sorted(grid.floats(rows, 1))
-    return not is_time and (grid.separator != "," or bool(quoted))
+    second_may_be_x = is_sorted(grid.floats(rows, 1))
+    if grid.separator == "," and not quoted:  # Both leave a comma for the name, unless told otherwise.
+        return None if second_may_be_x else False
+    return second_may_be_x or not TIME_NAME.match(names[0])
 
 
 def _splits(line: str, grid: Grid, block: Block, width: int) -> Iterator[list[str]]:

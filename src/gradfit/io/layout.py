@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from gradfit.errors import InputError
 from gradfit.io.axes import ROWS_JUDGED, is_regular, is_sorted
-from gradfit.io.blocks import FEW_ROWS, Block, find_blocks, title_of, weight
+from gradfit.io.blocks import FEW_ROWS, GAP, LIST, Block, find_blocks, title_of, weight
 from gradfit.io.candidates import LIKE_SIZE
 from gradfit.io.cells import HOLE, NUMBER, WORD, count_values, kinds_of, lead, reach, to_floats
 from gradfit.io.grid import SPACES, Grid
@@ -189,6 +189,7 @@ def _sort_rows(grid: Grid, block: Block, width: int) -> tuple[list[int], list[in
             # Between spaces, nothing shows which cell is missing, unless a column has ended for good.
             shifted = grid.separator == SPACES and len(pattern) < needed and row < last_full
             stray = not reaches[pattern] and WORD in pattern and (width > 1 or len(pattern) > 1)
+            stray &= (block.pattern, pattern) != (LIST, GAP)
             (broken if shifted or stray or reaches[pattern] > width else rows).append(row)
     return rows, broken
 

@@ -12,6 +12,7 @@ from gradfit.io.source import MOST_COLUMNS, PastLimit
 # From the start, the middle and the end: so many lines, or fewer if they are long, outweigh any preamble.
 SAMPLE_LINES, FEWEST_LINES, SAMPLE_CHARACTERS = 300, 20, 30_000
 END_LINES = 100  # At each end, to tell whether the lines need mending.
+WIDE_MARGIN = 100  # Empty columns. A spreadsheet may fill out each line with thousands, at a cost.
 WHOLLY_QUOTED = re.compile(r'"((?:[^"]|"")*+)"[,;\t ]*')
 _NUMBER = r"[-+−]?\d++(?:,\d++)?(?:[eE][-+]?\d++)?"
 COMMAS_BOTH_WAYS = re.compile(rf"\s*+(?=.*\d,\d){_NUMBER}(?:,\s++{_NUMBER})++,?\s*")
@@ -75,6 +76,9 @@ def _mended(lines: list[str]) -> list[str] | None:
         return [match[1].replace('""', '"') if match else line for match, line in matches]
     if 2 * sum(bool(COMMAS_BOTH_WAYS.fullmatch(line)) for line in sample) > len(sample):  # 1,5, 2,25
         return [re.sub(r",\s+|,$", "\t", line) for line in lines]
+    if sample and (margin := sample[-1][-WIDE_MARGIN:]) in (own * WIDE_MARGIN for own in SEPARATORS[:-1]):
+        empty = min(len(line) - len(line.rstrip(margin[0])) for line in lines if margin[0] in line)
+        return [line.removesuffix(margin[0] * empty) for line in lines] if empty >= WIDE_MARGIN else None
     return None
 
 

@@ -80,7 +80,8 @@ def _in_bulk(
     size = stream.seek(0, os.SEEK_END)
     head, tail = read_ends(stream, size)
     lines, last_lines = lines_of(head), lines_of(tail)
-    is_tall = size >= FEWEST_ROWS_IN_BULK * max(map(len, lines), default=0) and polars_is_safe()
+    row_size = min(max(map(len, end), default=0) for end in (lines, last_lines))
+    is_tall = size >= FEWEST_ROWS_IN_BULK * row_size and polars_is_safe()
     if not (dialect := is_tall and _dialect_of_ends(lines + last_lines, options, separator)):
         return []
     parsed: dict[int, Rows] = {}  # by the index of the line that they follow

@@ -100,7 +100,7 @@ def _may_be_wrapped(table: Table, layout: Layout) -> bool:
     width = len(table.columns)
     # Names rule it out, but between spaces a line of prose may have a word for each column by chance.
     is_named = any(table.names) and (layout.grid.separator != SPACES or width < MANY_A_LINE)
-    return width > 2 and len(table) >= FEWEST_LINES and not is_named
+    return width > 1 and len(table) >= FEWEST_LINES and not is_named
 
 
 def _form_of(table: Table, is_ragged: bool) -> str | None:
@@ -112,6 +112,8 @@ def _form_of(table: Table, is_ragged: bool) -> str | None:
     for form in (XY, XYE):
         if _has_groups(sample, len(form)):
             return form
+    if width == 2 and is_regular(first):  # Then y may well lie between one x and the next.
+        return None
     is_counts = bool((sample[:-1] == np.abs(np.trunc(sample[:-1]))).all())
     # Flat counts are no smoother along the lines than down, but no column of them could be x.
     may_be_flat = (is_counts or is_ragged or np.isnan(sample[-1, -1])) and width in FLAT_WIDTHS
