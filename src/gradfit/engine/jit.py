@@ -16,6 +16,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from gradfit.engine.cache import cached_name, remove_outdated
+from gradfit.engine.pipeline import Pipeline
 from gradfit.errors import InputError
 
 INT, FLOAT, BOOL = types.int64, types.float64, types.boolean
@@ -99,13 +100,14 @@ def _loading_directly() -> Iterator[None]:
 
 
 def _compile(decorator: Any, function: Callable[..., Any], signature: Any, **options: Any) -> Any:
+    options |= _OPTIONS | {"pipeline_class": Pipeline}
     function.__qualname__, announcer = cached_name(function, signature), _Announcer()
     try:
         with event.install_listener("numba:run_pass", announcer), _loading_directly():
-            compiled = decorator(signature, cache=True, **options, **_OPTIONS)(function)
+            compiled = decorator(signature, cache=True, **options)(function)
     except (RuntimeError, OSError):  # No folder can be written, or the disk is full.
         _say_once("compiling on every run. To keep the result, set NUMBA_CACHE_DIR to a writable folder.")
-        return decorator(signature, **options, **_OPTIONS)(function)
+        return decorator(signature, **options)(function)
     if announcer.has_compiled:
         with suppress(OSError):  # The files may belong to another user.
             remove_outdated(Path(caching.FunctionCache(function).cache_path), function)
