@@ -53,9 +53,7 @@ def _described(table: Table) -> list[str]:
     lines += ["…"] * (len(table.columns) > MOST_COLUMNS)
     if table.row_noun == "line" and table.line(0) > 1:
         lines.append(f"The rows begin on line {table.line(0)}; what is above was taken as header or remarks.")
-    numbered = enumerate(table.columns[:MOST_COLUMNS], start=1)
-    lines += [f"Column {n} {column.remark}." for n, column in numbered if column.remark]
-    lines += table.notes
+    lines += table.remarks(range(1, len(rows))) + table.notes
     try:
         points = select(table)
         fit = [f"A fit takes {counted(len(points.y), 'point')}: {points.roles}."]

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -190,9 +190,20 @@ class Frame:
         ending = (text for text in last if is_unit(text) and not re.fullmatch(r".*_[^Vs]", column.name))
         return column.unit or (match[2].strip() if match else next(ending, ""))
 
-    def describe(self, number: int) -> str:
+    def describe(self, number: int | None) -> str:
+        """None stands for the x of a lone column."""
+        if number is None:
+            return "the row number from 0"
         name = self.columns[number - 1].name
         return f"column {number} ({name[:60]!r})" if name else f"column {number}"
+
+    def axis_label(self, columns: Mapping[str, int | None]) -> str:
+        """For these columns, by the names that stand in where they have no header."""
+        labels = ((self.columns[n - 1].label or name) if n else "row" for name, n in columns.items())
+        return printable(", ".join(labels))
+
+    def remarks(self, numbers: Iterable[int | None]) -> list[str]:
+        return [f"Column {n} {remark}." for n in numbers if n and (remark := self.columns[n - 1].remark)]
 
     def error(self, message: str) -> InputError:
         return InputError(printable(f"{self.source}: {message}"))

@@ -12,10 +12,11 @@ from gradfit.errors import InputError, printable
 from gradfit.io.axes import sweep_starts
 from gradfit.io.defaults import default_axes, default_y, free_columns, headed, x_of
 from gradfit.io.filters import matching, windows_of
-from gradfit.io.frame import ColumnKey, counted, is_missing, list_some
+from gradfit.io.frame import ColumnKey, counted, first_of, is_missing, list_some
 from gradfit.io.table import Table
 
 Variables = dict[str, int | None]  # A variable's column, or None for the row number.
+TWO_PAIRS = 4  # Columns. From so many, the chosen ones may end before the table does.
 
 
 @dataclass(frozen=True)
@@ -68,13 +69,9 @@ def select(
     y_column = None if y is None or not need_y else table.number(y)
     sigma_column = None if sigma is None or not need_y else table.number(sigma)
     group_column = None if group is None else table.number(group)
-    taken += [
-        number for number in (y_column, sigma_column, group_column, *map(table.number, others)) if number
-    ]
+    taken += filter(None, [y_column, sigma_column, group_column, *map(table.number, others)])
 
-    # Beside a column of uncertainties, "sigma" in a formula is still the width of a peak.
-    names = [name for name in variables if name.casefold() != "sigma"]
-    xs = given_variables(table, x, names, y_column, need_y)
+    xs = given_variables(table, x, variables, y_column, need_y)
     if not xs and need_y and y_column is None:
         xs["x"], y_column = default_axes(table, taken)
     elif not xs:
@@ -88,17 +85,14 @@ def select(
     values = {number: role_values(table, role, number, is_variable=role in xs) for role, number in roles}
     labels = table.columns[group_column - 1].texts() if group_column else None
     roles += [("group", group_column)] if group_column else []
-    length = _length(list(values.values())) if len(table.columns) > 3 else len(table)
-    used = ", ".join(f"{role} is {table.describe(n) if n else 'the row number from 0'}" for role, n in roles)
+    length = _length(list(values.values())) if len(table.columns) >= TWO_PAIRS else len(table)
+    used = ", ".join(f"{role} is {table.describe(n)}" for role, n in roles)
     place = f"{table.source}, sheet {table.sheet!r}" if table.sheet else table.source
-    notes = [
-        f"Read {table.row_noun}s {table.line(0)}–{table.line(length - 1)} of {place}: {used}.",
-        *table.notes,
-    ]
+    span = f"{table.row_noun}s {table.line(0)}–{table.line(length - 1)}"
+    notes = [f"Read {span} of {place}: {used}.", *table.notes]
     if need_y and y is None and not headed(table, "y", ()):
         notes += _passed_over(table, y_column, [*taken, sigma_column])
-    remarks = ((number, table.columns[number - 1].remark) for number in values if number)
-    notes += [f"Column {number} {remark}." for number, remark in remarks if remark]
+    notes += table.remarks(values)
 
     keep = np.ones(len(table), dtype=bool)
     keep[length:] = False
@@ -128,10 +122,8 @@ def select(
         x={name: values[number][rows] for name, number in xs.items()},
         y=values[y_column][rows] if y_column else np.empty(0),
         sigma=values[sigma_column][rows] if sigma_column else None,
-        x_label=", ".join(
-            (table.labels[number - 1] or name) if number else "row" for name, number in xs.items()
-        ),
-        y_label=(y_column and table.labels[y_column - 1]) or "y",
+        x_label=table.axis_label(xs),
+        y_label=table.axis_label({"y": y_column}) if y_column else "y",
         notes=[printable(note) for note in notes],
         dropped=dropped + table.broken,
         windows=windows,
@@ -152,9 +144,11 @@ def y_named(table: Table, response: str, given: Sequence[ColumnKey]) -> list[Col
 
 
 def given_variables(
-    table: Table, x: ColumnKey | Sequence[ColumnKey] | None, names: list[str], y: int | None, need_y: bool
+    table: Table, x: ColumnKey | Sequence[ColumnKey] | None, names: Iterable[str], y: int | None, need_y: bool
 ) -> Variables:
     """The variables that the user chose, by option or by using headers in the formula."""
+    # Beside a column of uncertainties, "sigma" in a formula is still the width of a peak.
+    names = [name for name in names if name.casefold() != "sigma"]
     keys = [] if x is None else [x] if isinstance(x, str | int | np.integer) else list(x)
     chosen = [table.number(key) for key in keys]
     numbered: Variables = {f"x{index}": number for index, number in enumerate(chosen, start=1)}
@@ -222,12 +216,11 @@ def _length(columns: list[np.ndarray]) -> int:
 
 
 def _passed_over(table: Table, y: int | None, others: list[int | None]) -> list[str]:
-    spare = [table.describe(number) for number in free_columns(table, [n for n in (y, *others) if n])]
-    listed = ", ".join(spare[:3]) + (", …" if len(spare) > 3 else "")
+    listed = first_of(map(table.describe, free_columns(table, [n for n in (y, *others) if n])), 3)
     before_y = enumerate(table.columns[:y], start=1)
     empty = [table.describe(n) for n, column in before_y if column.name and column.is_empty]
     notes = [f"Passed over {name}, which has no values." for name in empty[:1]]
-    return notes + [f"Also there: {listed}. Choose with --x and --y."] * bool(spare)
+    return notes + [f"Also there: {listed}. Choose with --x and --y."] * bool(listed)
 
 
 def _narrow(table: Table, keep: np.ndarray, wanted: np.ndarray, option: str, notes: list[str]) -> None:

@@ -13,9 +13,9 @@ from gradfit.data.units import Quantity
 from gradfit.io import Table
 from gradfit.io.defaults import default_axes, default_x, default_y, free_columns, headed
 from gradfit.io.filters import matching, windows_of
-from gradfit.io.frame import counted, is_missing, list_some
+from gradfit.io.frame import counted, first_of, is_missing, list_some
 from gradfit.io.pairs import x_columns
-from gradfit.io.selection import given_variables, role_values, y_named
+from gradfit.io.selection import Variables, given_variables, role_values, y_named
 from gradfit.io.series import columns_named, curve_columns, groups_of, replicate_counters
 
 MOST_REMARKS = 5
@@ -72,79 +72,90 @@ class Gathered:
         return x, [curve.y for curve in curves], sigma  # type: ignore[return-value]
 
 
-def curves_in(table: Table, wanted: Wanted) -> Gathered:
-    keep, groups = np.ones(len(table), bool), [n for key in wanted.group for n in columns_named(table, key)]
-    taken = list(groups)
-    for condition in wanted.where:
-        number, matches = matching(table, condition)
-        taken.append(number)
-        keep &= matches
+class Roles(NamedTuple):
+    """Column numbers."""
+
+    xs: Variables
+    pairs: list[int]  # The columns of x, where there are several side by side.
+    ys: list[int]
+    sigma: int | None
+    notes: list[str]  # On what was passed over.
+
+    def words(self, table: Table) -> str:
+        words = [f"{name} is {table.describe(number)}" for name, number in self.xs.items()]
+        words = (
+            [f"x is the nearest to the left of {list_some('column', self.pairs)}"] if self.pairs else words
+        )
+        words.append(
+            f"y is {table.describe(self.ys[0])}" + f" and {len(self.ys) - 1:,} more" * (len(self.ys) > 1)
+        )
+        return ", ".join(words + [f"sigma is {table.describe(self.sigma)}"] * bool(self.sigma))
+
+
+def _roles(table: Table, wanted: Wanted, taken: list[int]) -> Roles:
     keys = y_named(table, wanted.response, wanted.y)
     ys = list(dict.fromkeys(number for key in keys for number in columns_named(table, str(key))))
     sigma = None if wanted.sigma is None else table.number(wanted.sigma)
-    taken += [sigma] if sigma else []
-    names = [name for name in wanted.variables if name.casefold() != "sigma" and name not in wanted.irfs]
     irfs = {name: table.number(name) for name in wanted.irfs}
-    taken += irfs.values()
-    xs = given_variables(table, wanted.x or None, names, ys[0] if ys else None, True)
-    pairs: list[int] = []  # The columns of x, where there are several side by side.
+    taken = [*taken, *filter(None, [sigma]), *irfs.values()]
+    names = [name for name in wanted.variables if name not in irfs]
+    xs, pairs = given_variables(table, wanted.x or None, names, ys[0] if ys else None, True), []
     if not xs:
-        taken += replicate_counters(table, [*taken, *ys]) if groups else []
+        taken += replicate_counters(table, [*taken, *ys]) if wanted.group else []
         xs = {"x": default_x(table, [*taken, *ys]) if ys else default_axes(table, taken)[0]}
-        pairs = x_columns(table, xs["x"]) if xs["x"] else []
-    pairs, xs = pairs if len(pairs) > 1 else [], xs | irfs
+        pairs = found if xs["x"] and len(found := x_columns(table, xs["x"])) > 1 else []
     taken += [*filter(None, xs.values()), *pairs]
-    notes = list(table.notes)
+    notes: list[str] = []
     if not ys and pairs:
         ys = [n for n in free_columns(table, taken) if n > pairs[0] and table[n].dtype.kind == "f"]
     if not ys:
-        ys, passed_over = _default_ys(table, taken, max(xs[k] or 0 for k in xs.keys() - irfs), bool(groups))
-        notes += passed_over
+        ys, notes = _default_ys(table, taken, max(n or 0 for n in xs.values()), bool(wanted.group))
     ys = [number for number in ys if number not in taken] or ys
     if len(ys) == 1:
         sigma = sigma or headed(table, "sigma", [*taken, *ys])
+    return Roles(xs | irfs, pairs, ys, sigma, notes)
 
+
+def curves_in(table: Table, wanted: Wanted) -> Gathered:
+    groups = [number for key in wanted.group for number in columns_named(table, key)]
+    conditions = [matching(table, condition) for condition in wanted.where]
+    xs, pairs, ys, sigma, passed_over = roles = _roles(table, wanted, groups + [n for n, _ in conditions])
     x = {name: role_values(table, name, number, is_variable=True) for name, number in xs.items()}
     first = next(iter(x.values()))
     windows = windows_of(first, wanted.ranges, wanted.excluded)
     own_xs = {n: table[pairs[max(bisect(pairs, n) - 1, 0)]] for n in ys if pairs}
     usable = {n: windows.inside(own) if windows else ~is_missing(own) for n, own in own_xs.items()}
-    if pairs or (windows and not irfs):
-        keep &= (
-            windows.inside(first) if windows and not pairs else np.logical_or.reduce(list(usable.values()))
-        )
+    keep = np.logical_and.reduce([np.ones(len(table), bool), *(matches for _, matches in conditions)])
+    if pairs:
+        keep &= np.logical_or.reduce(list(usable.values()))
+    elif windows and not wanted.irfs:
+        keep &= windows.inside(first)
     if not keep.any():
         raise table.error(f"--range, --exclude and --where leave none of {counted(len(table), 'row')}.")
     errors = sigma and Quantity(role_values(table, "sigma", sigma, is_variable=False), table.unit(sigma))
     sigmas = {n: as_array(errors, "sigma", table.unit(n), True) for n in ys if errors}
     columns = {n: role_values(table, "y", n, is_variable=False) for n in ys}
-    if windows and irfs:
+    if windows and wanted.irfs:
         columns = {n: np.where(windows.inside(first), y, np.nan) for n, y in columns.items()}
+
     series = _replicates(table, ys) if wanted.replicates else _each_alone(table, ys)
     curves = []
     for labels, rows in groups_of(table, groups, np.flatnonzero(keep)):
-        own = {name: v[rows] for name, v in x.items()}
+        common = {name: values[rows] for name, values in x.items()}
         for name, numbers in series:
             named = {unused("curve", labels): name} if len(series) > 1 or not groups else {}
             points = [(n, rows[usable[n][rows]] if pairs else rows) for n in numbers]
-            if pairs:
-                own = {"x": _joined(own_xs, points)}
-            repeats = 1 if pairs else len(numbers)
-            repeated = {
-                key: values if repeats == 1 else np.tile(values, repeats) for key, values in own.items()
-            }
+            own = {"x": _joined(own_xs, points)} if pairs else common
+            if not pairs and len(numbers) > 1:
+                own = {key: np.tile(values, len(numbers)) for key, values in common.items()}
             own_errors = _joined(sigmas, points) if sigmas else None
-            curves.append(FileCurve(labels | named, repeated, _joined(columns, points), own_errors))
+            curves.append(FileCurve(labels | named, own, _joined(columns, points), own_errors))
 
-    roles = [f"{name} is {table.describe(n) if n else 'the row number from 0'}" for name, n in xs.items()]
-    roles = [f"x is the nearest to the left of {list_some('column', pairs, int)}"] if pairs else roles
-    roles.append(f"y is {table.describe(ys[0])}" + f" and {len(ys) - 1:,} more" * (len(ys) > 1))
-    roles += [f"sigma is {table.describe(sigma)}"] if sigma else []
-    notes.insert(0, f"Read {counted(len(curves), 'curve')} from {table.source}: {', '.join(roles)}.")
-    remarks = ((n, table.columns[n - 1].remark) for n in [*filter(None, xs.values()), *ys])
-    notes += [f"Column {n} {remark}." for n, remark in remarks if remark][:MOST_REMARKS]
-    x_label = ", ".join((table.labels[n - 1] or name) if n else "row" for name, n in xs.items())
-    return Gathered(curves, notes, (x_label, (len(ys) == 1 and table.labels[ys[0] - 1]) or "y"))
+    read = f"Read {counted(len(curves), 'curve')} from {table.source}: {roles.words(table)}."
+    notes = [read, *table.notes, *passed_over, *table.remarks([*xs.values(), *ys])[:MOST_REMARKS]]
+    return Gathered(
+        curves, notes, (table.axis_label(xs), table.axis_label({"y": ys[0]}) if len(ys) == 1 else "y")
+    )
 
 
 def _joined(columns: dict[int, np.ndarray], points: list[tuple[int, np.ndarray]]) -> np.ndarray:
@@ -160,8 +171,8 @@ def _default_ys(table: Table, taken: list[int], last_x: int, is_long: bool) -> t
         # A well that has a header but no readings keeps its row in the table.
         among = (n for n in range(ys[0], ys[-1]) if n not in taken and table.columns[n - 1].name)
         ys = sorted({*ys, *(n for n in among if table.columns[n - 1].is_empty)})
-    if left := [table.describe(number) for number in sorted(set(spare) - set(ys))]:
-        notes.append(f"Left out {', '.join(left[:5])}{', …' * (len(left) > 5)}. Choose with --x and --y.")
+    if left := first_of(map(table.describe, sorted(set(spare) - set(ys)))):
+        notes.append(f"Left out {left}. Choose with --x and --y.")
     texts = [n for n, column in enumerate(table.columns, 1) if column.is_text and n not in taken]
     if texts and not is_long:
         notes.append(
