@@ -13,13 +13,12 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from gradfit.io.axes import is_sorted
-from gradfit.io.cells import HOLE, NUMBER, TIME, WORD, count_values, lead, reach, to_float
-from gradfit.io.grid import COMMENT, Grid
+from gradfit.io.cells import HOLE, TIME, WORD, count_values, lead, reach, to_float
+from gradfit.io.grid import COMMENT, FEW_ROWS, LIST, Grid
 from gradfit.io.times import CLOCK, ISO
 
 # The weight of a row, where one of several values has 1: with a lone value, with a word, and with both.
 LONE_VALUE, LABELLED, SETTING = 0.25, 0.4, 0.05
-FEW_ROWS = 3  # Fewer rows than this may well be metadata.
 FEW_REMARKS = 2  # More lines of text between two runs are a heading of their own.
 MANY_ROWS, FAIR_SHARE = 10, 1 / 5  # So many lone numbers, or this share of the table's, are no metadata.
 LONGEST_INTERRUPTION = 30  # runs
@@ -29,7 +28,6 @@ SPARSE = 4  # times fewer values than a row has
 LEAP = 3  # times the range of the rows sampled
 LONGEST_STEP = 120  # times the usual. That allows for a lost row on a logarithmic axis.
 LINES_SEARCHED = 60  # above a table, for the heading of a scan
-LIST, GAP = WORD + NUMBER, WORD + HOLE  # The patterns of a label with its reading, and without.
 NAME = re.compile(r"[^\W\d_]+")
 DIGITS = re.compile(r"\d+")
 NUMBER_LIKE = re.compile(r"\W{0,3}\d")
@@ -61,13 +59,13 @@ def weight(grid: Grid, block: Block) -> float:
     """How much a block looks like the data: its rows, discounted where they look like metadata."""
     pattern = block.pattern
     if count_values(pattern) == 1:
-        return block.rows * (SETTING if WORD in pattern and not _is_list(grid) else LONE_VALUE)
+        return block.rows * (SETTING if WORD in pattern and not grid.is_list else LONE_VALUE)
     return block.rows * (LABELLED if WORD in pattern else 1) * grid.digits_in_values(block.start)
 
 
 def find_blocks(grid: Grid) -> list[Block]:
     """Every table-like stretch, in the order of the file."""
-    if _is_list(grid):
+    if grid.is_list:
         start, stop = grid.filled.item(1), grid.filled.item(-1) + 1
         return [Block(start, stop, LIST, grid.count(start, stop))]
     runs = _runs(grid)
@@ -106,20 +104,6 @@ def _grow(grid: Grid, block: Block, runs: list[Block], taken: list[bool], edge: 
 def title_of(grid: Grid, block: Block) -> str:
     """The line above a block, less its numbers."""
     return DIGITS.sub("", grid.lines[block.start - 1]).strip() if block.start else ""
-
-
-def _is_list(grid: Grid) -> bool:
-    """Whether the lines are a header and labelled readings, of which a few labels may be numbers.
-
-    Among other lines, these would be settings. So they are where rows of numbers follow them.
-    """
-    patterns = filter(None, grid.patterns)
-    if next(patterns, "") != 2 * WORD or not all(
-        own in (LIST, GAP, 2 * NUMBER, NUMBER + HOLE) for own in patterns
-    ):
-        return False
-    ends_in_numbers = all(grid.patterns[row] == 2 * NUMBER for row in grid.filled[-FEW_ROWS:])
-    return not ends_in_numbers and grid.patterns.count(LIST) > grid.patterns.count(2 * NUMBER)
 
 
 def _runs(grid: Grid) -> list[Block]:

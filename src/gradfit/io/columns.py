@@ -43,10 +43,10 @@ class Converter:
         self.options = options
         self.separator = separator
         self.columns = columns
-        # Most tables leave no room for doubt, and a wide one would spend its time on asking each column.
-        texts = map("\n".join, columns)
-        may_group = separator == ";" or options.decimal == ","
-        self.has_only_points = not (may_group or any("," in own or _GROUPS.search(own) for own in texts))
+        # Most tables leave no room for doubt. A wide one is quicker to search whole than to ask by column.
+        texts, is_wide = map("\n".join, columns), len(columns) > len(columns[0])
+        may_be_plain = is_wide and separator != ";" and options.decimal != ","
+        self.has_only_points = may_be_plain and not any("," in own or _GROUPS.search(own) for own in texts)
 
     @lazy
     def marks(self) -> set[str | None]:

@@ -6,9 +6,10 @@ from collections.abc import Collection
 import numpy as np
 
 from gradfit.io.axes import AXIS_NAME, GLANCE, SAMPLED, counts_on, counts_rows, is_regular, is_sorted
-from gradfit.io.blocks import FEW_ROWS, NUMBER_LIKE
+from gradfit.io.blocks import NUMBER_LIKE
 from gradfit.io.cells import WORD, kind_of
 from gradfit.io.frame import Column, Frame
+from gradfit.io.grid import FEW_ROWS
 from gradfit.io.options import either
 from gradfit.io.pairs import x_for
 

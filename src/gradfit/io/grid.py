@@ -8,11 +8,13 @@ from functools import cache
 
 import numpy as np
 
-from gradfit.io.cells import SHAPE, VALUES, kind_of, to_floats
+from gradfit.io.cells import HOLE, NUMBER, SHAPE, VALUES, WORD, kind_of, to_floats
 from gradfit.lazy import lazy
 
 SPACES = " "
 SEPARATORS = ["\t", ";", ",", "|", SPACES]  # Ties go to the earlier, which is rarer inside a cell.
+FEW_ROWS = 3  # Fewer rows than this may well be metadata.
+LIST, GAP = WORD + NUMBER, WORD + HOLE  # The patterns of a label with its reading, and without.
 
 # Not the errors of a spreadsheet, such as #DIV/0! or the German #NV.
 COMMENT = re.compile(r"\s*(?!#[¡¿]?[A-Z/\d]{3,6}[!?]|#N/[ABD]\b|#NV\b)(?:#+|%+|//|!)")
@@ -56,6 +58,17 @@ class Grid:
     def filled(self) -> np.ndarray:
         """The rows that are neither blank nor comments."""
         return np.flatnonzero(list(map(bool, self.patterns)))
+
+    @lazy
+    def is_list(self) -> bool:
+        """Whether the lines are a header and labelled readings, of which a few labels may be numbers.
+
+        Among other lines, these would be settings. So they are where rows of numbers follow them.
+        """
+        head, *rows = list(filter(None, self.patterns)) or [""]
+        if head != 2 * WORD or not set(rows) <= {LIST, GAP, 2 * NUMBER, NUMBER + HOLE}:
+            return False
+        return set(rows[-FEW_ROWS:]) != {2 * NUMBER} and rows.count(LIST) > rows.count(2 * NUMBER)
 
     def count(self, start: int, stop: int) -> int:
         return self.numbers.item(stop) - self.numbers.item(start)

@@ -7,10 +7,10 @@ from itertools import pairwise
 
 from gradfit.errors import InputError
 from gradfit.io.axes import ROWS_JUDGED, is_regular, is_sorted
-from gradfit.io.blocks import FEW_ROWS, GAP, LIST, Block, find_blocks, title_of, weight
+from gradfit.io.blocks import Block, find_blocks, title_of, weight
 from gradfit.io.candidates import LIKE_SIZE
 from gradfit.io.cells import HOLE, NUMBER, WORD, count_values, kinds_of, lead, reach, to_floats
-from gradfit.io.grid import SPACES, Grid
+from gradfit.io.grid import FEW_ROWS, GAP, LIST, SPACES, Grid
 from gradfit.io.header import Heading, find_headings
 from gradfit.io.options import Options, either
 

@@ -2,9 +2,9 @@
 
 import re
 
-from gradfit.io.blocks import FEW_ROWS, LONE_VALUE, find_blocks, weight
+from gradfit.io.blocks import LONE_VALUE, find_blocks, weight
 from gradfit.io.cells import WORD, count_values, kind_of, kinds_of, reach
-from gradfit.io.grid import SEPARATORS, SPACES, Grid, split_cells
+from gradfit.io.grid import FEW_ROWS, SEPARATORS, SPACES, Grid, split_cells
 from gradfit.io.header import several_names
 from gradfit.io.options import Options
 from gradfit.io.source import MOST_COLUMNS, PastLimit
