@@ -121,8 +121,10 @@ class Job:
             batch = Batch(curves, problem, output, self.spec.seed, self.workers and int(self.workers), report)
             if (self.total or curves.size) < HASTY_FROM:
                 batch.problem = replace(problem, tolerance=THOROUGH.tolerance)
-            elif batch.started and not problem.shared:
-                batch.hasty, batch.problem = True, replace(problem, tolerance=HASTY_TOLERANCE / curves.n)
+            else:
+                batch.hasty = batch.started and not problem.shared
+                tolerance = HASTY_TOLERANCE / curves.n if batch.hasty else problem.tolerance
+                batch.problem = replace(problem, tolerance=tolerance, is_one_of_many=True)
             if curves.size and problem.shared:
                 fit_jointly(batch)
             elif curves.size:

@@ -22,7 +22,7 @@ from gradfit.engine.program import (
 )
 from gradfit.engine.reductions import COLUMN, add_products, extent
 
-_ALIGNMENT = 8  # Numbers to a cache line.
+_ALIGNMENT = LANES  # Two cache lines.
 VARIABLES = 3 * REGISTER  # Counted from `Program.inputs`: after y, the weights and the model.
 
 
@@ -32,9 +32,14 @@ def workspace(program: Program, extra: int = 0) -> tuple[np.ndarray, np.ndarray]
 
 
 @inline
+def aligned(scratch: np.ndarray, skipped: int) -> Any:
+    return pointer(scratch, skipped + (-(np.int64(scratch.ctypes.data) // 8 + skipped) & (_ALIGNMENT - 1)))
+
+
+@inline
 def prepare(program: Program, scratch: np.ndarray, extra: int) -> Any:
     """The interpreter's memory, aligned and with the constants in place."""
-    memory = pointer(scratch, extra + (-(np.int64(scratch.ctypes.data) // 8 + extra) & (_ALIGNMENT - 1)))
+    memory = aligned(scratch, extra)
     copy(pointer(memory, LANES * program.n_values), pointer(program.preset, 0), program.preset.size)
     return memory
 
@@ -86,20 +91,21 @@ def load_block(program: Program, memory: Any, data: Any, first: int, count: int)
 
 
 @inline
-def run_block(program: Program, memory: Any, active: Any, count: int) -> int:
+def run_block(program: Program, memory: Any, active: Any, count: int, skips: bool = True) -> int:
     """Compute the model, the residual and the weighted Jacobian of the loaded points.
 
-    Lists in `active` the columns that are not zero here, the residual last, and returns how many.
+    Lists in `active` the columns that are not zero here, the residual last, and returns how many. Unless it
+    `skips` them, the pieces outside their supports are computed too.
     """
     code, columns = pointer(program.code, 0), pointer(program.columns, 0)
     x = pointer(memory, program.inputs + VARIABLES)
     left = right = x[0]
-    if len(program.pieces) > 1:
+    if skips and len(program.pieces) > 1:
         left, right = extent(x, count)
     filled = 0
     for k in range(len(program.pieces)):
         piece = pointer(program.pieces, PIECE * k)
-        if k > 0 and (right < memory[piece[LOW]] or left > memory[piece[HIGH]]):
+        if skips and k > 0 and (right < memory[piece[LOW]] or left > memory[piece[HIGH]]):
             continue
         execute(code, piece[BEGIN], piece[END], memory, count)
         for i in range(COLUMN * piece[FIRST_COLUMN], COLUMN * piece[END_COLUMN]):
@@ -143,6 +149,13 @@ def sum_blocks(program: Program, memory: Any, active: Any, data: Any, loaded: bo
         add_products(memory, active, n_active, count + padding, gram, size)
         if program.cost != ABSENT:
             cost += block_cost(program, memory, count)
+    complete(program, gram, cost)
+
+
+@inline
+def complete(program: Program, gram: Any, cost: Any) -> None:
+    """The Gram matrix, from the sums of products and the cost."""
+    size = program.n_free + 1
     for i in range(size):
         for j in range(i + 1):
             gram[i * size + j] = gram[j * size + i] = gram[i * size + j] + gram[j * size + i]

@@ -43,12 +43,16 @@ def cached_name(function: Callable[..., Any], signature: Any) -> str:
 
 
 @cache
-def _target() -> int:
-    features = ""
+def host_features() -> str:
     with suppress(RuntimeError):  # LLVM cannot list them on every system.
-        features = binding.get_host_cpu_features().flatten()
+        return str(binding.get_host_cpu_features().flatten())
+    return ""
+
+
+@cache
+def _target() -> int:
     settings = [getattr(numba.config, name, None) for name in _SETTINGS]
-    host = binding.get_process_triple(), binding.get_host_cpu_name(), features
+    host = binding.get_process_triple(), binding.get_host_cpu_name(), host_features()
     return zlib.crc32(repr((host, settings)).encode())
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from numba import types
 
 from gradfit.engine.fragments import Fragment, Register, loss_fragment, piece_fragment
-from gradfit.engine.interpreter import REGISTER
+from gradfit.engine.interpreter import OPCODES, REGISTER
 from gradfit.engine.jit import INT, writes
 from gradfit.engine.lanes import LANES
+from gradfit.engine.tables import ON_TABLES
 from gradfit.models.graph import total
 from gradfit.models.losses import MEASURED, MODELLED, WEIGHT, Loss
 from gradfit.models.model import Piece
@@ -36,6 +37,11 @@ class Program(NamedTuple):
     weight: int  # The register by which the columns are multiplied.
     cost: int
     size: int
+
+    @property
+    def has_tables(self) -> bool:
+        """Whether it convolves, for which a uniform register must hold one number."""
+        return bool((self.code[:, 0] >= OPCODES[next(iter(ON_TABLES))]).any())
 
 
 PROGRAM = types.NamedTuple([writes(2, types.int32)] * 3 + [writes(1)] + [INT] * 10, Program)

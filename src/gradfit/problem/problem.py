@@ -35,6 +35,7 @@ class Problem:
     loss: Likelihood = SQUARES
     scale: Any = 0.0  # The likelihood's own number.
     blocks: tuple[ResidualBlock, ...] = ()  # Beside the points' own residuals.
+    is_one_of_many = False  # Whether it is a part of a large batch.
     in_memory: ClassVar[bool] = True  # Whether `points` are all the points.
     has_plain_noise: ClassVar[bool] = True  # Whether each residual is y less the curve, over its own sigma.
 

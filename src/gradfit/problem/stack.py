@@ -24,6 +24,7 @@ class StackedProblem(Problem):
     points: Stack  # type: ignore[assignment]
     constraints: Constraints  # Resolved. A value that differs by curve has a stand-in here.
     shared: tuple[str, ...] = ()  # The parameters that have one value for all curves.
+    is_one_of_many: bool = False
     tolerance: float = 1e-15  # How near its minimum each cost is brought, as a share of it.
 
     @classmethod

@@ -1,7 +1,8 @@
 """Levenberg-Marquardt, as one function that judges a trial and proposes the next.
 
 It never evaluates a model, so the same function serves a compiled loop over a million curves and a Python
-loop over threads, a cluster or a function that only Python can call.
+loop over threads, a cluster or a function that only Python can call. It is compiled for plain numbers
+and for a fit in each SIMD lane, so it chooses by `where`, and each step takes the lanes that it applies to.
 """
 
 import math
@@ -10,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from gradfit.engine.blocks import copy, fill
+from gradfit.engine.blocks import copy
 from gradfit.engine.jit import FLOATS, INT, inline, kernel, linked, pointer, writes
+from gradfit.engine.lane_type import some, where
 from gradfit.solvers import state as at
 from gradfit.solvers.state import matrix, vector
 from gradfit.solvers.steps import LEAST_DAMPING, bounded_step, factorise, invert_factor
@@ -52,16 +54,16 @@ class Settings(NamedTuple):
 
 
 @inline
-def _step(state: Any, p: int, which: int, damping: float) -> float:
+def step_from(state: Any, p: int, which: int, damping: float) -> float:
     """A step from the best point or, for the trial's gram, a step of the linear parameters from the trial."""
     gram, projecting = matrix(state, which, p), which == at.TRIAL_GRAM
     added, held, origin = vector(state, at.ADDED, p), vector(state, at.HELD, p), vector(state, at.ORIGIN, p)
     for i in range(p):
         is_linear = vector(state, at.LINEAR, p)[i] != 0
-        share = state[at.LINEAR_DAMPING] if is_linear else 1.0
+        share = where(is_linear, state[at.LINEAR_DAMPING], 1.0)
         least = (PROJECTION_RIDGE if projecting else LEAST_DAMPING) * gram[i * (p + 2)]
         added[i] = least if projecting else max(damping * share * vector(state, at.SCALE, p)[i], least)
-        held[i] = projecting and not is_linear
+        held[i] = where(is_linear, 0.0, 1.0 if projecting else 0.0)
         origin[i] = vector(state, at.TRIAL if projecting else at.BEST, p)[i]
     lower, upper, factor = vector(state, at.LOWER, p), vector(state, at.UPPER, p), matrix(state, at.FACTOR, p)
     step, trial = vector(state, at.STEP, p), vector(state, at.TRIAL, p)
@@ -70,14 +72,14 @@ def _step(state: Any, p: int, which: int, damping: float) -> float:
 
 @linked(types.float64(FLOATS, INT, INT, types.float64))
 def _propose(state: Any, p: int, which: int, damping: float) -> float:
-    """`_step`. Where the compiler knows p it unrolls every loop, which small fits feel."""
+    """`step_from`. Where the compiler knows p it unrolls every loop, which small fits feel."""
     if p == 3:
-        return _step(state, np.int64(3), which, damping)
+        return step_from(state, np.int64(3), which, damping)
     if p == 4:
-        return _step(state, np.int64(4), which, damping)
+        return step_from(state, np.int64(4), which, damping)
     if p == 5:
-        return _step(state, np.int64(5), which, damping)
-    return _step(state, p, which, damping)
+        return step_from(state, np.int64(5), which, damping)
+    return step_from(state, p, which, damping)
 
 
 @inline
@@ -98,7 +100,8 @@ def _is_stationary(state: Any, p: int, rounding: float) -> bool:
     )
     stationary = True
     for i in range(p):
-        stationary &= held[i] != 0 or gram[p * (p + 1) + i] ** 2 <= negligible * gram[i * (p + 2)]
+        pull = gram[p * (p + 1) + i]
+        stationary &= (held[i] != 0) | (pull * pull <= negligible * gram[i * (p + 2)])
     return stationary
 
 
@@ -109,13 +112,20 @@ def _is_firm(state: Any, p: int) -> bool:
     gram, factor = matrix(state, at.BEST_GRAM, p), matrix(state, at.FACTOR, p)
     best, trial, firm = vector(state, at.BEST, p), vector(state, at.TRIAL, p), True
     for i in range(p):
-        short = vector(state, at.LINEAR, p)[i] != 0 or abs(trial[i] - best[i]) <= FIRM_STEP * abs(best[i])
-        firm &= short and gram[i * (p + 2)] * factor[i * (p + 2)] < FIRM_INFLATION
+        short = (vector(state, at.LINEAR, p)[i] != 0) | (abs(trial[i] - best[i]) <= FIRM_STEP * abs(best[i]))
+        firm &= short & (gram[i * (p + 2)] * factor[i * (p + 2)] < FIRM_INFLATION)
     return firm
 
 
 @inline
-def _projects(state: Any, p: int, cost: float, expected: float) -> bool:
+def _take(chosen: Any, target: Any, source: Any, count: int) -> None:
+    if some(chosen):
+        for i in range(count):
+            target[i] = where(chosen, source[i], target[i])
+
+
+@inline
+def _projects(state: Any, p: int, usable: Any, cost: Any, expected: Any, propose: Any) -> Any:
     """Whether the next trial is this one with its linear parameters solved.
 
     Along a curved valley a step fails only because those lag behind. Solving them at the trial is variable
@@ -124,142 +134,171 @@ def _projects(state: Any, p: int, cost: float, expected: float) -> bool:
     first, linear = state[at.STEPS] == 0, 0.0
     for i in range(p):
         linear += vector(state, at.LINEAR, p)[i]
-    wanted = state[at.PROJECT] != 0 if first else state[at.COST] - cost < 0.5 * expected
-    allowed = not state[at.PROJECTED] and state[at.EVALUATIONS] < state[at.MOST_EVALUATIONS]
-    if not (wanted and allowed and 0 < linear < p):
-        return False
-    gain = _propose(state, p, at.TRIAL_GRAM, 0.0)
-    if first or (
-        cost - gain < state[at.COST] and gain > PROJECTION_GAIN * expected + PROJECTION_RIDGE * cost
-    ):
-        return True
-    copy(vector(state, at.TRIAL, p), vector(state, at.ORIGIN, p), p)
-    return False
+    wanted = (first & (state[at.PROJECT] != 0)) | (~first & (state[at.COST] - cost < 0.5 * expected))
+    wanted &= usable & (state[at.PROJECTED] == 0) & (state[at.EVALUATIONS] < state[at.MOST_EVALUATIONS])
+    wanted &= (linear > 0) & (linear < p)
+    if some(wanted):
+        gain = propose(state, p, at.TRIAL_GRAM, 0.0)
+        pays = (cost - gain < state[at.COST]) & (gain > PROJECTION_GAIN * expected + PROJECTION_RIDGE * cost)
+        wanted &= first | pays
+        _take(~wanted, vector(state, at.TRIAL, p), vector(state, at.ORIGIN, p), p)
+    return wanted
 
 
 @inline
-def _accept(state: Any, p: int, cost: float, ratio: float) -> None:
+def _accept(state: Any, p: int, accepted: Any, cost: Any, ratio: Any) -> None:
     """`ratio` is the share of the expected decrease that came true."""
     gram, scale, first = matrix(state, at.TRIAL_GRAM, p), vector(state, at.SCALE, p), state[at.STEPS] == 0
-    # The rule of Nielsen (1999), allowed to fall faster.
-    damping = (
-        state[at.FIRST_DAMPING] if first else state[at.DAMPING] * max(FASTEST_FALL, 1 - (2 * ratio - 1) ** 3)
+    surplus = 2 * ratio - 1  # The rule of Nielsen (1999), allowed to fall faster.
+    damping = state[at.DAMPING] * max(FASTEST_FALL, 1 - surplus * surplus * surplus)
+    state[at.DAMPING] = where(accepted, where(first, state[at.FIRST_DAMPING], damping), state[at.DAMPING])
+    state[at.GROWTH], state[at.COST] = (
+        where(accepted, 2.0, state[at.GROWTH]),
+        where(accepted, cost, state[at.COST]),
     )
-    state[at.DAMPING], state[at.GROWTH], state[at.COST] = damping, 2.0, cost
-    state[at.STEPS] += 1
-    copy(matrix(state, at.BEST_GRAM, p), gram, (p + 1) * (p + 1))
+    state[at.STEPS] += where(accepted, 1.0, 0.0)
+    _take(accepted, matrix(state, at.BEST_GRAM, p), gram, (p + 1) * (p + 1))
+    _take(accepted, vector(state, at.BEST, p), vector(state, at.TRIAL, p), p)
     for i in range(p):
-        vector(state, at.BEST, p)[i] = vector(state, at.TRIAL, p)[i]
         # Marquardt's scaling, with a fading memory, so that a parameter that loses its effect stays put.
-        scale[i] = gram[i * (p + 2)] if first else max(gram[i * (p + 2)], 0.5 * scale[i])
+        own = max(gram[i * (p + 2)], where(first, 0.0, 0.5 * scale[i]))
         # Where a slope vanishes, as a skew's does at zero, the bounds still say what a long step is.
         room = vector(state, at.UPPER, p)[i] - vector(state, at.LOWER, p)[i]
-        if 0 < room < math.inf:
-            scale[i] = max(scale[i], BOUNDED_DAMPING * cost / (room * room))
+        bounded = (room > 0) & (room < math.inf)
+        if some(bounded):
+            own = max(own, where(bounded, BOUNDED_DAMPING * cost / (room * room), 0.0))
+        scale[i] = where(accepted, own, scale[i])
 
 
 @inline
-def _reject(state: Any, p: int) -> None:
-    state[at.DAMPING] = max(state[at.DAMPING], RESTART_DAMPING) * state[at.GROWTH]
-    state[at.GROWTH] *= 2
+def _reject(state: Any, p: int, rejected: Any) -> None:
+    damping = max(state[at.DAMPING], RESTART_DAMPING) * state[at.GROWTH]
+    state[at.DAMPING] = where(rejected, damping, state[at.DAMPING])
+    state[at.GROWTH] *= where(rejected, 2.0, 1.0)
     best, trial = vector(state, at.BEST, p), vector(state, at.TRIAL, p)
     for i in range(p):  # One parameter that leaps can spoil every step. Damped alone, it lets the others go.
-        if not vector(state, at.LINEAR, p)[i] and abs(trial[i] - best[i]) > 0.5 * abs(best[i]) > 0:
-            vector(state, at.SCALE, p)[i] *= LEAP_DAMPING
+        leapt = (vector(state, at.LINEAR, p)[i] == 0) & (abs(trial[i] - best[i]) > 0.5 * abs(best[i]))
+        vector(state, at.SCALE, p)[i] *= where(rejected & leapt & (best[i] != 0), LEAP_DAMPING, 1.0)
 
 
 @inline
-def _go_on(state: Any, p: int, accepted: bool, expected: float, rounding_error: float) -> int:
-    """Propose a step from the best point, unless there is none left to take. Returns the status."""
-    cost, rounding = state[at.COST], _rounding(state, p)
-    decrease, negligible = _propose(state, p, at.BEST_GRAM, state[at.DAMPING]), state[at.TOLERANCE] * cost
+def _go_on(
+    state: Any, p: int, accepted: Any, rejected: Any, expected: Any, rounding_error: Any, propose: Any
+) -> Any:
+    """Propose a step from the best point, unless there is none left to take. Returns the status.
+
+    A lane that needs no new proposal repeats its last, with the same `damping`.
+    """
+    cost, damping, rounding, status = state[at.COST], state[at.DAMPING], _rounding(state, p), float(RUNNING)
+    decrease, negligible = propose(state, p, at.BEST_GRAM, damping), state[at.TOLERANCE] * cost
+    spent = rejected & ~(abs(decrease) > max(max(negligible, rounding_error), rounding))
+    if some(spent):
+        status = where(spent & (damping > STALLING_DAMPING), STALLED, status)
+        status = where(spent & _is_stationary(state, p, rounding), CONVERGED, status)
     # After the next step, about this share of its decrease would be left.
-    left = min(1.0, max(LEAST_LEFT, decrease / expected)) if expected < math.inf else 1.0
-    if not accepted and not abs(decrease) > max(negligible, rounding_error, rounding):
-        if _is_stationary(state, p, rounding):
-            return CONVERGED
-        if state[at.DAMPING] > STALLING_DAMPING:
-            return STALLED
-    if accepted and (
-        decrease * left <= negligible or decrease <= rounding or SLOW * expected <= decrease < rounding_error
-    ):
-        undamped = _propose(state, p, at.BEST_GRAM, 0.0)
-        if 0 <= undamped * left <= negligible and _is_firm(state, p):
-            copy(vector(state, at.BEST, p), vector(state, at.TRIAL, p), p)
-            state[at.COST] = max(0.0, cost - undamped)
-            return CONVERGED
-        within_rounding = 0 <= undamped < rounding_error
-        no_longer_shrinking = within_rounding and SLOW * expected <= decrease and not state[at.DAMPING]
-        if 0 <= undamped <= max(negligible, rounding) or no_longer_shrinking:
-            return CONVERGED
-        state[at.DAMPING] *= 0.0 if within_rounding else RELEASE
-        decrease = _propose(state, p, at.BEST_GRAM, state[at.DAMPING])
-    state[at.EXPECTED] = decrease
-    if state[at.EVALUATIONS] < state[at.MOST_EVALUATIONS]:
-        return RUNNING
-    arrived = decrease <= ARRIVED * cost and 0 <= _propose(state, p, at.BEST_GRAM, 0.0) <= ARRIVED * cost
-    return CONVERGED if arrived and _is_firm(state, p) else EXHAUSTED
+    left = where(expected < math.inf, min(1.0, max(LEAST_LEFT, decrease / expected)), 1.0)
+    slow, untried = SLOW * expected <= decrease, False
+    near = (decrease * left <= negligible) | (decrease <= rounding) | (slow & (decrease < rounding_error))
+    near &= accepted
+    if some(near):
+        undamped = propose(state, p, at.BEST_GRAM, where(near, 0.0, damping))
+        descends = near & (undamped >= 0)
+        untried = descends & (undamped * left <= negligible) & _is_firm(state, p)
+        within_rounding = descends & (undamped < rounding_error)
+        no_longer_shrinking = within_rounding & slow & (damping == 0)
+        done = untried | (descends & (undamped <= max(negligible, rounding))) | no_longer_shrinking
+        status, state[at.COST] = (
+            where(done, CONVERGED, status),
+            where(untried, max(0.0, cost - undamped), cost),
+        )
+        state[at.DAMPING] = damping = where(
+            near, where(done | within_rounding, 0.0, damping * RELEASE), damping
+        )
+        if some(near & ~done):
+            decrease = propose(state, p, at.BEST_GRAM, damping)
+    going = (accepted | rejected) & (status == RUNNING)
+    state[at.EXPECTED] = where(going, decrease, state[at.EXPECTED])
+    over = going & (state[at.EVALUATIONS] >= state[at.MOST_EVALUATIONS])
+    if some(over):
+        arrived = over & (decrease <= ARRIVED * cost)
+        undamped = propose(state, p, at.BEST_GRAM, where(arrived, 0.0, damping))
+        arrived &= (undamped >= 0) & (undamped <= ARRIVED * cost) & _is_firm(state, p)
+        status = where(over, where(arrived, CONVERGED, EXHAUSTED), status)
+    _take(untried, vector(state, at.BEST, p), vector(state, at.TRIAL, p), p)
+    return status
 
 
 @inline
-def _judge(state: Any, p: int) -> int:
-    gram = matrix(state, at.TRIAL_GRAM, p)
+def _judge(state: Any, p: int, propose: Any) -> Any:
+    gram, trial, kept = matrix(state, at.TRIAL_GRAM, p), vector(state, at.TRIAL, p), vector(state, at.KEPT, p)
     cost, checked = gram[p * (p + 2)], 0.0
     for i in range(p):
         checked += gram[i * (p + 2)]
-    usable, first = math.isfinite(cost + checked), state[at.STEPS] == 0
-    if first and not usable:
-        return UNDEFINED
-    expected, before = math.inf if first else state[at.EXPECTED], state[at.COST]
-    state[at.PROJECTED] = usable and _projects(state, p, cost, expected)
-    if state[at.PROJECTED]:
-        return RUNNING
-    # Once the cost is too blunt to judge a step, the step is trusted as long as the steps keep shrinking.
-    rounding_error = (
-        0.0 if first else SUM_ROUNDING * before + math.sqrt(_rounding(state, p)) * math.sqrt(before)
-    )
-    accepted = first or (usable and cost < before + (rounding_error if expected < rounding_error else 0.0))
-    if accepted:
-        _accept(state, p, cost, 1.0 if expected < rounding_error else (before - cost) / expected)
-    else:
-        _reject(state, p)
-    return _go_on(state, p, accepted, expected, rounding_error)
+    usable, first = abs(cost + checked) < math.inf, state[at.STEPS] == 0
+    expected, before = where(first, math.inf, state[at.EXPECTED]), state[at.COST]
+    projected, undefined = _projects(state, p, usable, cost, expected, propose), first & ~usable
+    state[at.PROJECTED], status = where(projected, 1.0, 0.0), float(RUNNING)
+    judged = ~(projected | undefined)
+    if some(judged):
+        # Once the cost is too blunt to judge a step, the step is trusted as long as the steps keep shrinking.
+        blur = SUM_ROUNDING * before + math.sqrt(_rounding(state, p)) * math.sqrt(before)
+        rounding_error = where(first, 0.0, blur)
+        is_blunt = expected < rounding_error
+        accepted = judged & (first | (usable & (cost < before + where(is_blunt, rounding_error, 0.0))))
+        if some(accepted):
+            _accept(state, p, accepted, cost, where(is_blunt, 1.0, (before - cost) / expected))
+        rejected = judged & ~accepted
+        if some(rejected):
+            _reject(state, p, rejected)
+        _take(~judged, kept, trial, p)
+        status = _go_on(state, p, accepted, rejected, expected, rounding_error, propose)
+        _take(~judged, trial, kept, p)
+    return where(undefined, UNDEFINED, status)
 
 
 @inline
-def _find_variances(state: Any, p: int) -> None:
+def _find_variances(state: Any, p: int, ended: Any) -> None:
     """From the last step's factor, where that was undamped and held nothing back."""
     gram, factor = matrix(state, at.BEST_GRAM, p), matrix(state, at.FACTOR, p)
     added, held, reusable = vector(state, at.ADDED, p), vector(state, at.HELD, p), True
     for i in range(p):
-        fixed = vector(state, at.LOWER, p)[i] == vector(state, at.UPPER, p)[i] or not gram[i * (p + 2)] > 0
-        reusable &= held[i] == fixed and added[i] <= LEAST_DAMPING * gram[i * (p + 2)]
-        held[i], added[i] = fixed, 0.0
-    if not reusable:
+        fixed = (vector(state, at.LOWER, p)[i] == vector(state, at.UPPER, p)[i]) | ~(gram[i * (p + 2)] > 0)
+        reusable &= (held[i] == where(fixed, 1.0, 0.0)) & (added[i] <= LEAST_DAMPING * gram[i * (p + 2)])
+        held[i] = where(fixed, 1.0, 0.0)
+    if some(ended & ~reusable):
+        for i in range(p):
+            added[i] = where(reusable, added[i], 0.0)
         factorise(gram, p, added, held, factor)
     spare, variances = vector(state, at.STEP, p), vector(state, at.VARIANCE, p)
     state[at.INFLATION] = invert_factor(gram, p, factor, spare, 0, variances)
 
 
+@inline
+def turn(state: Any, p: int, propose: Any) -> None:
+    """Given the trial's gram, put the next trial in its place, or finish. `propose` is `step_from`, compiled."""
+    state[at.EVALUATIONS] += 1
+    state[at.STATUS] = status = _judge(state, p, propose)
+    ended = status != RUNNING
+    if some(ended):
+        _find_variances(state, p, ended)
+    undefined = status == UNDEFINED
+    if some(undefined):
+        _take(undefined, vector(state, at.BEST, p), vector(state, at.TRIAL, p), p)
+        for k in (at.COST, at.INFLATION):
+            state[k] = where(undefined, math.inf, state[k])
+        for i in range(p):
+            vector(state, at.VARIANCE, p)[i] = where(undefined, math.nan, vector(state, at.VARIANCE, p)[i])
+
+
 @linked(INT(FLOATS, INT, FLOATS, INT))
 def take_turn(state: Any, p: int, trace: Any, rows: int) -> int:
-    """Given the trial's gram, put the next trial in its place, or finish. Returns the status.
-
-    Each of the trace's `rows` is the cost and the parameters after a step.
-    """
-    state[at.EVALUATIONS] += 1
-    state[at.STATUS] = status = _judge(state, p)
+    """One fit's `turn`. Each of the trace's `rows` is the cost and the parameters after a step."""
+    turn(state, p, _propose)
     if 0 < state[at.STEPS] <= rows:
         row = pointer(trace, (int(state[at.STEPS]) - 1) * (p + 1))
         row[0] = state[at.COST]
         copy(pointer(row, 1), vector(state, at.BEST, p), p)
-    if status == UNDEFINED:
-        copy(vector(state, at.BEST, p), vector(state, at.TRIAL, p), p)
-        state[at.COST] = state[at.INFLATION] = math.inf
-        fill(vector(state, at.VARIANCE, p), math.nan, p)
-    elif status != RUNNING:
-        _find_variances(state, p)
-    return status
+    return int(state[at.STATUS])
 
 
 @kernel(INT(writes(1), writes(2)))

@@ -21,6 +21,7 @@ from gradfit.threads import spans, stop_if_abandoned
 WORK_PER_CALL = 2e9
 _NO_TRACE, NO_BLOCKS = np.empty((0, 1)), np.empty((1, 0, 1))
 SMALL_POINTS, SMALL_MODEL = 1024, 16  # Up to these, a fit's work need not be estimated.
+MOST_IN_LANES = 256  # Points. Longer curves fill the lanes with their own points as well.
 MOST_WORK_UNSEEN = 5 * WORK_PER_CALL  # For one fit, which seldom takes all its evaluations.
 
 
@@ -81,8 +82,8 @@ def _as_array(settings: Settings) -> np.ndarray:
     return np.array(settings, float)
 
 
-def _workspace(program: Program) -> tuple[np.ndarray, np.ndarray]:
-    return workspace(program, at.size.py_func(program.n_free) + program.n_values)
+def _workspace(program: Program, room: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    return workspace(program, room or at.size.py_func(program.n_free) + program.n_values)
 
 
 def solve_table(
@@ -94,20 +95,26 @@ def solve_table(
     settings: Settings,
     grams: bool = False,
     blocks: np.ndarray = NO_BLOCKS,
+    is_one_of_many: bool = False,
 ) -> Outcomes:
     """Many fits of one program. Every array has a row for each fit, or one row for them all.
 
     `data` is x (fits, variables, n), y and weights (fits, n), and how many of the n points each fit has.
+    Where the call `is_one_of_many`, it pays to compile the loop that has a fit in each SIMD lane.
     """
     tables, p = (*data, starts, bounds, blocks), program.n_free
     rows, width = max(map(len, tables)), _width(p, grams)
-    outcomes = np.empty((rows, width))
+    outcomes, (n, kernel, room) = np.empty((rows, width)), (data[1].shape[1], solve_rows, 0)
+    if is_one_of_many and n <= MOST_IN_LANES and p <= SMALL_MODEL and not (blocks.size or program.has_tables):
+        from gradfit.solvers import in_lanes
+
+        kernel, room = in_lanes.solve_in_lanes, in_lanes.room(program, n)
 
     def solve(span: tuple[int, int]) -> None:
         stop_if_abandoned()
         part = slice(*span)
         x, *flat, limits, added = (np.ascontiguousarray(t if len(t) == 1 else t[part]) for t in tables)
-        solve_rows.run(
+        kernel.run(
             *(
                 program,
                 x.reshape(-1, x.shape[2]),
@@ -115,10 +122,17 @@ def solve_table(
                 limits.reshape(2 * len(limits), p),
                 added,
             ),
-            *(linear, _as_array(settings), outcomes[part].ravel(), width, _NO_TRACE, *_workspace(program)),
+            *(
+                linear,
+                _as_array(settings),
+                outcomes[part].ravel(),
+                width,
+                _NO_TRACE,
+                *_workspace(program, room),
+            ),
         )
 
-    at_once = WORK_PER_CALL / (_work(program, data[1].shape[1]) * settings.evaluations)
+    at_once = WORK_PER_CALL / (_work(program, n) * settings.evaluations)
     for span in spans(rows, max(1, int(at_once))):
         solve(span)
     return Outcomes(outcomes, program.n_free)
@@ -165,6 +179,7 @@ def minimise_each(
             settings,
             grams,
             _linear_blocks(problem, starts),
+            problem.is_one_of_many,
         )
     table = np.empty((rows, _width(p, grams)))
     for k, (start, own) in enumerate(zip(starts, np.broadcast_to(bounds, (rows, 2, p)), strict=True)):

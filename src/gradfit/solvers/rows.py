@@ -36,13 +36,14 @@ def _add_rows(rows: Any, count: int, state: Any, p: int) -> None:
                 gram[i * (p + 1) + j] += (row[i] if i < p else residual) * (row[j] if j < p else residual)
 
 
-@kernel(
-    types.void(
-        PROGRAM,
-        *(reads(2), reads(1), reads(1), reads(1, INT), reads(1), reads(2), reads(3), reads(1), reads(1)),
-        *(writes(1), INT, writes(2), writes(1), writes(2, types.int32)),
-    )
+SIGNATURE = types.void(
+    PROGRAM,
+    *(reads(2), reads(1), reads(1), reads(1, INT), reads(1), reads(2), reads(3), reads(1), reads(1)),
+    *(writes(1), INT, writes(2), writes(1), writes(2, types.int32)),
 )
+
+
+@kernel(SIGNATURE)
 def solve_rows(
     program: Program,
     x: np.ndarray,

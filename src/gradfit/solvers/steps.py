@@ -1,6 +1,7 @@
 """The linear algebra of a step: damped normal equations within bounds.
 
 A `gram` is [J r]ᵀ[J r] for p parameters, a square of p + 1 rows with the cost in its last entry.
+Like the solver, all of it serves plain numbers and lanes of them.
 """
 
 import math
@@ -11,6 +12,7 @@ from numba import types
 
 from gradfit.engine.blocks import fill
 from gradfit.engine.jit import inline, inline_sum, kernel, pointer, reads, writes
+from gradfit.engine.lane_type import first_lane, some, where
 
 LEAST_DAMPING = 4e-16  # Relative to the diagonal: just enough to factor a singular matrix.
 SMALL = 8  # Up to this many parameters, looking for zeros costs more than it saves.
@@ -18,7 +20,7 @@ SMALL = 8  # Up to this many parameters, looking for zeros costs more than it sa
 
 @inline
 def _first(row: Any, p: int) -> int:
-    return int(row[p]) if p > SMALL else 0
+    return int(first_lane(row[p])) if p > SMALL else 0
 
 
 @inline_sum
@@ -41,7 +43,7 @@ def factorise(gram: Any, p: int, added: Any, held: Any, factor: Any) -> None:
     for i in range(p):
         source, row = pointer(gram, i * size), pointer(factor, i * size)
         first = 0
-        while p > SMALL and first < i and source[first] == 0:
+        while p > SMALL and first < i and not some(source[first] != 0):
             row[first] = 0.0
             first += 1
         row[p] = first
@@ -50,9 +52,9 @@ def factorise(gram: Any, p: int, added: Any, held: Any, factor: Any) -> None:
             above = pointer(factor, j * size)
             entry = source[j] - _dot(scaled, above, max(first, _first(above, p)), j)
             scaled[j] = entry
-            row[j] = 0.0 if held[i] else entry * above[j]
+            row[j] = where(held[i] != 0, 0.0, entry * above[j])
             pivot -= entry * row[j]
-        row[i] = 0.0 if held[i] else 1 / max(pivot, LEAST_DAMPING * source[i])
+        row[i] = where(held[i] != 0, 0.0, 1 / max(pivot, LEAST_DAMPING * source[i]))
 
 
 @inline
@@ -92,35 +94,35 @@ def bounded_step(
     size = p + 1
     descent = pointer(gram, p * size)
     for i in range(p):
-        pressed = origin[i] >= upper[i] if descent[i] > 0 else origin[i] <= lower[i]
-        if pressed or not gram[i * size + i] > 0:
-            held[i] = 1.0
+        rises = descent[i] > 0
+        pressed = (rises & (origin[i] >= upper[i])) | (~rises & (origin[i] <= lower[i]))
+        held[i] = where(pressed | ~(gram[i * size + i] > 0), 1.0, held[i])
         target[i] = origin[i]
     crossed, moved = True, False
-    while crossed:
+    while some(crossed):
         for i in range(p):
             step[i] = descent[i]
-            for j in range(p if moved else 0):
-                if held[j]:
-                    step[i] -= gram[i * size + j] * (target[j] - origin[j])
+            for j in range(p if some(moved) else 0):
+                step[i] -= where(moved & (held[j] != 0), gram[i * size + j] * (target[j] - origin[j]), 0.0)
         factorise(gram, p, added, held, factor)
         _substitute(factor, p, step)
         crossed = False
         for i in range(p):
-            if not held[i]:
-                target[i] = origin[i] + step[i]
-                if target[i] < lower[i] or target[i] > upper[i]:
-                    target[i] = lower[i] if target[i] < lower[i] else upper[i]
-                    held[i], crossed, moved = 1.0, True, True
+            free, wanted = held[i] == 0, origin[i] + step[i]
+            below, above = free & (wanted < lower[i]), free & (wanted > upper[i])
+            target[i] = where(below, lower[i], where(above, upper[i], where(free, wanted, target[i])))
+            held[i] = where(below | above, 1.0, held[i])
+            crossed |= below | above
+        moved |= crossed
     decrease = 0.0
     for i in range(p):
-        if moved:
+        own = where(held[i] != 0, 0.0, step[i] * (descent[i] + added[i] * step[i]))
+        if some(moved):
             jtr = 2 * descent[i]
             for j in range(p):
                 jtr -= gram[i * size + j] * (target[j] - origin[j])
-            decrease += jtr * (target[i] - origin[i])
-        elif not held[i]:
-            decrease += step[i] * (descent[i] + added[i] * step[i])
+            own = where(moved, jtr * (target[i] - origin[i]), own)
+        decrease += own
     return decrease
 
 
@@ -138,8 +140,8 @@ def invert_factor(gram: Any, p: int, factor: Any, columns: Any, stride: int, var
             column[i] = entry
             variance += entry * entry * row[i]
         variances[j] = variance
-        own = variance * gram[j * size + j] if gram[j * size + j] > 0 else math.inf
-        inflation = max(inflation, own if own == own else math.inf)
+        own = variance * gram[j * size + j]
+        inflation = max(inflation, where((gram[j * size + j] > 0) & (own == own), own, math.inf))
     return inflation
 
 
