@@ -25,7 +25,7 @@ from gradfit.request import candidate_variables, reading_for
 from gradfit.solvers.local import THOROUGH
 
 MOST_WORKERS = 1024
-# From so many curves on, fits from given starts stop within a thousandth of a standard error of the minimum.
+# From so many curves on, fits stop within a thousandth of a standard error of the minimum.
 HASTY_FROM, HASTY_TOLERANCE = 2048, 1e-6
 
 
@@ -123,7 +123,7 @@ class Job:
                 batch.problem = replace(problem, tolerance=THOROUGH.tolerance)
             else:
                 batch.hasty = batch.started and not problem.shared
-                tolerance = HASTY_TOLERANCE / curves.n if batch.hasty else problem.tolerance
+                tolerance = problem.tolerance if problem.shared else HASTY_TOLERANCE / curves.n
                 batch.problem = replace(problem, tolerance=tolerance, is_one_of_many=True)
             if curves.size and problem.shared:
                 fit_jointly(batch)

@@ -6,7 +6,8 @@ import numpy as np
 from numba import types
 
 from gradfit.engine.blocks import row_of
-from gradfit.engine.jit import BOOL, INT, inline_sum, kernel, pointer, reads, writes
+from gradfit.engine.jit import BOOL, INT, inline, inline_sum, kernel, pointer, reads, writes
+from gradfit.solvers.steps import dot
 
 THIRD_DIFFERENCE = 20  # Its variance, in that of white noise. It leaves little of a smooth signal.
 
@@ -32,23 +33,29 @@ def survey(y: np.ndarray, weights: np.ndarray, weighted: bool, counts: np.ndarra
         out[0, row], out[1, row] = _sums(pointer(y, row * n), row_of(weights, row, n), count, weighted)
 
 
+@inline
+def _highest(values: Any, count: int) -> float:
+    """The largest size. Four running maxima do not wait for each other."""
+    a = b = c = d = abs(values[count - 1])
+    for i in range(0, count - 3, 4):
+        a, b = max(a, abs(values[i])), max(b, abs(values[i + 1]))
+        c, d = max(c, abs(values[i + 2])), max(d, abs(values[i + 3]))
+    for i in range(count - count % 4, count):
+        a = max(a, abs(values[i]))
+    return max(max(a, b), max(c, d))
+
+
 @kernel(types.void(writes(2), reads(1, INT), writes(2)))
 def patterns(residuals: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
     """Rows of the sum of squares, the sum of neighbours' products, and the most that a box-shaped bump of
     1, 2, 4, … points would explain. The residuals are used up."""
     for row in range(len(residuals)):
         own, count = pointer(residuals, row * residuals.shape[1]), row_of(counts, row, 1)[0]
-        power, lagged, bump, width = own[0] ** 2, 0.0, 0.0, 1
-        for i in range(1, count):
-            power += own[i] ** 2
-            lagged += own[i] * own[i - 1]
+        power, lagged, bump, width = dot(own, own, 0, count), dot(own, pointer(own, 1), 0, count - 1), 0.0, 1
         while 2 * width <= count:
-            highest = 0.0
-            for i in range(count - width + 1):
-                highest = max(highest, abs(own[i]))
+            bump = max(bump, _highest(own, count - width + 1) ** 2 / width)
             for i in range(count - 2 * width + 1):
                 own[i] += own[i + width]
-            bump = max(bump, highest**2 / width)
             width *= 2
         out[0, row], out[1, row], out[2, row] = power, lagged, bump
 
@@ -67,3 +74,20 @@ def outlines(y: np.ndarray, places: np.ndarray, counts: np.ndarray, out: np.ndar
                 i += 1
             mean = total / (i - first) if i > first else mean
             target[k] = mean
+
+
+@kernel(types.void(writes(2), reads(2), writes(2, types.float32)))
+def orthonormalise(shapes: np.ndarray, basis: np.ndarray, out: np.ndarray) -> None:
+    """Each row, less its part in the orthonormal basis, at unit length. The shapes are used up."""
+    n = shapes.shape[1]
+    for row in range(len(shapes)):
+        own, target = pointer(shapes, row * n), pointer(out, row * n)
+        for k in range(len(basis)):
+            vector = pointer(basis, k * n)
+            share = dot(own, vector, 0, n)
+            for i in range(n):
+                own[i] -= share * vector[i]
+        length = np.sqrt(dot(own, own, 0, n))
+        factor = 1 / length if length > 0 else 0.0
+        for i in range(n):
+            target[i] = own[i] * factor

@@ -5,13 +5,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from gradfit.batch.kernels import outlines
+from gradfit.batch.kernels import orthonormalise, outlines
 from gradfit.models.graph import summands
 from gradfit.problem.curve import Layout
 from gradfit.problem.stack import StackedProblem
 from gradfit.solvers.stack import StackedSolution
 
 MOST_BINS, MOST_TEMPLATES = 128, 512  # Comparing a curve with them all then costs less than fitting it.
+AT_ONCE = 16  # Curves in one product with the templates.
 MOST_BACKGROUND_TERMS = 4  # More would take the features out of an outline too.
 
 
@@ -33,11 +34,16 @@ def _shapes(problem: StackedProblem) -> np.ndarray:
     shapes = np.empty((len(points), min(y.shape[1], MOST_BINS)))
     outlines.run(y, points.places, points.counts, shapes)
     terms = min(_background_terms(problem.curve.layout), MOST_BACKGROUND_TERMS, shapes.shape[1])
-    for basis in np.linalg.qr(np.vander(np.linspace(-1, 1, shapes.shape[1]), terms, increasing=True))[0].T:
-        shapes -= np.einsum("ij,j->i", shapes, basis)[:, None] * basis
-    lengths = np.sqrt(np.einsum("ij,ij->i", shapes, shapes))
-    shapes *= np.where(lengths > 0, 1 / lengths, 0)[:, None]
-    return shapes.astype(np.float32)
+    background = np.vander(np.linspace(-1, 1, shapes.shape[1]), terms, increasing=True)
+    found = np.empty(shapes.shape, np.float32)
+    orthonormalise.run(shapes, np.linalg.qr(background)[0].T.copy(), found)
+    return found
+
+
+def _product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """In blocks of one size. One large product would wake the threads of the BLAS library."""
+    whole = np.resize(rows, (-(-len(rows) // AT_ONCE), AT_ONCE, rows.shape[1]))
+    return (whole @ matrix).reshape(-1, matrix.shape[1])[: len(rows)]
 
 
 @dataclass(eq=False)
@@ -64,9 +70,8 @@ class Templates:
 
     def starts(self, problem: StackedProblem, count: int) -> list[np.ndarray]:
         """Up to `count` tables of starts, from the nearest template on."""
-        # A product for each curve: one large product would wake the threads of the BLAS library.
-        points = problem.points
-        likeness = (_shapes(problem)[:, None] @ np.ascontiguousarray(self.shapes.T))[:, 0]
+        points, shapes = problem.points, _shapes(problem)
+        likeness = _product(shapes, np.ascontiguousarray(self.shapes.T))
         if len(points.ends) > 1 or np.ptp(self.ends, axis=0).any():
             apart = sum(np.abs(points.ends[:, end, None] - self.ends[:, end]) for end in (0, 1))
             likeness = likeness - np.nan_to_num(apart / np.ptp(points.ends, axis=1, keepdims=True))

@@ -141,6 +141,16 @@ def first_lane(context: Any, numbers: Any) -> Any:
 
 
 @intrinsic
+def store_singly(context: Any, address: Any, number: Any) -> Any:
+    """LLVM would turn a loop of plain stores into one lane into scatters, which are slower."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        builder.store_atomic(args[1], args[0], "unordered", 8)
+
+    return types.void(address, types.float64), emit
+
+
+@intrinsic
 def in_lanes(context: Any, address: Any) -> Any:
     """The same memory, LANES numbers at a time."""
     return IN_LANES(address), lambda context, builder, _, args: builder.bitcast(

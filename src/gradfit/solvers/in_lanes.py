@@ -13,7 +13,7 @@ from numba import types
 from gradfit.engine.blocks import aligned, complete, copy, fill, load_block, prepare, row_of, run_block
 from gradfit.engine.interpreter import BLOCK, execute
 from gradfit.engine.jit import FLOATS, INDEXES, INT, inline, kernel, linked, pointer
-from gradfit.engine.lane_type import IN_LANES, NUMBERS, in_lanes, some, where
+from gradfit.engine.lane_type import IN_LANES, NUMBERS, in_lanes, some, store_singly, where
 from gradfit.engine.lanes import LANES
 from gradfit.engine.program import ABSENT, Program
 from gradfit.engine.reductions import COLUMN, products
@@ -44,13 +44,13 @@ def _add_products(memory: Any, columns: Any, n_columns: int, count: int, gram: A
 def _put(table: Any, first: int, source: Any, count: int) -> None:
     """Into the lane at which `table` points."""
     for i in range(count):
-        table[LANES * (first + i)] = source[i]
+        store_singly(pointer(table, LANES * (first + i)), source[i])
 
 
 @inline
 def _get(target: Any, table: Any, first: int, count: int) -> None:
     for i in range(count):
-        target[i] = table[LANES * (first + i)]
+        store_singly(pointer(target, i), table[LANES * (first + i)])
 
 
 @inline
@@ -136,7 +136,7 @@ def solve_in_lanes(
                         max(start[i], limits[i]), limits[p + i]
                     )
                 for i in range(at.TOLERANCE):
-                    own[LANES * i] = 0.0
+                    store_singly(pointer(own, LANES * i), 0.0)
                 own[LANES * at.SIGNAL] = signal(measured, weight, int(lengths[lane]), program.weighted)
         if not running:
             return

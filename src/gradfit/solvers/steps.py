@@ -24,7 +24,7 @@ def _first(row: Any, p: int) -> int:
 
 
 @inline_sum
-def _dot(a: Any, b: Any, begin: int, end: int) -> float:
+def dot(a: Any, b: Any, begin: int, end: int) -> float:
     total = 0.0
     for k in range(begin, end):
         total += a[k] * b[k]
@@ -50,7 +50,7 @@ def factorise(gram: Any, p: int, added: Any, held: Any, factor: Any) -> None:
         pivot = source[i] + added[i]
         for j in range(first, i):
             above = pointer(factor, j * size)
-            entry = source[j] - _dot(scaled, above, max(first, _first(above, p)), j)
+            entry = source[j] - dot(scaled, above, max(first, _first(above, p)), j)
             scaled[j] = entry
             row[j] = where(held[i] != 0, 0.0, entry * above[j])
             pivot -= entry * row[j]
@@ -136,7 +136,7 @@ def invert_factor(gram: Any, p: int, factor: Any, columns: Any, stride: int, var
         column[j] = 1.0
         for i in range(j + 1, p):
             row = pointer(factor, i * size)
-            entry = -_dot(row, column, max(j, _first(row, p)), i)
+            entry = -dot(row, column, max(j, _first(row, p)), i)
             column[i] = entry
             variance += entry * entry * row[i]
         variances[j] = variance
