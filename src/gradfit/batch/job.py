@@ -25,8 +25,9 @@ from gradfit.request import candidate_variables, reading_for
 from gradfit.solvers.local import THOROUGH
 
 MOST_WORKERS = 1024
-# From so many curves on, fits stop within a thousandth of a standard error of the minimum.
+# From so many curves on, fits from given starts stop within a thousandth of a standard error of the minimum.
 HASTY_FROM, HASTY_TOLERANCE = 2048, 1e-6
+LEARNT_TOLERANCE = 1e-12  # Learnt starts depend on the other curves in a chunk, and that must not show.
 
 
 Role = tuple[str, str]  # Such as ("x", "time") or ("start", "tau").
@@ -123,8 +124,10 @@ class Job:
                 batch.problem = replace(problem, tolerance=THOROUGH.tolerance)
             else:
                 batch.hasty = batch.started and not problem.shared
-                tolerance = problem.tolerance if problem.shared else HASTY_TOLERANCE / curves.n
-                batch.problem = replace(problem, tolerance=tolerance, is_one_of_many=True)
+                tolerance = (HASTY_TOLERANCE if batch.hasty else LEARNT_TOLERANCE) / curves.n
+                batch.problem = replace(
+                    problem, tolerance=problem.tolerance if problem.shared else tolerance, is_one_of_many=True
+                )
             if curves.size and problem.shared:
                 fit_jointly(batch)
             elif curves.size:

@@ -12,7 +12,7 @@ from gradfit.problem.stack import StackedProblem
 from gradfit.solvers.stack import StackedSolution
 
 MOST_BINS, MOST_TEMPLATES = 128, 512  # Comparing a curve with them all then costs less than fitting it.
-AT_ONCE = 16  # Curves in one product with the templates.
+AT_ONCE = 32  # Curves in one product with the templates.
 MOST_BACKGROUND_TERMS = 4  # More would take the features out of an outline too.
 
 

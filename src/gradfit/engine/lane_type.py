@@ -71,7 +71,7 @@ def _define(function: Callable[..., Any], takes: _Vector, gives: _Vector, emit: 
     )
 
 
-def _logical(name: str) -> Callable[[Lanes, Lanes], Lanes]:
+def _logical(name: str) -> Callable[..., Lanes]:
     return lambda a, b: Lanes(a.builder, getattr(a.builder, name)(a.value, b.value))
 
 
@@ -102,7 +102,7 @@ _OPERATIONS: dict[tuple[_Vector, _Vector], dict[Any, Callable[..., Lanes]]] = {
     (TRUTHS, TRUTHS): {
         **dict.fromkeys([operator.and_, operator.iand], _logical("and_")),
         **dict.fromkeys([operator.or_, operator.ior], _logical("or_")),
-        operator.invert: _not,
+        operator.invert: lambda a: _not(a),
     },
 }
 for _types, _functions in _OPERATIONS.items():

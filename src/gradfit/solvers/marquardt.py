@@ -275,7 +275,7 @@ def _find_variances(state: Any, p: int, ended: Any) -> None:
 
 @inline
 def turn(state: Any, p: int, propose: Any) -> None:
-    """Given the trial's gram, put the next trial in its place, or finish. `propose` is `step_from`, compiled."""
+    """Given the trial's gram, put the next trial in its place or finish. `propose` calls `step_from`."""
     state[at.EVALUATIONS] += 1
     state[at.STATUS] = status = _judge(state, p, propose)
     ended = status != RUNNING
