@@ -65,3 +65,24 @@ first, second = 2 * np.exp(-0.3 * time), 3 * (np.exp(-0.1 * time) - np.exp(-0.3 
 rows = zip(time, rng.normal(first, 0.04), rng.normal(second, 0.015), strict=True)
 lines = [f"{t:g},{a:.3f},{'' if t in (9, 21) else f'{b:.3f}'}" for t, a, b in rows]
 (HERE / "kinetics.csv").write_text("\n".join(["time,A,B", *lines]) + "\n")
+
+# Photon counts from two lifetimes, seen through an instrument's response.
+rng = np.random.default_rng(5)
+
+time = np.arange(400) * 0.05
+irf = rng.poisson(2e4 * np.exp(-0.5 * ((time - 2) / 0.12) ** 2))
+decay = 6000 * np.exp(-time / 0.5) + 4000 * np.exp(-time / 3)
+counts = rng.poisson(np.convolve(irf / irf.sum(), decay)[: time.size] + 5)
+write("lifetime.csv", "time (ns),counts,irf", time, counts, irf)
+
+# The impedance of a resistor in series with a resistor and a constant-phase element in parallel.
+hertz = np.logspace(-1, 5, 49)
+ohms = 20 + 1 / (1 / 500 + 3e-5 * (2j * np.pi * hertz) ** 0.85)
+ohms *= 1 + 0.005 * (rng.normal(size=hertz.size) + 1j * rng.normal(size=hertz.size))
+write("impedance.csv", "f (Hz),Re Z (ohm),Im Z (ohm)", hertz, ohms.real, ohms.imag)
+
+# Twenty samples, each measured by two methods that both have errors.
+truth = np.linspace(1, 10, 20)
+old_error, new_error = (0.3 + 0.04 * truth).round(2), (0.2 + 0.03 * truth).round(2)
+old, new = rng.normal(truth, old_error).round(2), rng.normal(1.2 * truth, new_error).round(2)
+write("two_methods.csv", "old,new,sd_old,sd_new", old, new, old_error, new_error)
