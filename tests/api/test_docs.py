@@ -1,58 +1,96 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples print what it shows, and it leaves out nothing that the product has."""
 
+import inspect
+import json
 import re
-import shutil
-import subprocess
-import sys
-from pathlib import Path
+import runpy
 
+import numpy as np
 import pytest
+import typer
+from manual import PAGES, PICTURES, ROOT, SCREENSHOT, agree, excerpt, pictures_of, refreshed
 
-ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-GALLERY = [path.name for path in sorted((ROOT / "examples").glob("*.py")) if path.stem != "generate"]
+import gradfit
+from gradfit.cli.app import app
+from gradfit.models.functions import PUBLIC
+from gradfit.models.named import NAMED
+from gradfit.models.shapes import SHAPES
+from gradfit.problem.likelihoods import LOSSES
 
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-
-
-def run(command, folder):
-    done = subprocess.run(command, cwd=folder, shell=isinstance(command, str), capture_output=True, text=True)
-    assert done.returncode == 0, f"{command}\n{done.stderr}"
-    return done.stdout
-
-
-def run_gradfit(line, folder):
-    return run(re.sub(r"(^|\| )gradfit ", rf'\1"{sys.executable}" -m gradfit ', line), folder)
-
-
-@pytest.fixture
-def folder(tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    return tmp_path
+SCRIPTS = [path for path in sorted((ROOT / "examples").glob("*.py")) if path.stem != "generate"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_examples_run_and_its_links_exist(page, folder):
-    if code := blocks(page, "python"):
-        (folder / "page.py").write_text("\n".join(code))
-        run([sys.executable, "page.py"], folder)
-    for block in blocks(page, "console"):
-        for line in re.findall(r"^\$ (.*)", block.replace("\\\n", " "), re.MULTILINE):
-            run_gradfit(line, folder)
-    links = re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+def test_a_page_shows_what_its_examples_print_and_draw(page, tmp_path):
+    assert refreshed(page, tmp_path) == page.read_text(encoding="utf-8"), "Run python tests/manual.py"
+    assert pictures_of(page) <= {path.name for path in tmp_path.iterdir()}
 
 
-def test_the_readmes_first_command_prints_what_it_shows(folder):
-    readme = ROOT / "README.md"
-    command = re.search(r"\.venv/bin/(gradfit fit .*)", readme.read_text())[1]
-    output = run_gradfit(command, folder)
-    assert all(line in output for line in blocks(readme, "text")[0].splitlines() if line.strip() != "…")
-    assert (folder / "fit.png").stat().st_size > 10_000
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.name)
+def test_an_example_script_runs(script, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(script))
+    assert capsys.readouterr().out
 
 
-@pytest.mark.parametrize("name", GALLERY)
-def test_the_gallery_runs(name, folder):
-    assert run([sys.executable, f"examples/{name}"], folder)
+def test_an_excerpt_follows_the_output_and_a_changed_digit_is_noticed():
+    printed = "Model: line\n\nParameters\n  a 1.3\n  b 2.0\n\nQuality\n  R² 1\n\nNotes\n  none\n"
+    assert excerpt(printed, "…\n\nParameters\n  a 1.2\n  …\n") == "…\n\nParameters\n  a 1.3\n  …\n"
+    assert excerpt(printed, "Model: line\n") == printed
+    assert agree("x 0.25266666666666665", "x 0.25266666666666671")
+    assert not agree("x 0.25266666666666665", "x 0.25276666666666665")
+    assert not agree("a 1.23456", "a 1.23457")
+
+
+def test_the_pictures_are_small_and_all_in_use():
+    assert {path.name for path in PICTURES.iterdir()} == {SCREENSHOT}.union(*map(pictures_of, PAGES))
+    assert [path.name for path in PICTURES.iterdir() if path.stat().st_size > 60_000] == []
+
+
+def test_the_links_lead_to_files():
+    """The site's build checks the places within the pages."""
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([\w./-]+)[#)]", text_of(page))]
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def text_of(page):
+    return (ROOT / "docs" / page).read_text(encoding="utf-8")
+
+
+def missing(names, *pages):
+    """The names that no `code` in the pages' prose and tables holds."""
+    prose = re.sub(r"```.*?```", "", "".join(map(text_of, pages)), flags=re.DOTALL)
+    return set(names) - set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`]+)`", prose))))
+
+
+def keys_in(value):
+    if isinstance(value, dict):
+        return set(value).union(*map(keys_in, value.values()))
+    return set().union(*map(keys_in, value)) if isinstance(value, list) else set()
+
+
+def test_every_command_option_and_keyword_is_in_the_reference():
+    commands = typer.main.get_command(app).commands
+    spellings = (own.opts + own.secondary_opts for command in commands.values() for own in command.params)
+    options = [name for names in spellings for name in names if name.startswith("-")]
+    functions = gradfit.fit, gradfit.fit_many, gradfit.read, gradfit.Result.including, gradfit.Result.plot
+    keywords = [name for own in (*functions, gradfit.Descent) for name in inspect.signature(own).parameters]
+    assert missing([*commands, *options, *keywords], "command-line.md") == {"self"}
+
+
+def test_every_term_function_and_loss_is_in_the_reference():
+    assert missing([*NAMED, *PUBLIC], "models.md") == set()
+    assert missing(SHAPES, "peaks.md") == set()
+    assert missing(LOSSES, "noise.md") == set()
+
+
+def test_every_key_of_the_json_and_of_a_saved_fit_is_in_the_reference(tmp_path):
+    x = np.tile(np.arange(30.0), 2)
+    y = 1 + 2 * x + (1 + x) ** 2 * np.random.default_rng(0).normal(0, 0.01, x.size)
+    result = gradfit.fit(x, y, "a*x + b", group=np.repeat([1, 2], 30), share=["a"], priors={"a": (2, 1)})
+    result.save(tmp_path / "fit.json")
+    report = result.including(profile=True, bootstrap=50, folds=2, calibration=True).to_dict()
+    saved = json.loads((tmp_path / "fit.json").read_text())
+    assert saved["fit"]["errors"]["noise"]
+    assert missing(keys_in(report) - set(result.params), "results.md") == set()
+    assert missing(keys_in(saved) - set(result.params), "saving.md") == set()
