@@ -22,7 +22,7 @@ CHECKED = 0.43  # The share of the step at which the error is measured: in the w
 
 
 def _method() -> tuple[np.ndarray, ...]:
-    nodes = (np.sort(legendre.legroots([0] * (STAGES - 1) + [-1, 1])) + 1) / 2
+    nodes = (np.sort(legendre.legroots([0] * (STAGES - 1) + [-1, 1]).real) + 1) / 2
     powers = np.arange(1, STAGES + 1)
     polynomials = np.linalg.inv(nodes[:, None] ** powers)  # A column for each stage.
     slopes = powers * np.append(nodes, CHECKED)[:, None] ** (powers - 1) @ polynomials
