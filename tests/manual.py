@@ -96,7 +96,7 @@ def keep(source, shrink):
     """A palette of few colours makes a plot a fifth of the size."""
     with Image.open(source) as image:
         small = image.convert("RGB").resize([round(shrink * n) for n in image.size], Image.Resampling.BOX)
-    small.quantize(128, Image.Quantize.MAXCOVERAGE).save(PICTURES / source.name, optimize=True)
+    small.quantize(128, Image.Quantize.FASTOCTREE).save(PICTURES / source.name, optimize=True)
 
 
 def take_screenshot(folder):
