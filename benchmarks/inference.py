@@ -1,6 +1,7 @@
 """Errors, intervals, refits, losses and saved fits, beside SciPy and lmfit."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import lmfit
@@ -64,17 +65,20 @@ def bootstrap(function, n):
     return Case(name, ours, "curve_fit loop", peer, same_ends(0.15), goal=50)
 
 
+def conf_interval(function, x, y):
+    start = lmfit.create_params(**TRUTHS[function])
+    fitter = lmfit.Minimizer(lambda p: function(x, **p.valuesdict()) - y, start)
+    found = lmfit.conf_interval(fitter, fitter.minimize(), sigmas=[0.95])
+    return [(ends[0][1], ends[-1][1]) for ends in found.values()]
+
+
 def profile(function, n):
     (x, y), start = sample(function, n), TRUTHS[function]
 
     def ours():
         return list(gradfit.fit(x, y, function, start=start).profile().values())
 
-    def peer():
-        fitter = lmfit.Minimizer(lambda p: function(x, **p.valuesdict()) - y, lmfit.create_params(**start))
-        found = lmfit.conf_interval(fitter, fitter.minimize(), sigmas=[0.95])
-        return [(ends[0][1], ends[-1][1]) for ends in found.values()]
-
+    peer = partial(conf_interval, function, x, y)
     name = f"profile intervals, {function.__name__}, {n:,} points"
     # lmfit stops at a share of the value, which for a sharp centre is a few thousandths of the width.
     return Case(name, ours, "lmfit conf_interval", peer, same_ends(1e-2), goal=50)
@@ -90,6 +94,23 @@ def errors(n):
         return np.sqrt(curve_fit(peak, x, y, list(start.values()))[1].diagonal())
 
     return Case(f"fit and stderr, {n:,} points", ours, "curve_fit", peer, close(1e-4))
+
+
+def intervals(function, n):
+    (x, y), start = sample(function, n), TRUTHS[function]
+
+    def ours():
+        return [p.interval for p in gradfit.fit(x, y, function, start=start).params.values()]
+
+    peer = partial(conf_interval, function, x, y)
+    # The default may find the noise uneven by chance, which the peer does not look for.
+    return Case(
+        f"default intervals, {function.__name__}, {n:,} points",
+        ours,
+        "lmfit conf_interval",
+        peer,
+        same_ends(0.5),
+    )
 
 
 def bands(n):
@@ -168,6 +189,7 @@ def saving(n, folder):
 
 
 def cases(scale):
+    yield from (intervals(decay, n * scale) for n in (15, 1000))
     for function, n in ((decay, 100), (peak, 200), (two_decays, 400)):
         yield bootstrap(function, n * scale)
         yield profile(function, n * scale)

@@ -1,6 +1,9 @@
-"""Coverage of the default interval, false alarms and recovery from outliers, by simulation.
+"""Coverage and width of the default interval, false alarms and recovery from outliers, by simulation.
 
 python benchmarks/inference_accuracy.py [coverage] [refits] [outliers] [--draws 2000] [--seed 0] [--only TEXT]
+
+The width is the median one over that of an interval which is told the true noise: one that holds the middle
+95 % of the fitted values' errors.
 """
 
 import argparse
@@ -107,14 +110,22 @@ def simulate(model, setting, draws, seed, started=True):
         yield gradfit.fit(x, y, text, start=truth if started else None, bounds=bounds, **options), truth
 
 
+def width_ratio(values, ends, truth):
+    """Along the first axis, which has the draws."""
+    needed = np.ptp(np.quantile(np.subtract(values, truth), [0.025, 0.975], axis=0), axis=0)
+    return np.median(np.diff(ends)[..., 0], axis=0) / needed
+
+
 def coverage(model, setting, draws, seed, intervals=None):
-    """The share of intervals that hold the truth, for each parameter, and the share of fits that warn."""
-    held, warned = [], []
+    """For each parameter the share of intervals that hold the truth, and the width; the share that warn."""
+    values, ends, warned = [], [], []
     for result, truth in simulate(model, setting, draws, seed):
         found = intervals(result) if intervals else {name: p.interval for name, p in result.params.items()}
-        held.append([found[name][0] <= value <= found[name][1] for name, value in truth.items()])
+        values.append([result.params[name].value for name in truth])
+        ends.append([found[name] for name in truth])
         warned.append(bool(result.warnings))
-    return np.mean(held, axis=0), np.mean(warned)
+    (low, high), true = np.moveaxis(ends, -1, 0), list(truth.values())
+    return np.mean((low <= true) & (true <= high), axis=0), width_ratio(values, ends, true), np.mean(warned)
 
 
 def recovery(model, n, draws, seed):
@@ -131,12 +142,14 @@ def recovery(model, n, draws, seed):
 
 
 def print_coverage(title, names, options, intervals=None):
-    print(f"{title:30}", *(f"{model:>20}" for model in MODELS), "  (lowest-highest % covered, % warned)")
+    print(f"{title:30}", *(f"{model:>22}" for model in MODELS), "  (% covered, largest width, % warned)")
     for name in names:
         if options.only in name:
             found = [coverage(m, SETTINGS[name], options.draws, options.seed, intervals) for m in MODELS]
-            cells = (f"{100 * c.min():.1f}-{100 * c.max():.1f} {100 * w:5.1f}" for c, w in found)
-            print(f"{name:30}", *(f"{cell:>20}" for cell in cells), flush=True)
+            cells = (
+                f"{100 * c.min():.1f}-{100 * c.max():.1f} {r.max():.2f} {100 * w:5.1f}" for c, r, w in found
+            )
+            print(f"{name:30}", *(f"{cell:>22}" for cell in cells), flush=True)
 
 
 def main():

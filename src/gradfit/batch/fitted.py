@@ -1,6 +1,6 @@
 """A finished batch's curves, for what is computed only on request: predictions and intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,12 +8,15 @@ import numpy as np
 
 from gradfit.batch import local
 from gradfit.batch.curves import Curves
+from gradfit.batch.uncertainties import joint_uncertainties, sampled, usual_noise
 from gradfit.data.points import new_x
 from gradfit.data.stack import NO_CURVES
 from gradfit.errors import InputError
 from gradfit.inference.intervals import estimate
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.graph import parameter
+from gradfit.noise.pattern import WHITE
+from gradfit.noise.series import SHORT
 from gradfit.problem.curve import Curve
 from gradfit.problem.stack import StackedProblem
 from gradfit.progress import progress
@@ -57,13 +60,23 @@ class FittedCurves:
         nodes = {name: parameter(name) for name in model.parameters} | model.derived
         ends = np.full((len(nodes), 2, self.curves.size), np.nan)
         with progress("Intervals", fitted.size) as report:
-            for begin, end in spans(fitted.size, max(1, POINTS_AT_A_TIME // self.curves.n)):
-                solved = self._solutions(rows := fitted[begin:end])
-                for k, row in enumerate(rows.tolist()):
-                    uncertainty = Uncertainty(solved.row(k))
-                    ends[..., row] = [estimate(uncertainty, node).interval for node in nodes.values()]
-                    report(begin + k)
-        return dict(zip(nodes, ends.reshape(len(nodes), 2, *self.curves.shape), strict=True))
+            for k, uncertainty in enumerate(self._uncertainties(fitted) if fitted.size else ()):
+                ends[..., fitted[k]] = [estimate(uncertainty, node).interval for node in nodes.values()]
+                report(k)
+        found = dict(zip(nodes, ends, strict=True))
+        for name in self.problem.shared if fitted.size else ():  # Each curve has its own view of them.
+            found[name][:, fitted] = np.median(found[name][:, fitted], axis=1, keepdims=True)
+        return {name: own.reshape(2, *self.curves.shape) for name, own in found.items()}
+
+    def _uncertainties(self, rows: np.ndarray) -> Iterator[Uncertainty]:
+        def pieces() -> Iterator[local.StackedSolution]:
+            size = max(1, POINTS_AT_A_TIME // self.curves.n)
+            return (self._solutions(rows[begin:end]) for begin, end in spans(rows.size, size))
+
+        usual = usual_noise(self._solutions(sampled(self.rss))) if self.curves.n <= 4 * SHORT else WHITE
+        if self.problem.shared:
+            return joint_uncertainties(pieces, usual)
+        return (Uncertainty(solved.row(k), usual=usual) for solved in pieces() for k in range(len(solved)))
 
     def _solutions(self, rows: np.ndarray) -> local.StackedSolution:
         problem = replace(self.problem.on(self.curves.stack(rows)), scale=self.scale[rows])

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from gradfit.inference.intervals import PEAK_ROLES, of_free
+from gradfit.inference.intervals import PEAK_ROLES, estimate
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.noise.misfit import Misfit
 from gradfit.search.given import Caution
@@ -44,10 +44,18 @@ _HELD = (
     "that the search set to keep the peaks apart from each other and the background",
 )
 _BY_CHANCE = (
-    "is no larger than what a search over its place or frequency finds in pure noise, so its term may {}",
-    "are no larger than what a search over their places or frequencies finds in pure noise, so they may {}",
-    "not be there. Fix the place or the frequency if you know it, or measure again.",
+    "is no larger than a search finds in pure noise, so its term {}",
+    "are no larger than a search finds in pure noise, so their terms {}",
+    "may not be there. Fix the place, the width or the frequency if you know it, or measure again.",
 )
+
+
+def _misleads(uncertainty: Uncertainty, name: str) -> bool:
+    """Whether this is the place or the size of a peak whose intervals do not already put it in doubt."""
+    for peak in uncertainty.solution.problem.curve.model.peaks:
+        if name in map(peak.names.get, PEAK_ROLES):
+            return math.prod(estimate(uncertainty, peak.derived["area"], f"area{peak.number}").interval) > 0
+    return False
 
 
 def on_parameters(uncertainty: Uncertainty, held: Sequence[str]) -> Iterator[str]:
@@ -56,12 +64,9 @@ def on_parameters(uncertainty: Uncertainty, held: Sequence[str]) -> Iterator[str
     free, kinds = problem.curve.free, defaultdict[tuple[tuple[str, ...], bool], list[str]](list)
     if math.inf in uncertainty.stderr and uncertainty.variance == math.inf:
         yield NO_FREEDOM
-    of_free(uncertainty)
     for k, name in enumerate(free):
-        is_detail = name in problem.curve.model.limits or (
-            name in held and name.rstrip("0123456789") not in PEAK_ROLES
-        )
-        if k in uncertainty.by_chance:
+        is_detail = name in problem.curve.model.limits or (name in held and not _misleads(uncertainty, name))
+        if k in uncertainty.free.by_chance:
             kinds[_BY_CHANCE, False].append(name)
         if k in uncertainty.jumps:
             yield Caution(
@@ -96,9 +101,7 @@ def on_noise(uncertainty: Uncertainty) -> Iterator[str]:
         )
         names = _listed([problem.curve.free[k] for k in misfit.pulled] or ["the curve"])
         doubt = f"The model is probably wrong, so do not trust {names}. Add a term or try another shape."
-        yield (
-            Caution(f"{size} {doubt}") if misfit.is_gross and (noise.ceiling is not None or not rho) else size
-        )
+        yield (Caution(f"{size} {doubt}") if misfit.is_gross else size)
     if excess > 1:
         yield (Caution if excess > UNDERSTATED**2 else str)(
             f"The points scatter {excess**0.5:.3g} times as much as {problem.loss.noise_name} allows, so the "

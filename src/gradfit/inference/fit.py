@@ -229,7 +229,7 @@ class Fit:
         values, errors = uncertainty.free_values, uncertainty.errors.stderr
         found = {}
         for k, name in enumerate(curve.layout.free):
-            found[name] = Estimate(values[k], errors[k], partial(interval, uncertainty, name))
+            found[name] = Estimate(values[k], errors[k], partial(interval, uncertainty, name, None, None))
         if len(found) < len(names := curve.layout.model.parameters):
             fixed = zip(curve.layout.fixed, curve.constants.tolist(), strict=False)
             found |= {name: Estimate(value, 0.0, (value, value)) for name, value in fixed}

@@ -20,7 +20,8 @@ from gradfit.inference.student import student_95
 from gradfit.models.functions import compute
 from gradfit.models.graph import substitute
 from gradfit.noise.correlation import Process, accumulated, neighbours_alike
-from gradfit.noise.pattern import SUSPECTED, Noise
+from gradfit.noise.detection import SUSPECTED
+from gradfit.noise.pattern import Noise
 from gradfit.noise.series import Series
 
 # A local baseline rests at each end on a tenth as many x as it spans, and on at least three. More would

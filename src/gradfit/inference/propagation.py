@@ -7,11 +7,10 @@ import numpy as np
 
 from gradfit.errors import InputError, unknown
 from gradfit.inference.standard_errors import StandardErrors
-from gradfit.inference.uncertainty import Uncertainty
+from gradfit.inference.widths import Widths
 from gradfit.models.graph import Node, parameter, substitute
 from gradfit.models.model import Model
 from gradfit.models.parser import parse_formula
-from gradfit.problem.curve import Layout
 from gradfit.problem.gradients import linearised
 
 UPRIGHT = 2.0  # A tangent so many times as steep as the chord.
@@ -33,12 +32,6 @@ def _linearised(
     """At the fit, or with some parameters moved."""
     values, solution = errors.values | moved if moved else errors.values, errors.solution
     return linearised(solution.problem.curve.layout, node, values, solution.theta.shape[:-1])
-
-
-def leaders_of(layout: Layout, node: Node) -> tuple[Node, list[int]]:
-    """The formula without tied parameters, and the free ones that it rests on."""
-    node = substitute(node, layout.tied)
-    return node, sorted(layout.index[name] for name in node.parameters & layout.index.keys())
 
 
 @np.errstate(all="ignore")
@@ -73,7 +66,7 @@ def value_and_stderr(errors: StandardErrors, node: Node) -> tuple[Any, Any, np.n
     return value, np.where(np.isfinite(value), stderr, np.inf), gradient
 
 
-def covariance(uncertainty: Uncertainty, scaled: bool = True) -> np.ndarray:
+def covariance(uncertainty: Widths, scaled: bool = True) -> np.ndarray:
     """Of all the model's parameters. Unless `scaled`, it is that for noise of variance 1."""
     curve = uncertainty.solution.problem.curve
     if len(curve.free) == len(every := curve.model.parameters):

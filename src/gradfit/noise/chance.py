@@ -5,41 +5,43 @@ amplitude differs from 0 only if it beats them all (Davies, 1987; Gross and Vite
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from gradfit.problem.problem import Problem
 
-# Trying every place and width, or every frequency and phase, is like this many independent tries for each
-# point. Set on blanks by benchmarks/inference_accuracy.py.
-TRIES_PER_POINT = 0.6
-SPIKE = 3.0  # Points. A term that has fewer has found them by its place.
-SHIFT, UNLIKE = 3.0, 0.3  # A place, once moved by so many resolutions, leaves a term at most so correlated.
+# For each point, as how many independent tries every place and width counts, and every frequency and phase.
+# A term that only stretches has about one in all. Set on the blanks of benchmarks/inference_accuracy.py.
+PLACES, FREQUENCIES = 0.7, 3.0
+SPIKE = 3.0  # Points. A term that covers fewer has found them by its place.
+SHIFT, UNLIKE = 3.0, 0.3  # Moved by so many resolutions, a roving term is at most so correlated with itself.
 
 
 def chance_level(tries: float, dof: float) -> float:
     """The standard errors that the best of so many tries passes in 1 blank of 20."""
     squared = 2 * math.log(tries / 0.05)
-    return math.sqrt(squared if dof == math.inf else dof * math.expm1(min(squared / dof, 50.0)))
+    return math.sqrt(
+        squared if dof == math.inf else max(dof, 1) * math.expm1(min(squared / max(dof, 1), 50.0))
+    )
 
 
-def tries_for(problem: Problem, theta: np.ndarray, k: int) -> float:
-    """How many terms the fit could choose from, or 0 if this is not the amplitude of a roving one."""
-    unit, tries = np.eye(theta.size), 0.0
+def tries_for(problem: Problem, theta: np.ndarray, k: int, known: Sequence[int]) -> float:
+    """How many terms the fit could choose from, or 0 if no parameter loses its effect with this one."""
+    unit, n = np.eye(theta.size), len(problem.points)
     gram, without = problem.gram(theta), problem.gram(theta - theta[k] * unit[k])
+    idle = (without.diagonal() == 0) & (gram.diagonal() > 0)
+    own = np.setdiff1d(np.flatnonzero(idle[:-1]), known)
 
     def term(at: np.ndarray) -> np.ndarray:
         return problem.predict(at) - problem.predict(at - at[k] * unit[k])
 
-    own = np.flatnonzero((without.diagonal()[:-1] == 0) & (gram.diagonal()[:-1] > 0))
-    here, most = term(theta), TRIES_PER_POINT * len(problem.points)
-    if own.size > 1 and (here @ here) ** 2 < SPIKE * (here**4).sum():  # It has no resolution to go by.
-        return most
+    power, tries = (here := term(theta)) @ here, min(own.size, 1.0)
+    covered = power**2 / (here**4).sum()
+    most = n * (FREQUENCIES if covered > n / 2 and here.min() < 0 < here.max() else PLACES)
     for j in own:
         resolution = abs(theta[k]) * np.sqrt(gram[k, k] / (gram[j, j] - gram[j, k] ** 2 / gram[k, k]))
         moved = np.array([term(theta + side * SHIFT * resolution * unit[j]) for side in (-1, 1)])
-        if (
-            (moved @ here) ** 2 <= UNLIKE**2 * (here @ here) * np.fmax(here @ here, (moved**2).sum(axis=1))
-        ).all():
-            tries = max(tries, min(most, 1 + (problem.bounds[1, j] - problem.bounds[0, j]) / resolution))
-    return tries
+        if ((moved @ here) ** 2 <= UNLIKE**2 * power * np.fmax(power / 100, (moved**2).sum(axis=1))).all():
+            tries = max(tries, min(most, 1 + np.ptp(problem.bounds[:, j]) / resolution))
+    return most if own.size > 1 and covered < SPIKE else tries

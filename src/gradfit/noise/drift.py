@@ -21,18 +21,23 @@ FEWEST_POINTS = 48
 EVIDENCE_IF_WHITE, EVIDENCE_IF_CORRELATED = 9.0, 3.0
 _SHARES = np.concatenate([[1.0, 0.99, 0.96, 0.9, 0.8, 0.65], np.geomspace(0.5, 1e-4, 16)])
 STRONG = 0.8  # Of the power. The frequencies beyond it have no say in how far a fit is moved.
-FEW_SWINGS = 20  # Frequencies.
+FEW_SWINGS = 12  # Frequencies.
 LONG = 8192  # Points. From here they are trimmed to a length that transforms quickly.
 # The share of the needed evidence that a first look must find. It sees less in a short series, of which
 # the fit has absorbed more.
 SHORT, HINT_IF_SHORT, HINT_IF_LONG = 1000, 0.3, 0.6
 
 
+@lru_cache(maxsize=1)
+def _turns(n: int) -> np.ndarray:
+    return np.exp(np.arange(n // 2 + 1) * (-0.5j * math.pi / n)) * math.sqrt(2 / n)
+
+
 def _cosine_power(values: np.ndarray) -> np.ndarray:
     """The squares of the orthonormal cosine transform along the last axis (Makhoul, 1980)."""
     n = values.shape[-1]
     half = np.fft.rfft(np.concatenate([values[..., ::2], values[..., 1::2][..., ::-1]], axis=-1))
-    half *= np.exp(np.arange(half.shape[-1]) * (-0.5j * math.pi / n)) * math.sqrt(2 / n)
+    half *= _turns(n) if n <= LONG else _turns.__wrapped__(n)
     power = np.concatenate([half.real, half.imag[..., (n - 1) // 2 : 0 : -1]], axis=-1) ** 2
     power[..., 0] /= 2
     return power

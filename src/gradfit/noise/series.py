@@ -1,18 +1,16 @@
 """A fit as a linear problem along x: what the noise is judged from, and what it acts through."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
 
 import numpy as np
 
 from gradfit.data.points import LABELS, Points
 from gradfit.lazy import lazy
-from gradfit.noise.robust import Equivalent, equivalent
-from gradfit.problem.likelihoods import Likelihood, loss_named
+from gradfit.noise.robust import Equivalent
+from gradfit.problem.likelihoods import Likelihood
 from gradfit.problem.problem import Problem
 from gradfit.solvers.factor import CovarianceFactor
-from gradfit.solvers.solution import Solution
 from gradfit.threads import spans
 
 NUMBERS_AT_A_TIME = 1 << 19
@@ -20,47 +18,8 @@ FEW_PARAMETERS, MOST_KNOTS = 32, 1024
 Block = tuple[slice, np.ndarray, np.ndarray]  # Its points, the columns that are not zero, and a row for each.
 FEWEST_AT_A_TIME = 512  # Points. Fewer would not be worth a call.
 WORST_CONDITION = 1e5  # Beyond it, sums of J's own columns lose too many digits.
-SIGMA_FOLLOWS = 0.95  # Where sigma rises and falls with y in this share of its steps, it was computed from y.
-SHORT, SHORT_MODEL = (
-    100,
-    8,
-)  # Entries and parameters. Up to these, every law of the noise gets a fit of its own.
-LEAST_SHARE = 1e-8  # Of the information in a direction. Where the points give less, other blocks set it.
-_SQUARES = loss_named("squares", True)
+SHORT, SHORT_MODEL = 100, 8  # Entries and parameters. Up to these, each law of the noise gets its own fit.
 LEAST_DOF = 1e-3  # Of a point that the fit passes through.
-
-
-def as_squares(problem: Problem, points: Points) -> Problem:
-    """With these weights, the blocks must count for as much as before."""
-    return replace(problem, points=points, loss=_SQUARES, scale=problem.noise)
-
-
-def _in_order(problem: Problem) -> Problem:
-    problem = problem.on(problem.points.in_order())
-    if problem.series is None:
-        return problem
-    return problem.on(problem.points.take(np.argsort(problem.series, kind="stable")))
-
-
-def _firsts(problem: Problem) -> np.ndarray:
-    return np.zeros(1, int) if problem.series is None else np.flatnonzero(np.diff(problem.series, prepend=-1))
-
-
-def _scores(points: Points, fitted: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """A sigma such as √y is small where the noise is negative, so the residuals have a mean that changes
-    along the curve. Their pull on the fit has none, and is here put in units of the sigma at the fit."""
-    if points.weights is None:
-        return residuals
-    rises, gains = np.diff(points.y), np.diff(points.weights)
-    if np.count_nonzero(rises * gains < 0) <= SIGMA_FOLLOWS * np.count_nonzero(gains):
-        return residuals
-    order = np.argsort(points.y)
-    return residuals * points.weights / np.interp(fitted, points.y[order], points.weights[order])
-
-
-@lru_cache(maxsize=8)
-def _repeated(value: float, n: int) -> np.ndarray:
-    return np.broadcast_to(value, n)
 
 
 @dataclass(eq=False)
@@ -75,64 +34,12 @@ class Series:
     residuals: np.ndarray  # Weighted.
     sizes: np.ndarray  # How many points each entry stands for.
     scatter: np.ndarray  # Their sum of squares about it.
+    scores: np.ndarray  # The residuals, less any offset that comes of weights which follow the noise.
+    firsts: np.ndarray  # The entries at which a curve begins. They have no neighbour before them.
     likelihood: Likelihood  # The fit's own.
     readings: np.ndarray  # y, before any is merged.
-    scores: np.ndarray  # The residuals, less any offset that comes of weights which follow the noise.
     gain: float = 1.0  # By how much the solution's own gram differs from this problem's.
     robust: Equivalent | None = None  # Under a robust loss and uneven noise. It has set the weights.
-
-    @classmethod
-    def of(cls, solution: Solution, factor: CovarianceFactor) -> "Series":
-        problem, theta = _in_order(solution.problem), solution.theta
-        x, fitted, gain, robust = problem.points.x, problem.predict(theta), 1.0, None
-        apart = (x[:, 1:] != x[:, :-1]).any(axis=0) | (not problem.has_plain_noise)
-        if not problem.evaluator.is_pointwise and (~apart & (fitted[1:] != fitted[:-1])).any():
-            # A function of the row, as for several curves laid end to end: the rows give the order.
-            problem, fitted, apart = solution.problem, solution.problem.predict(theta), np.ones_like(apart)
-        points, n = problem.points, fitted.size
-        if problem.loss.models_variance:
-            points = problem.reweighted(theta)
-            residuals = points.weigh(points.y - fitted)
-        elif not problem.loss.is_robust:
-            residuals = problem.residuals(theta)
-        elif robust := equivalent(problem, theta, fitted, _firsts(problem)):
-            points, residuals = replace(points, weights=points.weigh(robust.psi_prime**0.5)), robust.residuals
-        else:
-            residuals, gain, _ = problem.influence(theta)
-        sizes, scatter, scores = _repeated(1.0, n), _repeated(0.0, n), residuals
-        if problem.loss.is_quadratic and problem.has_plain_noise:
-            scores = _scores(points, fitted, residuals)
-        if not apart.all():
-            first = np.flatnonzero(np.append(True, apart))
-            counts, weights = np.diff(first, append=n), points.weigh(np.ones(n))
-            merged = np.sqrt(np.add.reduceat(weights**2, first))
-            means, scores = (np.add.reduceat(weights * own, first) / merged for own in (residuals, scores))
-            scatter = np.add.reduceat((residuals - weights * np.repeat(means / merged, counts)) ** 2, first)
-            points, fitted = replace(points.take(first), weights=merged), fitted[first]
-            residuals, sizes, robust = means, counts.astype(float), robust and robust.take(first)
-        linear = as_squares(problem, points)
-        if robust:
-            factor = CovarianceFactor.of(replace(solution, problem=linear, gram=None))
-        if problem.blocks:  # The noise acts only in the directions that the points inform.
-            rows = problem.block_rows(theta)[:, :-1] @ factor.root
-            shares, vectors = np.linalg.eigh(np.eye(factor.rank) - rows.T @ rows)
-            informed = shares > LEAST_SHARE
-            factor = factor._replace(root=factor.root @ (vectors[:, informed] / np.sqrt(shares[informed])))
-        readings = problem.points.y
-        return cls(
-            linear,
-            theta,
-            factor,
-            fitted,
-            residuals,
-            sizes,
-            scatter,
-            problem.loss,
-            readings,
-            scores,
-            gain,
-            robust,
-        )
 
     def __len__(self) -> int:
         return self.residuals.size
@@ -143,16 +50,10 @@ class Series:
 
     def relative_to(self, factor: CovarianceFactor, variance: float) -> tuple[np.ndarray, np.ndarray]:
         """How noise in this series' basis acts in that of the fit's `factor`, and what its blocks add."""
-        norms = factor.column_norms[:, None]
-        basis = np.linalg.pinv(factor.root * norms) @ (self.factor.root * norms)
+        basis = factor.basis_of(self.factor)
         rows = self.problem.block_rows(self.theta)[:, :-1] @ factor.root
         stated = rows.T @ rows
         return basis - stated @ basis, stated * variance
-
-    @lazy
-    def firsts(self) -> np.ndarray:
-        """The entries at which a curve begins. They have no neighbour before them."""
-        return _firsts(self.problem)
 
     def before(self, values: np.ndarray) -> np.ndarray:
         """Each entry's neighbour's value, or 0."""
@@ -168,10 +69,10 @@ class Series:
     def knots(self, values: np.ndarray) -> np.ndarray:
         """Rows of x, of the values and of the curves' labels, as means over short stretches of each curve."""
         x, n = self.points.x, len(self)
-        labels = x[len(x) - sum(name in LABELS for name in self.problem.curve.model.variables) :]
+        labels = x[len(x) - sum(map(LABELS.__contains__, self.problem.curve.model.variables)) :]
+        table = np.array([x[0], values, *labels])
         # With several variables there is no line along which to follow the values.
         along_x = len(x) - len(labels) == 1 and np.count_nonzero(x[0, 1:] <= x[0, :-1]) < self.firsts.size
-        table = np.vstack([x[0], values, labels])
         if along_x and n <= MOST_KNOTS:
             return table
         firsts = np.union1d(self.firsts, np.arange(0, n, -(-n // MOST_KNOTS) if along_x else n))
@@ -254,10 +155,8 @@ class Series:
         loadings = directions @ self._root
         loadings /= (errors := np.linalg.norm(loadings, axis=1))[:, None]
         loadings = loadings @ self._root.T if self._is_sparse else loadings
-        factors, sums = (
-            self.points.weigh(self.likelihood.variance_derivative(self.fitted) / self.sizes),
-            np.zeros(len(directions)),
-        )
+        factors = self.points.weigh(self.likelihood.variance_derivative(self.fitted) / self.sizes)
+        sums = np.zeros(len(directions))
         for rows, columns, table in self.blocks():
             shares = loadings[:, columns] @ table
             sums += np.einsum("ij,ij,ij,j->i", shares, shares, shares, factors[rows])

@@ -76,7 +76,11 @@ def _levels(fitted: np.ndarray) -> tuple[np.ndarray, float]:
     return np.divide(np.subtract(level, least, out=level), span, out=level), least / span
 
 
-def level_gains(power: np.ndarray, dof: np.ndarray, fitted: np.ndarray, refits: Refits | None) -> np.ndarray:
+def shape_of(law: Any, fitted: np.ndarray) -> np.ndarray:
+    return (_levels(fitted)[0] + _LAWS[law, 0]) ** _LAWS[law, 1]
+
+
+def level_gains(fitted: np.ndarray, power: np.ndarray, dof: np.ndarray, refits: Refits | None) -> np.ndarray:
     """For each law, twice its gain in log likelihood over even noise."""
     (level, natural), (powers, dofs) = _levels(fitted), np.zeros((2, _LEVELS.size))
     for begin, end in spans(level.size, POINTS_AT_A_TIME):
@@ -94,21 +98,17 @@ def by_level(
     power: np.ndarray, dof: np.ndarray, fitted: np.ndarray, refits: Refits | None, usual: int
 ) -> Unevenness | None:
     """A variance that grows with the fitted value, by the `usual` law unless another is better."""
-
-    def shape_of(law: Any) -> np.ndarray:
-        return (_levels(fitted)[0] + _LAWS[law, 0]) ** _LAWS[law, 1]
-
-    gains, total = level_gains(power, dof, fitted, refits), dof.sum()
+    gains, total = level_gains(fitted, power, dof, refits), dof.sum()
     needed = min(EVIDENCE_BY_LEVEL + math.log(total), EVIDENCE_PER_LOG * math.log(total))
     gain = gains[best := np.argmax(gains)] - gains[usual]
     if gain > needed and total > FEW_FOR_TAILS:
-        needed *= _heavy_tails(power, dof, shape_of(best))
+        needed *= _heavy_tails(power, dof, shape_of(best, fitted))
     if not gain > needed:
-        return Unevenness(shape_of(usual), None) if usual else None
+        return Unevenness(shape_of(usual, fitted), None) if usual else None
     # Of the laws that do about as well, the one that differs the most where the noise is largest.
     top = _LOG_VARIANCES[:, -1] - _LAWS[:, 1] * np.log(_LAWS[:, 0] + np.median(_levels(fitted)[0]))
     other = np.argmax(np.abs(top - top[best]) * (gains >= gains[best] - 1) + (gains == gains[best]) * LEVEL)
-    return Unevenness(shape_of(best), shape_of(other))
+    return Unevenness(shape_of(best, fitted), shape_of(other, fitted))
 
 
 @lru_cache(maxsize=4)
@@ -133,8 +133,9 @@ def along_x(power: np.ndarray, dof: np.ndarray, curves: np.ndarray) -> Unevennes
     powers = powers * (total / powers.sum())
     if not (usable := np.count_nonzero(widths * (total / count) >= FEWEST_POINTS)):
         return None
-    running = (np.append(0, np.cumsum(values)) for values in (powers, dofs))
-    near_power, near_freedom = (sums.take(high[:usable]) - sums.take(low[:usable]) for sums in running)
+    sums = np.zeros((2, count + 1))
+    sums[:, 1:] = powers.cumsum(), dofs.cumsum()
+    near_power, near_freedom = sums.take(high[:usable], axis=1) - sums.take(low[:usable], axis=1)
     others = np.maximum((near_power - powers) / np.maximum(near_freedom - dofs, LEAST_DOF), LEAST_VARIANCE)
     gains = total - np.log(others) @ dofs - (1 / others) @ powers
     best = int(np.argmax(gains))

@@ -38,14 +38,12 @@ def rounded(value: float, error: float) -> str:
 
 
 def span(interval: tuple[float, float], error: float) -> str:
-    low, high = interval
-    if not (math.isfinite(low) or math.isfinite(high)):
-        return "unbounded"
-    if not math.isfinite(high):
-        return f"above {rounded(low, error)}"
-    if not math.isfinite(low):
-        return f"below {rounded(high, error)}"
-    return f"{rounded(low, error)} to {rounded(high, error)}"
+    """A lopsided interval may end far closer to 0 than the error, and must not seem to reach it."""
+    is_lopsided = interval[0] * interval[1] > 0 and error < math.inf
+    low, high = (rounded(end, min(error, abs(end)) if is_lopsided else error) for end in interval)
+    if not math.isfinite(interval[1]):
+        return f"above {low}" if math.isfinite(interval[0]) else "unbounded"
+    return f"{low} to {high}" if math.isfinite(interval[0]) else f"below {high}"
 
 
 def with_margin(value: float, interval: tuple[float, float]) -> str:

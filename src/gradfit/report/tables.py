@@ -85,9 +85,9 @@ def _knots(fit: Fit) -> set[str]:
 
 def _error(estimate: Estimate) -> float:
     """What to round to: the standard error, unless the interval is narrower."""
-    if estimate.stderr == math.inf:  # Its interval is only its bounds, which say nothing of its digits.
-        return math.inf
-    low, high = estimate.interval
+    (low, high), value = estimate.interval, estimate.value
+    if estimate.stderr == math.inf:  # An interval that reaches this far says nothing of its digits.
+        return (high - low) / 2 if 0 < high - low < abs(value) else math.inf
     return min((error for error in (estimate.stderr, (high - low) / 2) if error > 0), default=0.0)
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gradfit.inference.estimate import Interval
-from gradfit.inference.intervals import estimate, limits, of_free
+from gradfit.inference.intervals import estimate
 from gradfit.inference.propagation import value_and_stderr
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.graph import Node
@@ -24,7 +24,7 @@ def _interval(uncertainty: Uncertainty, node: Node) -> Interval:
     (low, high), used, bounds = (
         estimate(uncertainty, node).interval,
         gradient.nonzero()[0],
-        limits(uncertainty),
+        uncertainty.limits,
     )
     shapes = [
         k
@@ -36,7 +36,7 @@ def _interval(uncertainty: Uncertainty, node: Node) -> Interval:
     elif (
         stderr < math.inf
         and len(shapes) == 1
-        and {*of_free(uncertainty)[shapes[0]]} & {*bounds[:, shapes[0]]}
+        and {*uncertainty.free.ends[shapes[0]]} & {*bounds[:, shapes[0]]}
     ):
         room = _reach(uncertainty, node, value, shapes[0])
     else:
@@ -48,7 +48,7 @@ def _reach(uncertainty: Uncertainty, node: Node, value: float, k: int) -> np.nda
     """Where a formula gets over the interval of a shape's parameter, with what error the others have left."""
     layout, root = uncertainty.solution.problem.curve.layout, uncertainty.directions @ uncertainty.factor.root
     follow, values, found = root @ root[k] / (root[k] @ root[k]), np.array(uncertainty.free_values), []
-    for end in (values[k], *of_free(uncertainty)[k]):
+    for end in (values[k], *uncertainty.free.ends[k]):
         moved = dict(zip(layout.free, (values + follow * (end - values[k])).tolist(), strict=True))
         there, gradient = linearised(layout, node, uncertainty.values | moved | {layout.free[k]: end})
         if not np.isfinite([there, *gradient]).all():
