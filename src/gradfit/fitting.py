@@ -24,6 +24,8 @@ from gradfit.search.choose import search
 from gradfit.search.nearby import search_nearby
 from gradfit.search.ranking import Found
 
+GLANCED = 4096  # Of more points, about so many show whether any are saturated.
+
 
 def fit(
     x: Any,
@@ -87,7 +89,7 @@ def fit(
     elif is_out_of_memory(y) and reading.is_plain and group is None and not (spec.descends or test):
         from gradfit.streaming import fit_in_chunks
 
-        return fit_in_chunks(x, y, sigma, reading.names, partial(fit_dataset, spec=spec))
+        return fit_in_chunks(x, y, sigma, reading.names, partial(_fit_as_read, spec=spec))
     else:
         data = check_series(x, y, sigma, reading, group)
     if len(data.variables) > 1 and type(x) is np.ndarray and x.ndim == 2:
@@ -97,6 +99,16 @@ def fit(
 
 def fit_dataset(data: Dataset, spec: FitSpec) -> Result:
     """`fit`, for data that are already checked."""
+    result, y = _fit_as_read(data, spec), data.points.y
+    y = y if y.size < 2 * GLANCED else y[:: y.size // GLANCED]
+    if y.argmax() + (back := y[::-1].copy()).argmax() == y.size - 1 == y.argmin() + back.argmin():
+        return result  # No reading equals the highest or the lowest.
+    from gradfit.saturation import allowing_for_saturation
+
+    return allowing_for_saturation(data, result, partial(_fit_as_read, spec=spec))
+
+
+def _fit_as_read(data: Dataset, spec: FitSpec) -> Result:
     if data.is_complex:
         from gradfit.problem.modulus import for_complex, weighted_by_modulus
 
@@ -106,7 +118,7 @@ def fit_dataset(data: Dataset, spec: FitSpec) -> Result:
     if type(data.points) is not Points:
         from gradfit.stated import fit_stated
 
-        return fit_stated(data, spec, fit_dataset)
+        return fit_stated(data, spec, _fit_as_read)
     data = check_data(data, spec)
     find = _by_descent(solver) if spec.descends else search if solver == "lm" else search_nearby
     is_test = held_out(data.points, test, seed)

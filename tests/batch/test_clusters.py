@@ -170,6 +170,16 @@ def test_losses_in_chunks(tmp_path, loss, within):
     assert_same_result(found, gradfit.fit(x, y, PEAK, loss=loss), within)
 
 
+@pytest.mark.parametrize("kind", ["uneven", "correlated"])
+def test_intervals_in_chunks_allow_for_the_noise(tmp_path, kind):
+    x = np.linspace(0, 100, 600_000)
+    clean, white = peak(x, 100, 30, 4, 10), np.random.default_rng(0).normal(size=x.size)
+    y = clean + (0.05 * clean * white if kind == "uneven" else np.convolve(white, np.ones(4), "same"))
+    found, wanted = (gradfit.fit(x, own, PEAK).params["a"] for own in (mapped(tmp_path / "y.npy", y), y))
+    assert np.ptp(found.interval) > 1.5 * 3.92 * found.stderr
+    assert np.ptp(found.interval) == pytest.approx(np.ptp(wanted.interval), rel=0.3)
+
+
 def test_a_memory_map_is_never_copied_whole(tmp_path):
     x, y = long_curve(5_000_000)
     wanted, stored = gradfit.fit(x, y, PEAK), (mapped(tmp_path / "x.npy", x), mapped(tmp_path / "y.npy", y))

@@ -52,7 +52,12 @@ def test_values_and_joint_errors(shared, weighted):
     fits = fit_many(X, y, DECAY, share=shared, sigma=sigma)
     assert_like_dense(fits, *dense(X, y, shared, sigma))
     low, high = fits.shared[shared[0]].interval
-    assert (high - low) / 2 == pytest.approx(1.96 * fits.stderr[shared[0]][0], rel=0.01)
+    if "c" in shared:  # The curves differ in it, which makes each of them one measurement.
+        alone = fit_many(X, y, DECAY, share=["tau"]).values[shared[0]] if "a" in shared else None
+        assert (high - low) / 2 > 1.2 * 1.96 * fits.stderr[shared[0]][0]
+        assert alone is None or (high - low) / 2 == pytest.approx(2.36 * alone.std(ddof=1) / 8**0.5, rel=0.4)
+    else:
+        assert (high - low) / 2 == pytest.approx(1.96 * fits.stderr[shared[0]][0], rel=0.01)
 
 
 def test_bounds_of_the_curves_own_parameters():

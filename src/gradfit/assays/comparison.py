@@ -10,6 +10,7 @@ import numpy as np
 from gradfit.assays.significance import Significance
 from gradfit.errors import InputError, printable
 from gradfit.inference.fit import Fit
+from gradfit.noise.chance import tries_for
 from gradfit.problem.problem import Problem
 from gradfit.report.tables import Table
 from gradfit.report.text import table_text
@@ -131,7 +132,24 @@ def _test(simpler: Fit, fuller: Fit) -> Significance | None:
     allowed += ROUNDING * fuller.train.power
     if not extra or variance == math.inf or drop < -allowed or not _holds(fuller, simpler, allowed):
         return None
-    return Significance.of(drop, extra, variance, fuller.uncertainty.dof)
+    found, dof = Significance.of(drop, extra, variance, fuller.uncertainty.dof), fuller.uncertainty.dof
+    is_term = fuller.solution.theta.size > simpler.solution.theta.size + 1
+    if is_term and drop > 0 and (tries := _tries(fuller, drop + allowed)):
+        ratio = drop if variance is None else dof * np.log1p(drop / variance / dof)
+        return found._replace(p_value=max(found.p_value, min(1.0, tries * math.exp(-ratio / 2))))
+    return found
+
+
+@np.errstate(all="ignore")
+def _tries(fit: Fit, drop: float) -> float:
+    """Where one more peak, wave or decay makes all the difference: among how many the fit could choose."""
+    own, theta = fit.uncertainty, fit.solution.theta
+    for k in sorted(
+        np.flatnonzero(fit.curve.layout.linear).tolist(), key=lambda k: abs(theta[k]) / own.stderr[k]
+    ):
+        if fit.solution.problem.series is None and (tries := tries_for(fit.solution.problem, theta, k, ())):
+            return tries if own.valley.rise_at(k, 0.0) <= drop else 0.0
+    return 0.0
 
 
 def _holds(fuller: Fit, simpler: Fit, allowed: float) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,9 +11,7 @@ from gradfit.batch.fitted import FittedCurves
 from gradfit.data.complex import joined
 from gradfit.data.points import RESPONSE, new_x
 from gradfit.inference.estimate import Estimate
-from gradfit.inference.student import student_95
 from gradfit.lazy import lazy
-from gradfit.models.constraints import UNBOUNDED
 from gradfit.models.system import System
 from gradfit.solvers import marquardt as lm
 
@@ -45,7 +44,6 @@ class Fits:
     codes: np.ndarray  # The statuses, as keys of STATUSES.
     notes: tuple[str, ...]
     _fitted: FittedCurves
-    _joint_dof: float  # Of the noise's estimate, where the curves share parameters.
 
     def predict(self, x: Any) -> Any:
         """Every curve at x, which is one row for all curves or one for each. The points come last.
@@ -87,29 +85,21 @@ class Fits:
     @lazy
     def intervals(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """(low, high), 95 %, for each parameter and derived value. They end at the bounds."""
-        if not self._fitted.problem.shared:
-            return {name: (low, high) for name, (low, high) in self._fitted.intervals().items()}
-        reach = student_95(self._joint_dof)
-        errors, found = {**self.stderr, **self.derived_stderr}, {}
-        for name, value in {**self.values, **self.derived}.items():
-            with np.errstate(all="ignore"):
-                ends = value - reach * errors[name], value + reach * errors[name]
-            low, high = (np.clip(end, *self._bounds.get(name, UNBOUNDED)) for end in ends)
-            found[name] = low, high
-        return found
+        return {name: (low, high) for name, (low, high) in self._fitted.intervals().items()}
 
     @lazy
     def shared(self) -> dict[str, Estimate]:
         """The parameters that have one value for all curves."""
         found = {}
         for name in self._fitted.problem.shared if self.rss.size else ():
-            tables, first = (
-                (self.values[name], self.stderr[name], *self.intervals[name]),
-                np.isfinite(self.rss).argmax(),
-            )
-            value, stderr, low, high = (float(np.ravel(table)[first]) for table in tables)
-            found[name] = Estimate(value, stderr, (low, high))
+            first = int(np.isfinite(self.rss).argmax())
+            value, stderr = (float(np.ravel(table[name])[first]) for table in (self.values, self.stderr))
+            found[name] = Estimate(value, stderr, partial(self._interval, name, first))
         return found
+
+    def _interval(self, name: str, row: int) -> tuple[float, float]:
+        low, high = (float(np.ravel(end)[row]) for end in self.intervals[name])
+        return low, high
 
     def columns(self, codes: bool = False, intervals: bool = False) -> dict[str, np.ndarray]:
         """Each value beside its error, then the rest. A parameter keeps its name even if it is `rss`."""

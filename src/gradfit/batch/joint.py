@@ -175,6 +175,6 @@ def _enter(joint: Joint, held: StackedProblem, status: int) -> None:
 
     is_known = held.loss.noise_is_known(batch.curves.sigma is not None)
     errors = JointErrors.of(in_order(sums, joint.pieces, batch.threads), is_known)
-    output.joint_covariance, output.joint_dof = errors.covariance, errors.dof
+    output.joint_covariance = errors.covariance
     output.blank(np.arange(batch.curves.size), lm.UNDEFINED)
     list(in_order(enter, list(batch.pieces(0, batch.curves.size)), batch.threads))

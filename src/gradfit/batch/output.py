@@ -30,9 +30,8 @@ class BatchOutput:
         # What the curves are drawn from. A polynomial or a spline has a basis of its own.
         self.theta = np.empty((size, len(layout.values))) if layout.spans else None
         self.scale = np.zeros(size)
-        # Where curves share parameters: their covariance, and the degrees of freedom of them all.
+        # Where curves share parameters: their covariance.
         self.joint_covariance: Callable[[StackedSolution], Covariance] | None = None
-        self.joint_dof = np.inf
 
     def admit(self, points: Stack, needed: int) -> Stack:
         """The curves that have so many points. The others are entered with the reason."""
@@ -102,7 +101,7 @@ class BatchOutput:
         fitted = FittedCurves(self.problem, curves.kept(), drawn, self.scale, self.rss)
         rss, counts, codes = (table.reshape(shape) for table in (self.rss, self.counts, self.codes))
         estimates = values, stderr, derived, derived_stderr
-        return Fits(layout.model.text, *estimates, rss, counts, codes, notes, fitted, self.joint_dof)
+        return Fits(layout.model.text, *estimates, rss, counts, codes, notes, fitted)
 
 
 def _as_slice(rows: np.ndarray) -> Rows:

@@ -19,7 +19,8 @@ from gradfit.inference.covariance import Covariance
 from gradfit.inference.fit import Fit, Remarks
 from gradfit.inference.quality import Quality, Statistics
 from gradfit.inference.standard_errors import ParameterErrors
-from gradfit.inference.uncertainty import Effort, NoiseModel, Uncertainty
+from gradfit.inference.uncertainty import Effort, Uncertainty
+from gradfit.inference.widths import NoiseModel
 from gradfit.io.output import FilePath, replacing
 from gradfit.models.constraints import Constraints
 from gradfit.models.grouped import GroupedModel

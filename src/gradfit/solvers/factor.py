@@ -83,6 +83,11 @@ class CovarianceFactor(NamedTuple):
             root, null_space if null_space.any() else null_space[..., :0], self.column_norms
         )
 
+    def basis_of(self, other: "CovarianceFactor") -> np.ndarray:
+        """The other's `root`, as combinations of this one's columns."""
+        norms = self.column_norms[:, None]
+        return np.linalg.pinv(self.root * norms) @ (other.root * norms)
+
     @property
     def rank(self) -> Any:
         if self.root.ndim == 2 or not self.null_space.size:
