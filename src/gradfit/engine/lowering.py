@@ -3,15 +3,20 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
+
+import numpy as np
+from numpy.polynomial import chebyshev
 
 from gradfit.engine.interpreter import OPERATIONS
 from gradfit.models.functions import JUMPS
-from gradfit.models.graph import ONE, Node, apply, make, rebuild, walk
+from gradfit.models.graph import ONE, Node, apply, constant, make, rebuild, walk
 
 # Under these, the last bit can decide between two branches, or between a number and NaN.
 _DELICATE = JUMPS | {"sqrt", "pow", "arcsin", "arccos", "arccosh"}
 _COMMUTATIVE = ("add", "mul", "times")
 _MOST_PRODUCTS = 32
+_BESSEL_NEAR, _BESSEL_DEGREE = 8.0, 14  # The polynomials are then good to rounding.
 
 
 def _product(a: Node, b: Node) -> Node:
@@ -58,6 +63,28 @@ def _reflected(a: Node, whole: Node | float, of_size: Node) -> Node:
     return apply("where", apply("less", a, 0), whole - of_size, of_size)
 
 
+def _bessel(order: int, a: Node) -> Node:
+    """A polynomial in a² near 0. Further out, a wave whose complex amplitude is a polynomial in 1/|a|."""
+    from scipy import special
+
+    def polynomial(u: Node, function: Callable[[np.ndarray], np.ndarray]) -> Node:
+        """For u from 0 to 1."""
+        nodes, t = chebyshev.chebpts1(_BESSEL_DEGREE + 1), 2 * u - 1
+        terms = chebyshev.cheb2poly(chebyshev.chebfit(nodes, function((nodes + 1) / 2), _BESSEL_DEGREE))
+        return reduce(lambda value, term: value * t + term, terms[-2::-1].tolist(), constant(terms[-1]))
+
+    def amplitude(u: np.ndarray) -> np.ndarray:
+        return special.hankel1e(order, _BESSEL_NEAR / u) / np.sqrt(u)
+
+    size = apply("abs", a)
+    u, inverse = size * (1 / _BESSEL_NEAR), _BESSEL_NEAR / size
+    near = polynomial(u * u, lambda v: special.jv(order, _BESSEL_NEAR * v**0.5) / v ** (order / 2))
+    phase = size + polynomial(inverse, lambda v: np.angle(amplitude(v)))
+    far = polynomial(inverse, lambda v: np.abs(amplitude(v))) * apply("sqrt", inverse) * apply("cos", phase)
+    value = apply("where", apply("less", u, 1), near * u if order else near, far)
+    return value * apply("sign", a) if order else value
+
+
 _EXPANSIONS: dict[str, Callable[..., Node]] = {
     "pow": _power,
     "log_abs": _log_abs,
@@ -67,6 +94,7 @@ _EXPANSIONS: dict[str, Callable[..., Node]] = {
     "erf": lambda a: apply("erf", a, _erfc_of_size(a)),
     "erfc": lambda a: _reflected(a, 2, _erfc_of_size(a)),
     "erfcx": lambda a: _reflected(a, 2 * apply("exp", a * a), apply("erfcx_of_size", a)),
+    **{f"besselj{order}": partial(_bessel, order) for order in (0, 1)},
     "decayed": lambda channel, ratio, table: apply("table_value", channel, apply("recursion", table, ratio)),
     "faddeeva_imag": lambda x, y: apply("second", apply("faddeeva", x, y)),
 }

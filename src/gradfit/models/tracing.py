@@ -25,6 +25,7 @@ from gradfit.models.graph import (
 )
 from gradfit.models.model import Model, formula_component, in_real_numbers
 from gradfit.models.signature import by_position
+from gradfit.models.stand_ins import with_stand_ins
 
 MOST_OPERATIONS = 20_000
 _UFUNCS = {"subtract": "sub", "multiply": "mul", "divide": "div", "negative": "neg"}
@@ -43,7 +44,7 @@ class Tape(list[tuple[Any, ...]]):
 
 
 def _place(value: Any, tape: Tape) -> int:
-    if isinstance(value, Tracer) and value.tape is tape:
+    if type(value) in _TRACERS and value.tape is tape:
         return value.place
     if not isinstance(value, (int, float, complex)):
         array = np.asarray(value)
@@ -64,14 +65,22 @@ def _record(tape: Tape, name: str, operands: Sequence[Any]) -> Tracer:
     return kind(tape, (name, *[_place(operand, tape) for operand in operands]))
 
 
+@lru_cache(maxsize=256)
+def _operation(ufunc: np.ufunc) -> tuple[str, int | None]:
+    name = _UFUNCS.get(ufunc.__name__, ufunc.__name__)
+    return name, functions.arity(name)
+
+
 def _unary(name: str) -> Callable[..., Tracer]:
     return lambda self: type(self)(self.tape, (name, self.place))
 
 
 def _binary(name: str, reflected: bool = False) -> Callable[..., Tracer]:
     def operate(self: Tracer, other: Any) -> Tracer:
-        kind, place = ArrayTracer if type(other) in _ARRAYS else type(self), _place(other, self.tape)
-        return kind(self.tape, (name, place, self.place) if reflected else (name, self.place, place))
+        tape, kind = self.tape, type(other)
+        place = other.place if kind in _TRACERS and other.tape is tape else _place(other, tape)
+        entry = (name, place, self.place) if reflected else (name, self.place, place)
+        return (ArrayTracer if kind in _ARRAYS else type(self))(tape, entry)
 
     return operate
 
@@ -141,10 +150,12 @@ class Tracer:
         return lambda *others: _record(self.tape, name, (self, *others))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Tracer:
-        name = _UFUNCS.get(ufunc.__name__, ufunc.__name__)
+        name, arity = _operation(ufunc)
         out = options.pop("out", None)
-        if method != "__call__" or options or functions.arity(name) != len(operands):
+        if method != "__call__" or options or arity != len(operands):
             raise Untraceable
+        if arity == 1 and not out:
+            return type(self)(self.tape, (name, self.place))
         result = _record(self.tape, name, operands)
         if out and out[0] is not operands[0]:  # Only as in y += ..., lest a buffer of the user's be spoilt.
             raise Untraceable
@@ -179,11 +190,20 @@ class ArrayTracer(Tracer):
         self.tape.was_measured = True
         return self.tape.length
 
+    def __getitem__(self, mask: Any) -> Tracer:
+        """Under a mask, as in y[x > 0] = f(x[x > 0]), all points are computed and some are chosen."""
+        if type(mask) is not ArrayTracer:
+            raise Untraceable
+        return ArrayTracer(self.tape, ("add", _place(0, self.tape), self.place))
+
+    def __setitem__(self, mask: Any, value: Any) -> None:
+        self.place = _record(self.tape, "where", (mask, value, self[mask])).place
+
     size = property(__len__)
     shape = property(lambda self: (len(self),))
 
 
-_ARRAYS = (ArrayTracer, np.ndarray)
+_ARRAYS, _TRACERS = (ArrayTracer, np.ndarray), (ArrayTracer, Tracer)
 
 
 def _piecewise(x: Tracer, conditions: Any, pieces: Any) -> Any:
@@ -201,7 +221,7 @@ def _traced(
 ) -> tuple[Tape, int]:
     tape = Tape()
     tape.length = length
-    own = tuple(name for name in variables if name != RESPONSE)
+    own = variables[:-1] if variables[-1] == RESPONSE else variables
     x = as_argument([ArrayTracer(tape, ("variable", name)) for name in own], own)
     return tape, _place(function(x, *[Tracer(tape, ("parameter", name)) for name in parameters]), tape)
 
@@ -211,14 +231,18 @@ def traced_model(
 ) -> Model | None:
     """The function's graph as it is now, or None. It is traced anew each time, since what it captures may
     change; the same graph is still compiled only once."""
-    try:
-        tape, result = _traced(positional := by_position(function), parameters, variables, length)
-        # np.zeros(len(x)) is harmless, but a graph cannot depend on the number of points.
-        if tape.was_measured and _traced(positional, parameters, variables, length + 1) != (tape, result):
-            return None
-    except Exception:  # Whatever went wrong, calling it with numbers will show whether the fault is its own.
-        return None
-    return _replayed(tuple(tape), result, name_of(function), parameters, variables)
+    for form in (by_position, with_stand_ins):
+        try:
+            if (called := form(function)) is function and form is with_stand_ins:
+                break
+            tape, result = _traced(called, parameters, variables, length)
+            # np.zeros(len(x)) is harmless, but a graph cannot depend on the number of points.
+            if tape.was_measured and _traced(called, parameters, variables, length + 1) != (tape, result):
+                return None
+        except Exception:  # Calling it with numbers will show whether the fault is its own.
+            continue
+        return _replayed(tuple(tape), result, name_of(function), parameters, variables)
+    return None
 
 
 @lru_cache(maxsize=256)
