@@ -27,6 +27,7 @@ from gradfit.search.given import (
     remarks,
     trust_region_end,
 )
+from gradfit.search.ones import from_ones
 from gradfit.search.origin import counted_from, may_overflow, measured_from
 from gradfit.search.trials import find_start
 from gradfit.solvers.breaks import breaks_of, finish_at_breaks
@@ -63,12 +64,12 @@ def best_fit(
     if given.keys() >= curve.layout.index.keys():
         local = solve(problem, curve.from_user(given))
         if breaks_of(curve.layout):
-            local = finish_at_breaks(local)
+            local = finish_at_breaks(local, nearby=True)
         if not (is_doubtful(local) or has_wandered(local)):
             return canonicalise(local, given, natural), ()
 
     with _hushed(not problem.evaluator.is_compiled):
-        found = searched(
+        found = (None if given or finder else from_ones(problem)) or searched(
             problem,
             finder or (lambda easier, incumbent: find_start(easier, given, seed, incumbent=incumbent)),
         )
@@ -90,7 +91,8 @@ def reconsidered(
 ) -> tuple[Solution, tuple[str, ...]]:
     """The answer and its notes, given a doubtful fit from the user's start and the search's own fit."""
     problem = local.problem
-    agreed = found and local.converged and not is_better(found, local) and leaves_noise(local)
+    is_sound = local.converged and local.variances is not None
+    agreed = found and is_sound and not is_better(found, local) and leaves_noise(local)
     if not agreed and (end := trust_region_end(problem, problem.curve.from_user(given))) is not None:
         other = finish_at_breaks(solve(problem, end))
         if is_better(other, local) or is_better(local, other):  # Otherwise the first keeps its history.

@@ -1,6 +1,7 @@
 """Steps and corners. Derivatives cannot move one past a point, so every gap between points is tried."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from itertools import permutations
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradfit.models.functions import JUMPS, KINKS, compute
-from gradfit.models.graph import Node, summands, walk
+from gradfit.models.graph import Node, summands, total, walk
 from gradfit.models.structure import linear_parameters
 from gradfit.problem.curve import Layout
 from gradfit.problem.problem import Problem
@@ -31,6 +32,8 @@ PULSE_SHIFTS, PULSE_REACH = (
     12,
     0.1,
 )  # One side of a pulse is tried at so many places, in this share of the points.
+CORNER_SHIFTS = np.array([-3.0, -1.0, 1.0, 3.0])  # In standard errors.
+HAIR = 1e-10  # Across this, a curve without a jump changes by far less than its root.
 WRITTEN = ("formula", "broken_line")  # The kinds of component that may hold a break. A named step is smooth.
 
 
@@ -165,15 +168,39 @@ def scan_breaks(problem: Problem, theta: np.ndarray, cost: float) -> _Best:
     return _scanned(problem, _best_of(problem, elsewhere[None], (theta, cost))[1], _nearby)
 
 
-def finish_at_breaks(solution: Solution) -> Solution:
-    """Scan the breaks once more on all the points, and tell a minimum in a corner from a stalled fit."""
+@lru_cache(maxsize=256)
+@np.errstate(all="ignore")
+def _has_one_corner(layout: Layout) -> bool:
+    """Whether there is one break, and no jump at it. Any values will do that are not special."""
+    (index, edge), *others = breaks_of(layout)
+    root, name = total(c.node for c in layout.model.components), layout.free[index]
+    leaves = {leaf: 1 + k / 7 for k, leaf in enumerate([*sorted(root.parameters), *layout.model.variables])}
+    at_0, at_1 = (compute(edge, leaves | {name: value}) for value in (0.0, 1.0))
+    sides = leaves | {name: at_0 / (at_0 - at_1) + np.array([-HAIR, 2 * HAIR])}
+    return not others and np.prod(compute(edge, sides)) < 0 < np.ptp(compute(root, sides)) < HAIR**0.5
+
+
+def finish_at_breaks(solution: Solution, nearby: bool = False) -> Solution:
+    """Scan the breaks once more on all the points, and tell a minimum in a corner from a stalled fit.
+
+    Derivatives do move a corner. With `nearby`, it is only tried within a few standard errors.
+    """
     problem, breaks = solution.problem, breaks_of(solution.problem.curve.layout)
     if not breaks:
         return solution
-    theta, cost = scan_breaks(problem.on(problem.points.in_order()), solution.theta, solution.cost)
+    if nearby and solution.variances is not None and _has_one_corner(problem.curve.layout):
+        starts, index = solution.theta[None].repeat(CORNER_SHIFTS.size, 0), breaks[0][0]
+        starts[:, index] += (
+            CORNER_SHIFTS * (solution.variances[index] * solution.cost / problem.n_points) ** 0.5
+        )
+        theta, cost = _best_of(problem, starts, (solution.theta, solution.cost))[1]
+    else:
+        theta, cost = scan_breaks(problem.on(problem.points.in_order()), solution.theta, solution.cost)
     if cost < solution.cost * (1 - SAME_COST):
         solution = solve(problem, theta)
     if solution.converged or not np.isfinite(solution.cost):
         return solution
     # A corner that sits on a point has no derivative. It is a minimum if the rest is at one.
-    return solve_holding(problem, solution.theta, [index for index, _ in breaks])
+    rest = solve_holding(problem, solution.theta, [index for index, _ in breaks])
+    was_there = rest.converged and rest.cost >= solution.cost * (1 - SAME_COST)
+    return replace(solution, failure=None) if was_there else rest

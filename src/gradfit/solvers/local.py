@@ -41,8 +41,10 @@ ONE_STEP = DIRECT._replace(tolerance=1 - 1e-5)
 # For many parameters: a few exact steps, then turns of many rough ones.
 BRIEF, CREEPING, MOST_TURNS = Settings(1e-15, 15), Settings(1e-7, 600), 5
 # For numerical derivatives: one-sided ones, which do up to this variance inflation, and coarse ones.
-ROUGH, ROUGH_INFLATION = THOROUGH._replace(tolerance=ROUGH_TOLERANCE, evaluations=100), 1e3
+# Calls are dear, so the first step is nearly Gauss-Newton's, as in MINPACK.
+ROUGH, ROUGH_INFLATION = THOROUGH._replace(tolerance=ROUGH_TOLERANCE, evaluations=100, damping=1e-6), 1e5
 NOISY = THOROUGH._replace(tolerance=1e-9, evaluations=100)
+ATTEMPTS = [settings._replace(evaluations=30, project=1) for settings in (ROUGH, THOROUGH)]
 STILL_FALLING = 1e-6  # A polish that gains this share of the cost shows that the first stop was no minimum.
 # Rounding decides a fit where it is within this factor of the cost, unless that is an exact fit's.
 CANCELLING_MARGIN, EXACT = 100.0, 1e-12
@@ -68,6 +70,13 @@ def solve(problem: Problem, start: np.ndarray, settings: Settings | None = None)
     if earlier:
         solution.trace = joined(*earlier, solution.trace)
     return solution
+
+
+def attempt(problem: Problem, start: np.ndarray) -> Solution | None:
+    """The minimum, if a few steps reach one that is well conditioned."""
+    outcome, trace = minimise(problem, start, ATTEMPTS[problem.evaluator.has_exact_derivatives])
+    is_clear = outcome.status == lm.CONVERGED and outcome.inflation < ROUGH_INFLATION
+    return _finished(problem, outcome, trace) if is_clear else None
 
 
 def solve_holding(problem: Problem, start: np.ndarray, held: list[int]) -> Solution:
