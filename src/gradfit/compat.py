@@ -70,15 +70,15 @@ def curve_fit(
 
     Without `p0`, starting values are searched for. Derivatives are exact, so `jac` is not called.
     """
-    evaluations = _check_options(method, nan_policy, kwargs)
+    evaluations = _check_options(method, nan_policy, kwargs) if method or nan_policy or kwargs else math.inf
     loss, scale = _loss(kwargs) if kwargs else (SQUARES, 0.0)
     start = None if p0 is None else np.asarray(p0, float).ravel().tolist()
     names = parameter_names(f, None if start is None else len(start))
     constraints = Constraints(
-        dict(zip(names, start, strict=True)) if start else {}, _bounds(bounds, names, start, method)
+        dict(zip(names, start or (), strict=False)), _bounds(bounds, names, start, method), {}, {}, (), {}
     )
     f, data = _dataset(f, xdata, ydata, sigma, nan_policy)
-    n, points = len(data.points), data.points
+    n, points = data.points.y.size, data.points
     data.points = Points(points.x, points.y, points.weights) if type(points) is not Points else points
     if n < len(names):
         raise TypeError(
@@ -98,7 +98,7 @@ def curve_fit(
                 THOROUGH._replace(tolerance=1e-10, evaluations=evaluations),
             )
         solution, notes = best_fit(problem, constraints.start, 0, natural=False)
-        for caution in (note for note in notes if isinstance(note, Caution)):
+        for caution in notes and [note for note in notes if isinstance(note, Caution)]:
             from scipy.optimize import OptimizeWarning
 
             warnings.warn(caution, OptimizeWarning, stacklevel=3)
@@ -110,7 +110,8 @@ def curve_fit(
     if not trace_holds(solution, f, data):
         solution = fitted(untraced(f, data, names, constraints))
     if type(points) is not Points:
-        solution = refined(solution, points, loss, THOROUGH._replace(evaluations=min(evaluations, 1000)))
+        brief = THOROUGH._replace(evaluations=evaluations) if evaluations < ENOUGH_EVALUATIONS else None
+        solution = refined(solution, points, loss, brief)
     if solution.failure:
         raise RuntimeError(f"Optimal parameters not found: {solution.failure}")
     popt, pcov = solution.problem.curve.to_user(solution.theta).copy(), _covariance(solution, absolute_sigma)
@@ -194,7 +195,9 @@ def _dataset(
     """The points, and the function to fit to them."""
     if type(xdata) is np.ndarray and xdata.ndim == 1 and (points := if_clean(xdata[None], ydata, sigma)):
         return f, Dataset(points, ("x",))
-    xdata, y = _paired_parts(xdata, ydata), as_array(ydata, "ydata").astype(float, copy=False).ravel()
+    if type(xdata) is not np.ndarray:
+        xdata = _paired_parts(xdata, ydata)
+    y = as_array(ydata, "ydata").astype(float, copy=False).ravel()
     if not y.size:
         raise InputError("`ydata` must not be empty!")
     is_array = isinstance(xdata, (list, tuple, np.ndarray)) or hasattr(xdata, "magnitude")
@@ -264,7 +267,7 @@ def _sigma(sigma: Any, ydata: Any, n: int) -> Any:
 
 
 def _covariance(solution: Solution, absolute_sigma: bool) -> np.ndarray:
-    curve, p, n = solution.problem.curve, solution.theta.size, len(solution.problem.points)
+    curve, p, n = solution.problem.curve, solution.theta.size, solution.problem.points.y.size
     cost = solution.cost
     if not solution.problem.loss.is_quadratic:
         solution = _as_scipy_weighs(solution)

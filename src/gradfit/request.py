@@ -30,7 +30,7 @@ from gradfit.problem.curve import layout_of
 from gradfit.problem.spec import ModelLike
 from gradfit.solvers.solution import Solution
 
-CHECKED_POINTS = 256
+CHECKED_POINTS, WHOLE_PROOF = 256, 2048  # Up to the second, taking a sample costs more than it saves.
 AGREEMENT = 1e-7
 
 
@@ -100,16 +100,21 @@ def understand(
     if isinstance(model, str):
         return parse_model(model, data.variables, (), data.irfs)
     parameters = parameters or parameter_names(model)
-    if clashes := set(parameters).intersection(data.variables):  # As in f(t, x, v).
-        renamed = {name: f"{name} (data)" if name in clashes else name for name in data.variables}
+    if not set(parameters).isdisjoint(data.variables):  # As in f(t, x, v).
+        renamed = {name: f"{name} (data)" if name in parameters else name for name in data.variables}
         data.variables = tuple(renamed.values())
         data.clocks = {renamed.get(name, name): clock for name, clock in data.clocks.items()}
-    traced = traced_model(model, parameters, data.variables, len(data.points))
-    if traced and checked_later and constraints.start.keys() >= traced.parameter_set:
-        return traced
+    traced = traced_model(model, parameters, data.variables, data.points.y.size)
+    if traced and checked_later and (constraints.start.keys() >= traced.parameter_set or _is_linear(traced)):
+        return traced  # There will be no search for a false trace to waste.
     if traced and _agree(traced, model, data, _trial(parameters, constraints)):
         return traced
     return untraced(model, data, parameters, constraints)
+
+
+@lru_cache(maxsize=256)
+def _is_linear(model: Model) -> bool:
+    return layout_of(model, (), (), frozenset()).is_linear
 
 
 def _trial(parameters: tuple[str, ...], constraints: Constraints) -> np.ndarray:
@@ -126,6 +131,7 @@ def untraced(
     return black_box_model(function, parameters, data.variables, data.arrange)
 
 
+@np.errstate(all="ignore")
 def grid_of(
     function: Callable[..., Any], data: Dataset, parameters: tuple[str, ...], constraints: Constraints
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -136,16 +142,17 @@ def grid_of(
     return whole_grid(probe, *data.source, name_of(function))
 
 
+@np.errstate(all="ignore")
 def trace_holds(solution: Solution, function: Callable[..., Any], data: Dataset) -> bool:
     """Whether the function agrees with its graph at the solution, where both have most to show."""
     curve, points = solution.problem.curve, solution.problem.points
     if not curve.layout.evaluator.has_graph:
         return True
     values = curve.arguments(solution.theta)
-    if solution.problem.cost_is_rss and len(points) <= 2 * CHECKED_POINTS and solution.cost < math.inf:
+    if solution.problem.cost_is_rss and points.y.size <= WHOLE_PROOF and solution.cost < math.inf:
         # For a small fit, the same cost is the quickest proof.
         missed = points.weigh(points.y - _called(function, points.x, values, data))
-        if math.isclose(np.vdot(missed, missed), solution.cost, rel_tol=2e-10):
+        if math.isclose(missed.dot(missed), solution.cost, rel_tol=2e-10):
             return True
     return _agree(curve.model, function, data, values)
 
@@ -158,6 +165,7 @@ def _called(function: Callable[..., Any], x: np.ndarray, values: np.ndarray, dat
         return np.full(x.shape[1], np.nan)
 
 
+@np.errstate(all="ignore")
 def own_values(solution: Solution, function: Callable[..., Any], data: Dataset, x: np.ndarray) -> Any:
     """What a traced function gives at new x, if that is not what its graph gives. Otherwise None.
 
@@ -170,6 +178,7 @@ def own_values(solution: Solution, function: Callable[..., Any], data: Dataset, 
     return found if np.isfinite(found).any() and _agree(model, function, data, values) else None
 
 
+@np.errstate(all="ignore")
 def _agree(
     traced: Model,
     function: Callable[..., Any],
@@ -181,12 +190,11 @@ def _agree(
     x = _few(data.points).x if x is None else np.ascontiguousarray(x)
     expected = _called(function, x, values, data)
     found = tabulate(layout_of(traced, (), (), traced.parameter_set).predictor, values, x)[0]
-    with np.errstate(all="ignore"):
-        error = found - expected
-        if error.dot(error) <= AGREEMENT**2 * expected.dot(expected) < math.inf:
-            return True
-        size = np.abs(expected[np.isfinite(expected)]).max(initial=0.0)
-        return bool(np.allclose(found, expected, rtol=0, atol=AGREEMENT * size + 1e-290, equal_nan=True))
+    error = found - expected
+    if error.dot(error) <= AGREEMENT**2 * expected.dot(expected) < math.inf:
+        return True
+    size = np.abs(expected[np.isfinite(expected)]).max(initial=0.0)
+    return bool(np.allclose(found, expected, rtol=0, atol=AGREEMENT * size + 1e-290, equal_nan=True))
 
 
 def _few(points: Points) -> Points:

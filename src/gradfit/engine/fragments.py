@@ -97,7 +97,9 @@ class _Writer:
 @lru_cache(maxsize=8192)
 def piece_fragment(piece: Piece, free: frozenset[str]) -> Fragment:
     """Sets the model's register to the piece or, if the piece has a support, adds the piece to it."""
-    own = names("parameter", piece.node, *(piece.support or ()))
+    if not piece.support:
+        return _compiled(piece, free)
+    own = names("parameter", piece.node, *piece.support)
     # Peaks of one shape differ only in their names, so they are compiled once, under blank ones.
     blanks = {name: parameter(f"<{k}>") for k, name in enumerate(own)}
     found = _compiled(substituted(piece, blanks), frozenset(blanks[name].value for name in free))

@@ -15,6 +15,7 @@ from gradfit.models.model import Model
 from gradfit.models.signature import by_position
 
 MOST_REFUSALS = 200
+_FLOAT = np.dtype(float)
 Arrange = Callable[[np.ndarray], Any] | None
 
 
@@ -52,7 +53,6 @@ def name_of(function: Callable[..., Any]) -> str:
     return getattr(function, "__name__", None) or type(function).__name__
 
 
-@np.errstate(all="ignore")
 def call_with_numbers(
     function: Callable[..., Any],
     x: np.ndarray,
@@ -61,13 +61,17 @@ def call_with_numbers(
     arrange: Arrange,
 ) -> np.ndarray:
     """`function` takes its parameters by position. `arrange` turns the rows of x into the kind of object
-    that the user gave."""
+    that the user gave. The caller silences NumPy's warnings, once for many calls."""
     is_imaginary, variables = (x[-1] != 0, variables[:-1]) if variables[-1] == RESPONSE else (None, variables)
-    x = x[: len(variables)].copy()  # So that a function which changes its x in place changes nothing.
+    # Copies, so that a function which changes its x in place, or reuses its result, changes nothing.
+    given = x[0].copy() if len(variables) == 1 and not arrange else x[: len(variables)].copy()
     try:
-        result = np.asarray(function(arrange(x) if arrange else as_argument(x, variables), *values))
+        given = arrange(given) if arrange else given if given.ndim == 1 else as_argument(given, variables)
+        result = np.array(function(given, *map(np.float64, values.tolist())))
     except (ArithmeticError, np.linalg.LinAlgError):
         return np.full(x.shape[1], np.nan)
+    if result.dtype is _FLOAT and result.shape == x.shape[1:] and is_imaginary is None:
+        return result
     if is_imaginary is not None and result.size in (1, x.shape[1]):
         if result.dtype.kind in "fiub":
             raise _Misshapen(f"y is complex, but the model {name_of(function)} is real. Fit one part of y.")
@@ -177,6 +181,7 @@ def recording(model: Model) -> Iterator[None]:
         function.is_recording = False
 
 
+@np.errstate(all="ignore")
 def check_unchanged(model: Model, margin: float) -> None:
     """For what needs new calls of the function. `margin` allows for noise of its own."""
     function = model.black_box

@@ -52,9 +52,9 @@ def parameter_names(function: Callable[..., Any], count: int | None = None) -> t
         options = [k for k, argument in enumerate(arguments) if _is_option(argument)]
         own = tuple(a.name for a in arguments[: options[0] if options and options[0] and not count else None])
     own += _by_keyword(function)
-    if count is not None:
+    if count is not None and count != len(own):
         return (*own, *(f"p{k}" for k in range(len(own), count)))[:count]
-    if not own:
+    if not own and count is None:
         raise InputError(
             "Unable to determine number of fit parameters. Write the function as f(x, a, b, ...)."
         )

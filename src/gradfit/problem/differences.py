@@ -26,6 +26,7 @@ class Grain(NamedTuple):
 # The coarse one is for functions with noise of their own, from single precision or an adaptive solver.
 FINE, COARSE = Grain(1e-6, 1e-5, 1e-9), Grain(3e-3, 2e-3, 1e-5)
 ROUGH_BEND = 1e-6  # For a one-sided difference, whose error is about this ratio itself.
+NEAR = 0.5  # Steps are kept while each parameter moves by this share of its size, or of its feature's.
 FAR = 1e3  # The factor by which a parameter shrinks before its old step is forgotten.
 ROUGH_TOLERANCE = 1e-12  # The least share of the cost that such differences can resolve.
 
@@ -68,7 +69,7 @@ class Differences:
         """Like `table`, in half the calls, as long as `theta` is near where the steps were measured."""
         known = list(zip(theta.tolist(), self.measured_at, self.steps, self.bends, strict=True))
         if self.grain is COARSE or not all(
-            abs(now - then) * bend < 0.5 * step for now, then, step, bend in known
+            abs(now - then) * bend < NEAR * max(step, abs(then) * bend) for now, then, step, bend in known
         ):
             return self.table(theta)
         table = np.empty((theta.size + 1, (value := self.function(theta)).size))
@@ -76,10 +77,9 @@ class Differences:
         for k, (now, _, step, bend) in enumerate(known):
             moved = theta.copy()
             moved[k] = there = now + step * ROUGH_BEND / max(bend, ROUGH_BEND)
-            allowed = now < there <= self.limits[k][1]
-            change = np.subtract(self.function(moved) if allowed else value, value, out=table[k])
+            change = (self.function(moved) if now < there <= self.limits[k][1] else value) - value
             if faint < dot(change, change) < math.inf:
-                change *= 1 / (there - now)
+                np.multiply(change, 1 / (there - now), table[k])
             else:
                 table[k] = self._slope(theta, k, value, math.sqrt(dot(value, value)))
         return table

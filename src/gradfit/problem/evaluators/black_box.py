@@ -16,12 +16,15 @@ class BlackBox(Evaluator):
     has_exact_derivatives = False
     precision = 1e-8  # Differences have about nine digits.
 
+    @np.errstate(all="ignore")
     def values(self, curve: "Curve", theta: np.ndarray, x: np.ndarray) -> np.ndarray:
         assert curve.model.black_box
         return curve.model.black_box(x, curve.arguments(theta))
 
     def tangent(self, curve: "Curve", x: np.ndarray, rows: Rows, bounds: np.ndarray | None) -> Tangent:
-        function = partial(self._picked, curve, x, rows)
+        assert curve.model.black_box
+        is_direct = isinstance(rows, slice) and rows == slice(None) and curve.free == curve.model.parameters
+        function = partial(curve.model.black_box, x) if is_direct else partial(self._picked, curve, x, rows)
         return partial(_table, Differences(function, len(curve.free), bounds, curve.is_noisy))
 
     def _picked(self, curve: "Curve", x: np.ndarray, rows: Rows, theta: np.ndarray) -> np.ndarray:
