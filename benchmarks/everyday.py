@@ -1,4 +1,4 @@
-"""Everyday `curve_fit` calls with only the import changed, and first calls: of a function, and on a machine."""
+"""Everyday `curve_fit` calls with only the import changed, a function's first call, and the first command."""
 
 import itertools
 import json
