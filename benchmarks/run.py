@@ -14,6 +14,7 @@ from harness import measure
 PARTS = (
     "core",
     "options",
+    "everyday",
     "searching",
     "descent",
     "inference",

@@ -39,7 +39,8 @@ def test_functions_match_numpy_and_scipy(name):
         expected = FUNCTIONS[name].compute(x)
     # erfc's argument is squared, which loses digits far out in its tail.
     digits = 1e-12 if name.startswith(("erfc", "gamma")) else 3e-14
-    np.testing.assert_allclose(table(f"a*{name}(x)", [1], x)[-1], expected, rtol=digits, atol=1e-300)
+    floor = 5e-15 if name.startswith("bessel") else 1e-300  # At their zeros, SciPy has no more digits either.
+    np.testing.assert_allclose(table(f"a*{name}(x)", [1], x)[-1], expected, rtol=digits, atol=floor)
 
 
 def test_sines_of_huge_angles_keep_their_digits():

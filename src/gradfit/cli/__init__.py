@@ -14,8 +14,8 @@ INTERNAL_ERROR, INTERRUPTED = 70, 130
 def main() -> int:
     """The `gradfit` program: `app.run`, in a process of its own."""
     # Loading Numba makes a few hundred thousand lasting objects, which the collector would visit again and
-    # again, and once more at exit.
-    gc.set_threshold(500_000)
+    # again, and once more at exit. Compiling makes a million.
+    gc.set_threshold(2_000_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A Greek name must not stop an ASCII terminal.

@@ -202,6 +202,8 @@ def spelled_out(option: Mapping[str, Value], model: Model, what: str) -> dict[st
 def tie_graphs(ties: Iterable[tuple[str, str]], model: Model) -> dict[str, Node]:
     """Each tied parameter as a graph of the parameters that are not tied."""
     graphs = {name: substitute(parse_formula(text, ()), model.derived) for name, text in ties}
+    if not graphs:
+        return graphs
     for name, node in graphs.items():
         for other in sorted(node.parameters - model.parameter_set):
             raise InputError(f"In the tie for {name}: {unknown('parameter', other, model.parameters)}")

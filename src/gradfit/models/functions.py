@@ -110,6 +110,10 @@ PUBLIC = {
     "erfcx": Function(1, _special("erfcx"), lambda f, a: [[2, a * f - TWO_OVER_ROOT_PI / 2]]),
     "gamma": Function(1, _special("gamma"), lambda f, a: [[f, _digamma(a)]]),
     "gammaln": Function(1, _special("gammaln"), lambda f, a: [[_digamma(a)]]),
+    "besselj0": Function(1, _special("j0"), lambda f, a: [[-1, apply("besselj1", a)]]),
+    "besselj1": Function(
+        1, _special("j1"), lambda f, a: [[apply("where", _true(a), apply("besselj0", a) - f / a, 0.5)]]
+    ),
     "faddeeva": Function(2, lambda x, y: _special("wofz")(x + 1j * y).real, _faddeeva_partials),
     "sign": Function(1, np.sign, _flat),
     "floor": Function(1, np.floor, _flat),
@@ -190,6 +194,9 @@ SHORTHANDS: dict[str, Callable[..., Node]] = {
     "heaviside": _heaviside,
     "expit": lambda a: 1 / (1 + apply("exp", -a)),
     "ndtr": lambda a: 0.5 * apply("erfc", -a / math.sqrt(2)),
+    "voigt_profile": lambda x, sigma, gamma: (
+        apply("faddeeva", x / (width := math.sqrt(2) * sigma), gamma / width) / (math.sqrt(math.pi) * width)
+    ),
     "logaddexp": lambda a, b: apply("max", a, b) + apply("log1p", apply("exp", -apply("abs", a - b))),
     "radians": lambda a: a * (math.pi / 180),
     "degrees": lambda a: a * (180 / math.pi),
@@ -206,6 +213,7 @@ SYNONYMS = {
     **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     **dict.fromkeys(("absolute", "fabs"), "abs"),
     **dict.fromkeys(("pow", "float_power"), "power"),
+    **{name: f"bessel{name}" for name in ("j0", "j1")},
     "ln": "log",
     "conjugate": "conj",
     "lgamma": "gammaln",

@@ -22,6 +22,7 @@ FEW_POINTS, SLIGHT = 40, 0.002  # So few residuals cannot show structure, so onl
 CAUTIOUS = Settings(tolerance=1e-4, evaluations=40, damping=3.0)
 PROJECTED = Settings(tolerance=1e-4, evaluations=40, damping=0.1, project=1)
 FEW_STEPS = 10  # Gauss-Newton steps converge within these where the start is near and the residuals small.
+NEAR = 1.1  # A fit whose cost is within this factor of its last has found its valley.
 FAINT_WAVE = 5.0  # An amplitude, in standard errors.
 GLANCE, SAMPLE = 32, 1024  # Points, from which to estimate a sum of squares.
 
@@ -41,15 +42,15 @@ def is_doubtful(solution: Solution) -> bool:
         glanced = math.dist(few, [sum(few) / len(few)] * len(few)) ** 2 if points.weights is None else 0.0
         if solution.cost < LITTLE * glanced:
             return False
-        if solution.cost < LITTLE * _total_ss(points, max(1, len(points) // SAMPLE)):
+        if solution.cost < LITTLE * total_ss(points, max(1, len(points) // SAMPLE)):
             return False
     residuals = solution.problem.on(points.in_order()).residuals(solution.theta)
     if solution.problem.loss.is_robust and features.looks_like_noise(residuals - residuals.mean()):
         # Scattered outliers are left unexplained on purpose, so the points count as the loss weighs them.
         points = solution.problem.reweighted(solution.theta)
         residuals = solution.problem.on(points).residuals(solution.theta)
-        return bool(dot(residuals, residuals) > MOST_IF_ROBUST * _total_ss(points, 1))
-    left = dot(residuals, residuals) / (_total_ss(points, 1) or np.inf)
+        return bool(dot(residuals, residuals) > MOST_IF_ROBUST * total_ss(points, 1))
+    left = dot(residuals, residuals) / (total_ss(points, 1) or np.inf)
     return left > MOST or (left > LITTLE and not features.looks_like_noise(residuals))
 
 
@@ -64,14 +65,14 @@ def _has_missed(solution: Solution, waves: list[Wave]) -> bool:
     return not leaves_noise(solution)
 
 
-def _total_ss(points: Points, stride: int) -> float:
+def total_ss(points: Points, stride: int) -> float:
     """The cost of a constant, from every `stride`-th point."""
     y = points.y[::stride]
     if points.weights is None:
         deviations = y - float(np.add.reduce(y)) / y.size
     else:
         weights = points.weights[::stride]
-        deviations = (y - np.average(y, weights=weights**2)) * weights
+        deviations = (y - dot(y * weights, weights) / dot(weights, weights)) * weights
     return dot(deviations, deviations) * stride
 
 
@@ -83,8 +84,11 @@ def has_wandered(solution: Solution) -> bool:
     problem, trace = solution.problem, solution.trace
     if len(trace) <= FEW_STEPS:
         return False
-    total = _total_ss(problem.points, len(problem.points) // SAMPLE + 1)
-    few = len(problem.points) < FEW_POINTS and solution.cost > SLIGHT * total
+    total = total_ss(problem.points, len(problem.points) // SAMPLE + 1)
+    few = len(problem.points) < FEW_POINTS
+    if few and trace[FEW_STEPS // 2, 0] > NEAR * solution.cost and symmetries(problem.curve.layout).waves:
+        return True  # A wave has many minima that fit a few points closely.
+    few = few and solution.cost > SLIGHT * total
     if trace[0, 0] < LITTLE * total or (not few and leaves_noise(solution)):
         return False
     if few and solution.cost > LITTLE * total:
