@@ -237,6 +237,14 @@ def test_a_saved_fit_opens_with_its_numbers_and_can_be_corrected(spec, lab, caps
     assert_all_agree(refitted, capsys)
 
 
+def test_a_saved_binomial_fit_keeps_its_trials_when_it_is_corrected():
+    model = "1/(1 + (ld50/x)^hill)"
+    before = gradfit.fit([1, 2, 4, 8, 16], [1, 4, 9, 15, 19], model, loss="binomial", trials=20)
+    before.save("kept.json")
+    refitted = fitted("kept.json", None, window("exclude", 90, 99))["result"]["parameters"]
+    assert refitted["ld50"]["stderr"] == pytest.approx(before.params["ld50"].stderr, rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("text", "answers"),
     [

@@ -24,6 +24,7 @@ from gradfit.io.options import Options
 from gradfit.io.reader import table_of, tables_of
 from gradfit.io.source import naming
 from gradfit.problem.likelihoods import Likelihood
+from gradfit.problem.likelihoods.binomial import trials_of
 from gradfit.result import Result, load
 
 
@@ -82,8 +83,8 @@ def _columns(data: Dataset, points: Points, loss: Likelihood) -> tuple[dict[str,
     ys = {name: np.where(rows.get(RESPONSE, 0) == k, points.y, np.nan) for k, name in enumerate(names)}
     others = {"group": np.array(data.groups)[rows[GROUP].astype(int)]} if data.groups else {}
     if points.weights is not None and loss.takes_trials:
-        others["trials"] = np.rint(points.weights**2)
-        ys = {name: np.rint(shares * others["trials"]) for name, shares in ys.items()}
+        others["trials"] = trials_of(points.weights)
+        ys = {name: (shares * others["trials"]).round(6) for name, shares in ys.items()}
     elif points.weights is not None and not loss.derives_weights:
         others["sigma"] = 1 / points.weights
         others |= {"sigma_x": points.ratios / points.weights} if hasattr(points, "ratios") else {}
