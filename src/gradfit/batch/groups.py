@@ -1,6 +1,7 @@
 """One fit of several groups. A batch finds the minimum, and one problem then stands for all the groups."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,9 @@ from gradfit.problem.curve import columns_of
 from gradfit.problem.problem import Problem
 from gradfit.problem.spec import FitSpec
 from gradfit.problem.stack import StackedProblem
+from gradfit.search.canonical import SAME_COST
 from gradfit.search.choose import search
+from gradfit.search.symmetries import exchanges, symmetries
 from gradfit.solvers.local import solve
 from gradfit.solvers.solution import Solution
 
@@ -47,6 +50,8 @@ def fit_groups(
     for name in own.names:
         if (label := split_name(name)[1]) and label not in data.groups:
             raise InputError(f"In {name}: {unknown('group', label, data.groups)}")
+        if label and (plain := split_name(name)[0]) in spec.constraints.share:
+            raise InputError(f"{plain} is shared, so there is no {name}. Write {plain}, or do not share it.")
     share, counts = spec.constraints.share, np.bincount(train.x[-1].astype(int), minlength=len(data.groups))
     # A batch gives a prior to each curve, which would count a shared parameter's many times.
     for_batch = replace(for_all, priors={}) if share else for_all
@@ -79,7 +84,8 @@ def fit_groups(
     problem = Problem.of(model, constraints, train, spec.loss)
 
     fits = job.fit(curves, stacked, notes)
-    table = np.column_stack([fits.values[name] for name in inner.parameters])
+    values = _alike(each, fits.values) if fits.converged.all() else fits.values
+    table = np.column_stack([np.broadcast_to(values[name], curves.size) for name in inner.parameters])
     is_coupled = own.bounds or own.fixed or own.ties or problem.blocks or problem.estimates_scale
     if fits.converged.all() and not is_coupled:
         solution, errors = _as_batched(problem, model, each, table)
@@ -139,6 +145,24 @@ def _starts(own: Constraints, groups: tuple[str, ...]) -> dict[Role, np.ndarray]
         if label:
             found.setdefault(("start", role), np.full(len(groups), np.nan))[groups.index(label)] = value
     return found
+
+
+def _alike(each: StackedProblem, values: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+    """Where two rates can change places, as absorption and elimination can, all take the order of most."""
+    layout = each.curve.layout
+    if each.starts or not layout.evaluator.has_graph or symmetries(layout).exchangeable_terms:
+        return values  # The starts or the terms' numbers give the order.
+    for pairs in exchanges(layout):
+        theta, (ones, others) = each.curve.from_user(values), np.transpose(pairs)
+        is_greater = (theta[:, ones] > theta[:, others])[:, layout.linear[ones].argmin()]
+        if (odd := np.flatnonzero(is_greater != (is_greater.mean() >= 0.5))).size:
+            held, start = each.holding(theta[0, each.shared_places]).take(odd), theta[odd]
+            start[:, [*ones, *others]] = start[:, [*others, *ones]]
+            new = local.solve_stack(held, start.clip(*held.bounds))
+            same = new.cost <= local.measure(new.problem, theta[odd]).cost * (1 + SAME_COST)
+            theta[odd[same]] = new.theta[same]
+            values = each.curve.named(theta)
+    return values
 
 
 def _check_counts(model: GroupedModel, constraints: Constraints, counts: np.ndarray) -> None:

@@ -63,21 +63,28 @@ def naming(note: str, trials: str | None) -> str:
 
 def with_differences(result: Result, data: Dataset, spec: FitSpec, given: Texts) -> Result:
     """For each name: the fit in which the groups share it, against that in which they do not."""
+    from statistics import median
+
     from gradfit.assays import comparison
     from gradfit.assays.sections import of_differences, with_section
     from gradfit.fitting import fit_dataset
-    from gradfit.models.grouped import GroupedModel
+    from gradfit.models.grouped import split_name
 
-    if len(data.groups) < 2 or not isinstance(model := result.curve.model, GroupedModel):
+    if len(data.groups) < 2:
         raise InputError("--differs needs two or more groups. Name their column with --group.")
-    share, tests = spec.constraints.share, {}
-    settled = spec._replace(model=model.text)
+    values, tests = {name: result.params[name].value for name in result.curve.free}, {}
+    known, shared = {split_name(n)[0]: None for n in result.params}, {n for n in values if "[" not in n}
     for name in options.names(given):
-        if name not in model.inner.parameters:
-            raise unknown("parameter in --differs", name, model.inner.parameters)
-        toggled = tuple(own for own in (*share, name) if own != name or name not in share)
-        other = fit_dataset(data, settled._replace(constraints=replace(spec.constraints, share=toggled)))
-        if (test := comparison.compare(result, other).tests[-1]) is None:
+        if name not in known:
+            raise unknown("parameter in --differs", name, known)
+        own = {n: value for n, value in values.items() if split_name(n)[0] == name}
+        if name not in shared and len(own) < len(data.groups):
             raise InputError(f"{name} is not fitted freely in each group, so --differs cannot test it.")
+        # From this fit's values, lest like terms change places and the test be of another parameter.
+        start = {n: value for n, value in values.items() if n not in own} | {name: median(own.values())}
+        toggled = replace(spec.constraints, share=tuple(sorted(shared ^ {name})), start=start)
+        other = fit_dataset(data, spec._replace(model=result.curve.model.text, constraints=toggled))
+        if (test := comparison.compare(result, other).tests[-1]) is None:
+            raise InputError(f"The data do not determine {name}, so --differs cannot test it.")
         tests[name] = test
     return with_section(result, of_differences(tests))
