@@ -69,3 +69,17 @@ def test_equations_pick_their_columns_and_keep_each_others_rows(tmp_path, capsys
     assert values(capsys, file, "-m", model) == of(gradfit.fit(X, {"A": a, "B": b}, model))
     assert run(["fit", file, "-m", model, "--y", "A,spare"]) == 2
     assert "no equation explains column 3" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("time", "model", "options"),
+    [
+        ("Time", "dconc/dt = -k*conc; conc(0) = a*dose", []),
+        ("hr", "conc' = -k*conc; conc(0) = a*dose", ["--group", "dose", "--share", "k,a"]),
+        ("hr", "a*exp(-k*x)", ["--group", "dose", "--share", "k"]),
+    ],
+)
+def test_a_subjects_weight_and_dose_are_not_taken_for_the_time(time, model, options, tmp_path, capsys):
+    weight, dose, t = np.repeat([80, 62, 71], 5), np.repeat([4, 5, 6], 5), np.tile(range(5), 3)
+    path = written(tmp_path / "pk.csv", f"weight,dose,{time},conc", weight, dose, t, dose * np.exp(-0.3 * t))
+    assert values(capsys, path, "-m", model, *options)["k"] == pytest.approx(0.3)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from copy import copy
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gradfit.cli import assays, options
@@ -106,10 +107,7 @@ class Specification:
         """`covariance` is a path. It is no field, since the page must not name files of its own choosing."""
         from gradfit.cli.dataset import dataset
 
-        def read(sigma: str | None) -> Dataset:
-            rows = self.range, self.exclude, self.where, self.group, self.sigma_x, covariance, self.polar
-            return dataset(self.blanked(table), self.model, self.x, self.y, sigma, *rows)
-
+        read = partial(dataset, self.blanked(table), self, covariance)
         return assays.with_trials(table, self.loss, self.sigma, self.trials, read)
 
     def request(self, seed: int = 0, solver: Any = None, test: float = 0.0) -> FitSpec:
