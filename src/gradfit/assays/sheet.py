@@ -1,6 +1,6 @@
 """A table of samples and their x, and its place in a plot."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +11,11 @@ from gradfit.inference.fit import Fit
 from gradfit.io.output import FilePath
 from gradfit.report import style
 
+if TYPE_CHECKING:
+    from gradfit.result import Result
+
 Row = dict[str, Any]
+MOST_LABELLED, ROOM = 24, 0.1  # In the plot: samples, and the share of the axis beyond the last one.
 
 
 @np.errstate(all="ignore")
@@ -44,15 +48,25 @@ def concentrations(fit: Fit, y: Any, labels: dict[str, list[str]], replicates: i
     return rows
 
 
-def draw(figure: Any, rows: list[Row], path: FilePath) -> None:
+def draw(fit: "Result", rows: list[Row], path: FilePath) -> None:
     """Each sample's interval as a level bar through the curve."""
-    from gradfit.report.figures import save_figure
+    from gradfit.report.figures import literal, save_figure
 
-    axes, (x, y, low, high) = (
-        figure.axes[0],
-        np.array([[row[k] for k in ("x", "y", "low", "high")] for row in rows]).T,
+    found = [row for row in rows if np.isfinite(row["x"])]
+    x, y, low, high = (np.array([row[key] for row in found]) for key in ("x", "y", "low", "high"))
+    first, last = fit.train.extent
+    is_beyond = max(x, default=last) > last
+    figure = fit.plot(
+        band="prediction", range=(None, max(x) + ROOM * (max(x) - first)) if is_beyond else None
     )
-    axes.autoscale(False)
-    axes.hlines(y, *np.clip([low, high], *sorted(axes.get_xlim())), color=style.TEST, linewidth=1.2, zorder=5)
+    (axes := figure.axes[0]).autoscale(False)
+    axes.hlines(
+        y, *np.array([low, high]).clip(*sorted(axes.get_xlim())), color=style.TEST, linewidth=1.2, zorder=5
+    )
     axes.plot(x, y, "D", color=style.TEST, markersize=4, zorder=5)
+    for row in found if len(found) <= MOST_LABELLED else ():
+        label = literal(row.get("sample") or next(iter(row.values())), 20)
+        axes.annotate(
+            xy=(row["x"], row["y"]), xytext=(-4, 4), textcoords="offset points", ha="right", **label
+        )
     save_figure(figure, path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json as json_module
+import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -54,9 +55,10 @@ def invert(
     import polars
 
     from gradfit.assays import sheet as samples_sheet
-    from gradfit.assays.sections import of_rows, plain, with_section
+    from gradfit.assays.sections import of_rows, with_section
     from gradfit.cli.batching.sheet import as_text
     from gradfit.io.output import replacing
+    from gradfit.report.text import table_text
     from gradfit.result import load
 
     result = load(saved)
@@ -70,17 +72,17 @@ def invert(
     ends = options.ends("--range", window) if window else None
     rows = samples_sheet.concentrations(result, readings, labels, replicates, ends)
     if plot:
-        samples_sheet.draw(result.plot(band="prediction"), rows, plot)
+        samples_sheet.draw(result, rows, plot)
+    section = of_rows("unknowns", "Unknowns, with 95 % intervals", rows)
     if report:
-        section = of_rows("unknowns", "Unknowns, with 95 % intervals", rows)
         with_section(result.including(calibration=True), section).report(report, band="prediction")
     frame = polars.DataFrame(rows, infer_schema_length=None).fill_nan(None)
-    text = json_module.dumps({"model": result.model, "unknowns": plain(rows)}) if json else as_text(frame)
-    if out is None:
-        emit(text)
-    else:
+    text = json_module.dumps({"model": result.model, "unknowns": section.entry}) if json else as_text(frame)
+    if out is not None:
         with replacing(out) as draft:
             draft.write_text(text + "\n", encoding="utf-8")
+    is_read = out is not None or (not json and sys.stdout.isatty())  # By a person, who needs fewer digits.
+    emit(printable(table_text(section.table)) if is_read else text)
     if flagged := sum(row["status"] != "ok" for row in rows):
         tell(f"gradfit: {flagged:,} of {len(rows):,} samples are not ok. Their status says why.")
 
