@@ -1,6 +1,6 @@
 """A table of samples and their x, and its place in a plot."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,7 @@ from gradfit.assays.standard_curve import StandardCurve
 from gradfit.inference.fit import Fit
 from gradfit.io.output import FilePath
 from gradfit.report import style
-
-if TYPE_CHECKING:
-    from gradfit.result import Result
+from gradfit.report.view import View
 
 Row = dict[str, Any]
 MOST_LABELLED, ROOM = 24, 0.1  # In the plot: samples, and the share of the axis beyond the last one.
@@ -48,21 +46,18 @@ def concentrations(fit: Fit, y: Any, labels: dict[str, list[str]], replicates: i
     return rows
 
 
-def draw(fit: "Result", rows: list[Row], path: FilePath) -> None:
+def draw(fit: Fit, rows: list[Row], path: FilePath) -> None:
     """Each sample's interval as a level bar through the curve."""
     from gradfit.report.figures import literal, save_figure
+    from gradfit.report.plot import plot
 
-    found = [row for row in rows if np.isfinite(row["x"])]
-    x, y, low, high = (np.array([row[key] for row in found]) for key in ("x", "y", "low", "high"))
-    first, last = fit.train.extent
-    is_beyond = max(x, default=last) > last
-    figure = fit.plot(
-        band="prediction", range=(None, max(x) + ROOM * (max(x) - first)) if is_beyond else None
-    )
+    found, (first, last) = [row for row in rows if np.isfinite(row["x"])], fit.train.extent
+    x, y, low, high = ([row[key] for row in found] for key in ("x", "y", "low", "high"))
+    ends = (None, max(x) + ROOM * (max(x) - first)) if max(x, default=last) > last else None
+    figure = plot(fit, View.checked(ends, band="prediction"), None)
     (axes := figure.axes[0]).autoscale(False)
-    axes.hlines(
-        y, *np.array([low, high]).clip(*sorted(axes.get_xlim())), color=style.TEST, linewidth=1.2, zorder=5
-    )
+    left, right = np.clip([low, high], min(axes.get_xlim()), max(axes.get_xlim()))
+    axes.hlines(y, left, right, color=style.TEST, linewidth=1.2, zorder=5)
     axes.plot(x, y, "D", color=style.TEST, markersize=4, zorder=5)
     for row in found if len(found) <= MOST_LABELLED else ():
         label = literal(row.get("sample") or next(iter(row.values())), 20)
