@@ -157,10 +157,28 @@ def test_labels_become_text_in_their_natural_order(group, labels, dropped):
         ({"group": [*GROUP[1:], "lone"]}, "'lone' has 1 point for 2 parameters"),
         ({"group": GROUP, "share": ["kn"]}, "In share: Unknown parameter 'kn'"),
         ({"group": GROUP, "start": {"km[d]": 1}}, "Unknown group 'd'"),
-        ({"group": GROUP, "share": ["km"], "fixed": {"km[a]": 1}}, r"Unknown parameter 'km\[a\]'"),
+        ({"group": GROUP, "share": ["km"], "fixed": {"km[a]": 1}}, "km is shared"),
         ({"group": GROUP, "solver": "adam"}, "solver"),
     ],
 )
 def test_bad_input_names_the_cause(options, message):
     with pytest.raises(gradfit.InputError, match=message):
         gradfit.fit(X, Y, MODEL, **options)
+
+
+def test_the_data_say_which_of_two_like_terms_is_shared_unless_a_start_does():
+    t, fast = np.tile(np.geomspace(0.1, 12, 9), 3), np.array([1.5, 2.5, 4])[K]
+    y = np.exp(-fast * t) + 0.4 * np.exp(-0.2 * t) + 0.002 * np.random.default_rng(0).normal(size=27)
+    for name in "kq":
+        result = gradfit.fit(t, y, "a*exp(-k*x) + b*exp(-q*x)", group=GROUP, share=[name])
+        assert result.params[name].value == pytest.approx(0.2, rel=0.02)
+    start = {"a": 1, "k": 2.5, "b": 0.4, "q": 0.2}
+    assert gradfit.fit(t, y, result.model, group=GROUP, share=["k"], start=start).params["k"].value > 1
+
+
+def test_rates_that_can_change_places_have_one_order_in_all_groups():
+    rng, group = np.random.default_rng(0), np.repeat(range(12), 11)
+    t, ka, ke = np.tile(np.geomspace(0.2, 24, 11), 12), *rng.uniform([0.7, 0.05], [6, 0.2], (12, 2))[group].T
+    y = ka / (ka - ke) * (np.exp(-ke * t) - np.exp(-ka * t)) + rng.normal(0, 0.04, t.size)
+    found = gradfit.fit(t, y, "a*ka/(ka - ke)*(exp(-ke*x) - exp(-ka*x))", group=group).params
+    assert len({found[f"ka[{k}]"].value > found[f"ke[{k}]"].value for k in range(12)}) == 1

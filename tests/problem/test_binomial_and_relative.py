@@ -130,3 +130,11 @@ def test_the_five_parameter_logistic_is_found_and_its_ec50_is_halfway(asymmetry,
     result = gradfit.fit(x, 0.1 + 2 / (1 + (x / 10) ** hill) ** asymmetry, "dose_response5")
     assert (result.params["asymmetry"].value, result.params["hill"].value) == pytest.approx((asymmetry, hill))
     assert result.predict(result.params["ec50"].value) == pytest.approx(1.1)
+
+
+def test_auto_answers_with_a_probability_and_allows_for_controls_that_respond():
+    plain = gradfit.fit(DOSE, DEAD, loss="binomial", trials=TRIALS)
+    (level, _), (slope, _) = logistic_regression(DOSE, DEAD, TRIALS)
+    assert numbers(plain)[:, 0] == pytest.approx([np.exp(-level / slope), slope], rel=1e-5)
+    natural = gradfit.fit([0, *DOSE], [20, 22, 26, 41, 66, 88, 96], loss="binomial", trials=100)
+    assert natural.params["natural"].value == pytest.approx(0.2, abs=0.03)

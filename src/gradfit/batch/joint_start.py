@@ -15,6 +15,7 @@ from gradfit.batch.starts import pooled_start
 from gradfit.batch.templates import Templates
 from gradfit.errors import InputError
 from gradfit.problem.stack import StackedProblem
+from gradfit.search.symmetries import exchanges
 from gradfit.solvers.stack import StackedSolution
 
 CANDIDATES = 6  # The surest curves, each of which proposes its own values.
@@ -61,6 +62,9 @@ def proposals(batch: Batch) -> Iterator[Proposal]:
                 yield Proposal.of(best, is_near=True)
                 return
         starts += [solved.theta, np.tile(theta[0], (len(free), 1))]
+        for order in _other_orders(free):
+            starts.append(solved.theta[:, order])
+            candidates.append(np.median(theta[:, order[places]], axis=0))
     if not (one_by_one and batch.started):
         starts.append(pooled_start(free, batch.seed))
         candidates.append(starts[-1][0, places])
@@ -78,6 +82,21 @@ def proposals(batch: Batch) -> Iterator[Proposal]:
             better = other.cost < best.cost
             best[better] = other[better]
         yield Proposal.of(best)
+
+
+def _other_orders(problem: StackedProblem) -> Iterator[np.ndarray]:
+    """In a*exp(-k*x) + b*exp(-q*x), a shared k may be the fast rate or the slow one, and the data must say.
+
+    With a start for either, or with named terms, which are numbered by a rule, the user has said it.
+    """
+    layout, shared = problem.curve.layout, set(problem.shared_places.tolist())
+    is_formula = layout.evaluator.has_graph and set(layout.model.kinds) == {"formula"}
+    for pairs in exchanges(layout) if is_formula else ():
+        is_open = problem.starts.keys().isdisjoint(layout.free[k] for k in np.ravel(pairs))
+        if is_open and any((i in shared) != (j in shared) for i, j in pairs):
+            order = np.arange(len(layout.free))
+            order[np.ravel(pairs)] = np.fliplr(pairs).ravel()
+            yield order
 
 
 def _holding(free: StackedProblem, values: np.ndarray) -> StackedProblem:

@@ -86,7 +86,7 @@ def batch(
     from gradfit.cli.batching import sheet as batch_sheet
     from gradfit.cli.batching.columns import Wanted
     from gradfit.cli.batching.files import gather
-    from gradfit.cli.dataset import variables_in
+    from gradfit.cli.roles import variables_in
     from gradfit.models.left_side import sides_of
     from gradfit.problem.likelihoods.intake import read_for
     from gradfit.problem.spec import FitSpec

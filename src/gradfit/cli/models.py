@@ -24,6 +24,10 @@ def models() -> None:
             _entry("a*exp(-x/tau) + c", "any name but x, a column's header or pi is a parameter"),
             _entry("operators", "+ - * / ^ ** and, in brackets, < <= > >= == != & |"),
             _entry("functions", ", ".join(sorted([*PUBLIC, *SHORTHANDS]))),
+            _entry("convolve(a*exp(-x/tau), irf)", "blurred by the response in the column irf"),
+            _entry("r/(1 + 2j*pi*x*r*c)", "a complex formula, for two columns of y"),
+            _entry("A = a*x; B = b*A", "several responses, each named like a column"),
+            _entry("A' = -k*A; A(0) = A0", "differential equations, in which x is the time"),
         ],
         "Losses": [_entry("--loss", ", ".join(LOSSES))],
     }
@@ -33,7 +37,8 @@ def models() -> None:
 
 def _entry(name: str, *lines: str) -> str:
     text = "\n".join(textwrap.fill(line, WIDTH - NAME_WIDTH) for line in lines if line)
-    return f"  {name}".ljust(NAME_WIDTH) + textwrap.indent(text, " " * NAME_WIDTH).lstrip()
+    head, body = f"  {name}", textwrap.indent(text, " " * NAME_WIDTH)
+    return head + (body[len(head) :] if len(head) < NAME_WIDTH else f"\n{body}")
 
 
 def _also(derived: Iterable[str]) -> str:

@@ -27,6 +27,10 @@ def search(
     seed: int,
 ) -> Found:
     if not isinstance(model, Model):
+        if model[0].kind == "auto" and loss.takes_trials and len(variables) == 1:
+            from gradfit.search.quantal import choose_quantal
+
+            return choose_quantal(variables, points, constraints, loss, seed)
         if model[0].kind == "auto":
             return choose_family(variables, points, constraints, loss, seed)
         if any(map(is_peak, model)) and len(variables) == 1:

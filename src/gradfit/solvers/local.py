@@ -66,7 +66,7 @@ def solve(problem: Problem, start: np.ndarray, settings: Settings | None = None)
     else:
         solution = _finished(problem, *minimise(problem, start, ROBUST if earlier else THOROUGH))
     if solution.failure and not settings:
-        solution = _at_a_turning_point(solution) or _in_a_corner(solution) or solution
+        solution = _at_a_turning_point(solution) or _in_a_corner(solution) or _at_rest(solution)
     if earlier:
         solution.trace = joined(*earlier, solution.trace)
     return solution
@@ -135,6 +135,17 @@ def _in_a_corner(stalled: Solution) -> Solution | None:
         return None
     is_minimum = all(below > 0 > above for below, above in (pulls(rest, k) for k in corners))
     return replace(rest, trace=joined(stalled.trace, rest.trace)) if is_minimum else None
+
+
+def _at_rest(solution: Solution) -> Solution:
+    """Converged after all, if the later steps only wandered within the error of an integration."""
+    problem, later = solution.problem, solution.trace[len(solution.trace) // 2 :, 0]
+    if problem.evaluator.accuracy <= lm.EPSILON or solution.failure != FAILURES[lm.EXHAUSTED]:
+        return solution
+    is_level = np.ptp(later) <= problem.evaluator.precision * solution.cost
+    return (
+        replace(solution, failure=None) if is_level and is_within_noise(problem, solution.theta) else solution
+    )
 
 
 def _is_pit(rises: list[float]) -> bool:
