@@ -27,14 +27,18 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "fastmath": {
 _INLINED = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
-def inline(function: Callable[..., Any]) -> Any:
+def inline(function: Callable[..., Any], **options: Any) -> Any:
     """A function for kernels to call, which becomes part of their code."""
-    return numba.njit(**_INLINED)(function)
+    compiled = numba.njit(**_INLINED | options)(function)
+    # Numba would compile it anew for each constant that it is given. LLVM folds those in anyway.
+    typed = compiled.get_call_template
+    compiled.get_call_template = lambda args, named: typed(tuple(map(types.unliteral, args)), named)
+    return compiled
 
 
 def inline_sum(function: Callable[..., Any]) -> Any:
     """Likewise, for a sum that may be taken in any order, and so in SIMD lanes."""
-    return numba.njit(**_INLINED | {"fastmath": {"contract", "reassoc"}})(function)
+    return inline(function, fastmath={"contract", "reassoc"})
 
 
 def reads(dimensions: int, dtype: Any = FLOAT) -> Any:
