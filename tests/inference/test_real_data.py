@@ -222,6 +222,13 @@ def test_saturated_readings_are_lower_limits():
     assert result.peaks[0].height.value == pytest.approx(10, abs=0.4) and "at least" in result.notes[0]
 
 
+@pytest.mark.parametrize(("noise", "limit"), [(0.1, 9.6), (0.7, 8)])
+def test_a_limit_within_reach_of_the_noise(noise, limit):
+    curves = np.minimum(PEAK + noise * normal(30, 200), limit)
+    assert coverage(intervals(X, curves, "gaussian", "height"), 10) >= 0.8
+    assert coverage(intervals(X, limit - curves, "gaussian + constant", "height"), -10) >= 0.8
+
+
 def test_a_wave_is_clipped_on_both_sides():
     result = gradfit.fit(X, np.clip(3 * np.sin(2 * X) + 0.05 * normal(200), -2, 2.5), "sine + constant")
     assert result.params["amplitude"].value == pytest.approx(3, abs=0.05)

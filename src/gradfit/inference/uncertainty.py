@@ -109,7 +109,7 @@ class Uncertainty(Widths):
         if problem.curve.layout.is_linear or not reach**2 > least:
             return 0.0, 0.0
         if (np.abs(step) * PROBE > np.abs(problem.bounds - theta)).any():
-            return 0.0, math.inf
+            return 0.0, math.inf if problem.evaluator.has_exact_derivatives else 0.0
         below, here, above = (problem.residuals(theta + side * PROBE * step) for side in (-1, 0, 1))
         bend, tangent = (above + below - 2 * here) / (PROBE**2 * reach), (above - below) / (2 * PROBE * reach)
         along = dot(bend, tangent) / (1.0 if problem.blocks else dot(tangent, tangent) or 1.0)
@@ -124,7 +124,10 @@ class Uncertainty(Widths):
         """Where the ends lie, in half-widths, and whether a profile would place them better."""
         problem, theta = self.solution.problem, self.solution.theta
         is_cut = not problem.curve.layout.is_linear and (np.abs(step) > np.abs(problem.bounds - theta)).any()
-        is_curved = is_cut or not abs(skew) / 2 + bend**2 / 4 < SLIGHT
+        # A bound alone is not worth hundreds of calls of a function that cannot be traced.
+        is_curved = (is_cut and problem.evaluator.has_exact_derivatives) or not abs(
+            skew
+        ) / 2 + bend**2 / 4 < SLIGHT
         # A quantity with this skew is linear on a shifted logarithmic scale.
         skew = min(max(skew, -MOST_SKEW), MOST_SKEW)
         sides = np.expm1([-skew, skew]) / skew if abs(skew) / 2 >= SLIGHT else np.array([-1.0, 1.0])
@@ -167,7 +170,9 @@ class Uncertainty(Widths):
             ends[:, curved] = ends_of_free(self, self.valley, np.flatnonzero(curved), rises[curved])
         dof = math.inf if self.absolute else self.dof
         highest = chance_level(FREQUENCIES * len(self.solution.problem.points), dof) / self.student
-        for k in np.flatnonzero((ends[0] * ends[1] > 0) & (np.abs(values) < highest * halves)).tolist():
+        # Where the variance follows the curve, a dip to no counts at all seems to have no error.
+        is_weak = (np.abs(values) < highest * halves) | (curved & self.solution.problem.loss.models_variance)
+        for k in np.flatnonzero((ends[0] * ends[1] > 0) & is_weak).tolist():
             if level := self._chance(k, rises[k], dof):
                 inner = min(abs(values[k]) - level * halves[k], -SLIGHT * halves[k])
                 ends[int(values[k] < 0), k], by_chance = np.sign(values[k]) * inner, [*by_chance, k]

@@ -15,7 +15,8 @@ from gradfit.problem.problem import Problem
 # A term that only stretches has about one in all. Set on the blanks of benchmarks/inference_accuracy.py.
 PLACES, FREQUENCIES = 0.7, 3.0
 SPIKE = 3.0  # Points. A term that covers fewer has found them by its place.
-SHIFT, UNLIKE = 3.0, 0.3  # Moved by so many resolutions, a roving term is at most so correlated with itself.
+# Moved by so many resolutions, a roving term is at most so correlated with itself. A phase comes full circle.
+SHIFT, UNLIKE = 2 * math.pi, 0.3
 
 
 def chance_level(tries: float, dof: float) -> float:
@@ -38,7 +39,7 @@ def tries_for(problem: Problem, theta: np.ndarray, k: int, known: Sequence[int])
 
     power, tries = (here := term(theta)) @ here, min(own.size, 1.0)
     covered = power**2 / (here**4).sum()
-    most = n * (FREQUENCIES if covered > n / 2 and here.min() < 0 < here.max() else PLACES)
+    most = n * (FREQUENCIES if abs(here.sum()) < np.abs(here).sum() / 2 else PLACES)
     for j in own:
         resolution = abs(theta[k]) * np.sqrt(gram[k, k] / (gram[j, j] - gram[j, k] ** 2 / gram[k, k]))
         moved = np.array([term(theta + side * SHIFT * resolution * unit[j]) for side in (-1, 1)])
