@@ -157,7 +157,8 @@ def _read(field: Field, cls: type[Loaded]) -> Loaded:
     )
     ranking = [Rival(rival["model"].text(), rival["behind"].number()) for rival in field["ranking"].items()]
     uncertainty = _read_errors(field["errors"], solution, len(train) < field["statistics"]["n_train"].whole())
-    for name, ends in field["intervals"].named([*curve.model.parameters, *curve.model.derived]).items():
+    saved = field["intervals"]  # A model that is saved as a formula has lost some of their names.
+    for name, ends in saved.named(list(saved.value) if isinstance(saved.value, dict) else []).items():
         uncertainty.intervals[name] = tuple(ends.array(2).tolist())
     return cls(
         solution,
