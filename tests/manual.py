@@ -5,11 +5,10 @@
 A page's `python` blocks and gradfit commands run in order, in a folder that holds the examples. A `text`
 block is the output of the last example above it, and `pictures/NAME.png` is the NAME.png that one of them
 wrote. A line of "…" in an output stands for paragraphs that are left out, and an indented one for the rest of
-its own paragraph.
+its own paragraph. Examples should round what they print, since the last digits depend on the processor.
 """
 
 import io
-import math
 import re
 import shlex
 import shutil
@@ -31,7 +30,6 @@ CUT = "…"
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"(?:^\$ |\.venv/bin/)gradfit (.*)", re.MULTILINE)
 COMPILING = re.compile(r"^gradfit: compiling.*\n", re.MULTILINE)
-UNROUNDED = re.compile(r"(\d+\.\d{9,})")
 
 
 def refreshed(page, folder):
@@ -45,7 +43,7 @@ def refreshed(page, folder):
         if language == "text":
             assert printed, f"{page.name} shows an output that no example prints:\n{text}"
             now, printed = excerpt(printed, text), ""
-            return block[0] if agree(now, text) else f"```text\n{now}```"
+            return f"```text\n{now}```"
         if language == "python":
             with redirect_stdout(io.StringIO()) as stream:
                 exec(compile(text, page.name, "exec"), names)
@@ -79,13 +77,6 @@ def excerpt(printed, shown):
         else:
             kept.append(paragraph)
     return "\n\n".join(kept) + "\n"
-
-
-def agree(first, second):
-    """Exactly, but for numbers that are printed with every digit: their last ones depend on the processor."""
-    one, other = UNROUNDED.split(first), UNROUNDED.split(second)
-    pairs = zip(map(float, one[1::2]), map(float, other[1::2]), strict=True)
-    return one[::2] == other[::2] and all(math.isclose(*pair, rel_tol=1e-5) for pair in pairs)
 
 
 def pictures_of(page):

@@ -8,7 +8,7 @@ import runpy
 import numpy as np
 import pytest
 import typer
-from manual import PAGES, PICTURES, ROOT, SCREENSHOT, agree, excerpt, pictures_of, refreshed
+from manual import PAGES, PICTURES, ROOT, SCREENSHOT, excerpt, pictures_of, refreshed
 
 import gradfit
 from gradfit.cli.app import app
@@ -33,13 +33,15 @@ def test_an_example_script_runs(script, tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out
 
 
-def test_an_excerpt_follows_the_output_and_a_changed_digit_is_noticed():
+def test_an_excerpt_keeps_the_chosen_parts_of_the_new_output():
     printed = "Model: line\n\nParameters\n  a 1.3\n  b 2.0\n\nQuality\n  R² 1\n\nNotes\n  none\n"
     assert excerpt(printed, "…\n\nParameters\n  a 1.2\n  …\n") == "…\n\nParameters\n  a 1.3\n  …\n"
     assert excerpt(printed, "Model: line\n") == printed
-    assert agree("x 0.25266666666666665", "x 0.25266666666666671")
-    assert not agree("x 0.25266666666666665", "x 0.25276666666666665")
-    assert not agree("a 1.23456", "a 1.23457")
+
+
+def test_an_outdated_output_is_noticed(tmp_path):
+    (page := tmp_path / "page.md").write_text("```python\nprint(1.25)\n```\n\n```text\n1.24\n```\n")
+    assert refreshed(page, tmp_path) == page.read_text().replace("1.24", "1.25")
 
 
 def test_the_pictures_are_small_and_all_in_use():
