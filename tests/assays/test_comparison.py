@@ -94,3 +94,11 @@ def test_replicates_count_only_within_their_group():
     labels = np.arange(24) % 3
     assert gradfit.fit(X, Y, "line", group=labels).lack_of_fit is None
     assert gradfit.fit(X, Y, "line", group=labels > 0).lack_of_fit.dof == (12, 8)
+
+
+def test_responses_with_a_noise_level_each_are_not_compared_with_plain_least_squares():
+    x, noise = np.arange(9.0), np.random.default_rng(0).normal(size=(2, 9))
+    y = {"A": x + 0.01 * noise[0], "B": 2 * x + noise[1]}
+    plain = gradfit.fit(x, y, "A = a*x; B = b*x", sigma=1, relative_sigma=True)
+    with pytest.raises(gradfit.InputError, match="kinds of sigma"):
+        gradfit.compare(plain, gradfit.fit(x, y, "A = a*x; B = b*x + c"))

@@ -91,8 +91,14 @@ def _order(fit: Fit) -> np.ndarray:
     return np.lexsort((fit.train.x[0], fit.train.y))
 
 
+def _noise_of(fit: Fit) -> tuple[str, bool, bool]:
+    """The loss, whether the noise is known, and whether each response has a level of its own."""
+    has_levels = fit.data.points.weights is None and fit.train.weights is not None
+    return fit.solution.problem.loss.name, fit.solution.problem.noise_is_known, has_levels
+
+
 def _difference(first: Fit, other: Fit) -> str:
-    if len({(f.solution.problem.loss.name, f.solution.problem.noise_is_known) for f in (first, other)}) > 1:
+    if _noise_of(first) != _noise_of(other):
         return "losses or kinds of sigma"
     columns = []
     for fit in (first, other):
