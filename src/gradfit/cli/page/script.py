@@ -19,7 +19,9 @@ LOADING = "import gradfit\n\nresult = gradfit.load({!r})\nprint(result)\n"
 
 
 def command_for(command: str, name: str, *arguments: str) -> str:
-    return shlex.join(["gradfit", command, "./" * name.startswith("-") + name, *arguments])
+    """Primes are easier to read within double quotes, where nothing else in the word is special there."""
+    words = ["gradfit", command, "./" * name.startswith("-") + name, *arguments]
+    return " ".join(f'"{w}"' if "'" in w and not set(w) & set('"$`\\!') else shlex.quote(w) for w in words)
 
 
 def _filters(spec: Specification, table: Table, data: Dataset) -> Iterator[str]:

@@ -20,8 +20,11 @@ function pickers(sheet) {
   const [x, y, sigma] = [used?.x ?? now.x ?? [], used?.y ?? now.y ?? [], used?.sigma[0] ?? now.sigma];
   const numeric = sheet.columns.filter(({ isText }) => !isText).map(({ key, label }) => [key, label]);
   const spare = numeric.filter(([key]) => ![...x, ...y].includes(key));
-  const labels = sheet.columns.filter(({ key, levels }) => levels.length > 1 && ![...x, ...y].includes(key));
-  const rows = labels.flatMap(({ key, levels }) => levels.map((level) => `${key}=${level}`));
+  /** The columns of labels, but for these. @param {string[]} taken */
+  const labels = (taken) => sheet.columns.filter(({ key, levels }) => levels[1] && !taken.includes(key));
+  // A column of numbered groups may have been taken for x, which the user has not chosen.
+  const groups = labels([...(now.x ?? []), ...(now.y ?? [])]).map(({ key }) => key);
+  const rows = labels([...x, ...y]).flatMap(({ key, levels }) => levels.map((level) => `${key}=${level}`));
   const tables = sheet.tables.map((place, k) => [String(k + 1), `${k + 1}: ${place}`]);
   /** Another table has other columns, so nothing else is kept. @param {Spec} spec */
   const reread = (spec) => open({ file: shown().file, spec });
@@ -48,10 +51,8 @@ function pickers(sheet) {
       spare.length > 1 &&
       picker("in x", [NONE, ...spare], now.sigma_x ?? "", (key) => set({ sigma_x: key || null })),
     !!sigma && toggle("relative", !!now.relative_sigma, (on) => set({ relative_sigma: on })),
-    rows.length > 0 &&
-      picker("Group", [NONE, ...labels.map(({ key }) => key)], now.group ?? "", (key) =>
-        set({ group: key || null }),
-      ),
+    groups.length > 0 &&
+      picker("Group", [NONE, ...groups], now.group ?? "", (key) => set({ group: key || null })),
     rows.length > 0 &&
       picker("Rows", [["", "all"], ...rows], now.where?.[0] ?? "", (own) =>
         set({ where: own ? [own] : null }),
