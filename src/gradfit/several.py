@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -34,11 +35,7 @@ def fit_several(
         solution, notes, *_ = find(model, data.variables, train, constraints, spec.loss, spec.seed)
     if has_levels:
         (solution, scant), errors = with_levels(solution), None
-        notes = (
-            *notes,
-            OWN_LEVELS,
-            *(_borrowed(name) for name in np.array([*data.responses])[: scant.size][scant]),
-        )
+        notes += (OWN_LEVELS, *map(_borrowed, compress(data.responses, scant)))
     uncertainty = Uncertainty(solution, errors=errors)
     if callable(spec.model):
         _ = uncertainty.stderr  # What the function captures may change later.

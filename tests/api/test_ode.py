@@ -136,3 +136,17 @@ def test_published_cases_reach_their_references_with_no_start(shared):
         for name, (value, stderr) in case["expect"]["params"].items():
             assert result.params[name].value == pytest.approx(value, abs=0.05 * stderr), case["name"]
             assert result.params[name].stderr == pytest.approx(stderr, rel=0.01), case["name"]
+
+
+def test_the_time_must_come_first_and_a_changing_column_is_said_to_part_experiments():
+    model = "y' = -k*y\ny(0) = dose"
+    with pytest.raises(gradfit.InputError, match="Put Time first"):
+        gradfit.fit({"dose": 500 + 0 * T, "Time": T}, CURVES["A"], model)
+    result = gradfit.fit({"Time": T, "dose": 1 + T}, (1 + T) * np.exp(-0.8 * T), model)
+    assert result.params["k"].value == pytest.approx(0.8)
+    assert any("differ in dose are separate experiments" in note for note in result.notes)
+
+
+def test_a_new_line_parts_equations_that_have_no_prime():
+    result = gradfit.fit(T, CURVES["A"], "dA/dt = -k*A\nA(0) = A0")
+    assert result.params["k"].value == pytest.approx(0.8)

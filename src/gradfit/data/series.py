@@ -45,10 +45,8 @@ def check_series(x: Any, y: Any, sigma: Any, reading: Reading, group: Any) -> Da
 def numbered(group: Any, y: Any) -> Groups:
     """The labels as text, in their natural order, so that the order of the rows changes nothing."""
     texts, codes = _factorised(paired(group, y, ("group", "y")))
-    if codes.ndim != 1 or codes.size != np.size(y):
-        raise InputError(
-            f"group has {codes.size:,} labels but y has length {np.size(y):,}. Give one for each point."
-        )
+    if (codes := codes.ravel()).size != np.size(y):
+        raise InputError(f"group has {codes.size:,} labels for {np.size(y):,} points. Give one for each.")
     labels = sorted(set(texts) - {""}, key=_natural)
     for label in labels:
         if "[" in label or "]" in label:

@@ -10,7 +10,7 @@ from gradfit.models.language import KEYWORDS
 from gradfit.models.parser import Parser, Token
 
 PRIMES = {"'": 1, "′": 1, "’": 1, "″": 2}
-_SYSTEM = re.compile(rf";\s*[^\s;]|[\w`][{''.join(PRIMES)}]")
+_SYSTEM = re.compile(rf";\s*[^\s;]|[\w`][{''.join(PRIMES)}]|=.*\n\s*[\w/]+(\([^()]*\))?\s*=(?!=)")
 _QUOTED = re.compile(r"`[^`]*`")
 _SIDES = "An equation begins with A =, A' = or A(0) =."
 
@@ -36,6 +36,10 @@ def _key(name: str, order: int, time: float | None = None) -> str:
 
 def is_system(text: str) -> bool:
     return bool(_SYSTEM.search(_QUOTED.sub("n", text) if "`" in text else text))
+
+
+def is_differential(text: str) -> bool:
+    return any(equation.order for equation in read_equations(text)[0].values())
 
 
 class _SystemParser(Parser):

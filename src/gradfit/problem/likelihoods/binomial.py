@@ -89,8 +89,8 @@ class Binomial(Likelihood):
         partial = np.unique(np.vstack([series, points.x])[:, ~is_certain], axis=1)[0].astype(int)
         if is_certain.any() and (np.bincount(partial, minlength=series.max() + 1) < 2).any():
             found.append(
-                "At most one x has a partial response (complete separation), so the slope has no finite "
-                "estimate. The profile gives limits. Measure closer doses, or fix or share the slope."
+                "At most one x has a partial response (complete separation), so that curve's slope or "
+                "place has no finite estimate. Measure other doses, or fix or share the slope."
             )
         return found
 
