@@ -10,7 +10,7 @@ from gradfit.data.windows import Windows
 from gradfit.errors import InputError
 from gradfit.inference.fit import Fit
 from gradfit.lazy import lazy
-from gradfit.problem.pointwise import acts_pointwise, least_x
+from gradfit.problem.pointwise import acts_pointwise
 
 CELLS, MOST_STANDARDS = 256, 2048  # The grid has even steps, steps by factors, and the standards themselves.
 BEYOND = np.geomspace(1e-3, 1e6, 64)  # Where the curve is followed outside the standards, in their spans.
@@ -27,7 +27,7 @@ class StandardCurve:
             listed = ", ".join(data.groups)
             raise InputError(f"Name one group, of {listed:.200}." if listed else "This fit has no groups.")
         self.fit, self.labels = fit, group_numbers(data, [group]) if data.groups else np.empty(0)
-        self.least = least_x(fit.curve.model)
+        self.least = fit.curve.model.of_one_group.least_x
         rows = (fit.train.x[1:] == self.labels[:, None]).all(axis=0)
         if windows := Windows.of(window, None):
             rows &= windows.inside(fit.train.x[0])

@@ -28,6 +28,10 @@ class GroupedModel(Model):
     common: frozenset[str]  # The parameters that keep their plain name: shared, or fixed for all.
     spans: tuple[tuple[float, float], ...]  # For a spline: the middle and half the span of each group's x.
 
+    @property
+    def of_one_group(self) -> Model:
+        return self.inner
+
     def name(self, own: str, label: str) -> str:
         """Of a parameter or a derived value of the inner model, in this group."""
         is_common = own in self.common or (

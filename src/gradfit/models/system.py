@@ -42,6 +42,10 @@ class Ode(System):
     start: float = 0.0  # The time of the initial values.
     first_value: str = ""  # The equation of one of them.
 
+    @property
+    def least_x(self) -> float:
+        return self.start
+
     @lazy
     def constants(self) -> tuple[str, ...]:
         """The variables that tell experiments apart."""

@@ -2,13 +2,7 @@
 
 import numpy as np
 
-from gradfit.models.model import Model
 from gradfit.problem.problem import Problem
-
-
-def least_x(model: Model) -> float:
-    """Differential equations refuse times before their initial one."""
-    return float(getattr(getattr(model, "inner", model), "start", -np.inf))
 
 
 def acts_pointwise(problem: Problem, theta: np.ndarray) -> bool:

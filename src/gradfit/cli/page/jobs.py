@@ -101,7 +101,7 @@ def fit(request: Request) -> Json:
 def _described(file: File, spec: Specification, result: Result) -> Json:
     found = sources.table_for(file, spec)
     data, keys, is_saved = result.data, found.keys(), sources.as_saved(file, spec)
-    name, model = sources.name_for(file), peaks.model_of(result)
+    name, model = sources.name_for(file), result.curve.model.of_one_group
     roles = {name: role for peak in model.peaks for role, name in peak.names.items() if model.peaks[1:]}
     columns = {role: [data.columns.get(role)] for role in ROLES}
     columns |= {"x": [*x_columns(data).values()], "y": [*y_columns(spec, found, data)]}

@@ -10,10 +10,8 @@ import numpy as np
 from gradfit.cli.page.edits import constrained, digits, renamed, settled, with_window
 from gradfit.cli.specification import Specification
 from gradfit.errors import InputError
-from gradfit.models.grouped import GroupedModel
 from gradfit.models.language import Term, text_of
 from gradfit.models.left_side import with_left_side
-from gradfit.models.model import Model
 from gradfit.models.shapes import SHAPES
 from gradfit.result import Result
 
@@ -29,13 +27,8 @@ class Peak(NamedTuple):
     numbers: tuple[str, ...] = ()  # Those that its parameters carry in the fit.
 
 
-def model_of(fit: Result) -> Model:
-    """That of one group, where there are several."""
-    return model.inner if isinstance(model := fit.curve.model, GroupedModel) else model
-
-
 def peaks_of(fit: Result) -> list[Peak]:
-    model, values = model_of(fit), fit.curve.named(fit.solution.theta)
+    model, values = fit.curve.model.of_one_group, fit.curve.named(fit.solution.theta)
     numbers, size = [peak.number for peak in model.peaks], 2 if model.doublet else 1
     return [
         Peak(
@@ -48,11 +41,11 @@ def peaks_of(fit: Result) -> list[Peak]:
 
 
 def background_of(fit: Result) -> str:
-    return text_of(tuple(term for term in model_of(fit).terms if term.kind not in SHAPES))
+    return text_of(tuple(term for term in fit.curve.model.of_one_group.terms if term.kind not in SHAPES))
 
 
 def with_peaks(spec: Specification, fit: Result, peaks: list[Peak], background: str) -> Specification:
-    model, doublet = model_of(fit), model_of(fit).doublet
+    doublet = (model := fit.curve.model.of_one_group).doublet
     terms = (Term(kind, len([*own]), doublet=doublet) for kind, own in groupby(p.shape for p in peaks))
     text = " + ".join(filter(None, [*(term.text for term in terms), background])) or "constant"
     size, starts = 2 if doublet else 1, dict[str, float]()
