@@ -16,6 +16,7 @@ from gradfit.engine.program import compile_program
 from gradfit.errors import InputError
 from gradfit.models.calling import black_box_model, call_with_numbers, name_of
 from gradfit.models.constraints import Constraints
+from gradfit.models.equations import is_differential
 from gradfit.models.graph import Node, parameter, substitute, variable
 from gradfit.models.grids import whole_grid
 from gradfit.models.language import Terms, parse_model
@@ -50,7 +51,8 @@ def reading_for(model: ModelLike, windows: Windows | None = None) -> tuple[Model
 @lru_cache(maxsize=256)
 def _reading_for(text: str) -> tuple[ModelLike, Reading]:
     if is_system(text):
-        return text, Reading((*names_in_system(text), RESPONSE), has_equations=True)
+        names = (*names_in_system(text), RESPONSE)
+        return text, Reading(names, has_equations=True, is_differential=is_differential(text))
     right, names, response, formula = sides_of(text)
     left_side = LeftSide(formula, response, partial(_left_side, formula, response)) if formula else None
     needs = needs_of(right)

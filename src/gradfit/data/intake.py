@@ -71,6 +71,7 @@ class Reading(NamedTuple):
     irfs: tuple[str, ...] = ()  # The columns that are an instrument's response, and so are needed whole.
     is_complex: bool = False  # Whether the model has the imaginary unit.
     has_spot: bool = False  # Then y may be an image.
+    is_differential: bool = False
 
     @property
     def is_plain(self) -> bool:

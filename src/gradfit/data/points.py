@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradfit.data.columns import Clock, as_array, is_time, named_columns
+from gradfit.data.experiments import check_time, on_constants
 from gradfit.data.intake import AS_GIVEN, Columns, Reading, take_in
 from gradfit.data.irf import Irf, take_irfs
 from gradfit.data.labels import paired
@@ -135,6 +136,7 @@ def check_points(
         points.y = y.copy()
         return Dataset(points, ("x",))
     variables, x_label = variables_of(x, reading.names, y)
+    own = list(variables)
     variables = {**variables, GROUP: groups.numbers} if groups else variables
     columns = take_in(variables, y, sigma, reading.windows, _flat)
     n = columns.y.size
@@ -154,6 +156,9 @@ def check_points(
     data = _complete(columns, reading)
     data.x_label, data.y_label, data.irfs = x_label, _label(y, "y"), irfs
     data.groups = groups.labels if groups else ()
+    if reading.is_differential:
+        check_time(list(named_columns(x) or ()), own)
+        data.notes += on_constants(own[1:], data.points.x[1 : len(own)])
     return data
 
 

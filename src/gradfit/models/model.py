@@ -71,6 +71,15 @@ class Model:
     terms: Terms = ()  # Empty for a Python function.
     black_box: Callable[..., Any] | None = None  # A function with no graph: (x, values) -> y.
 
+    @property
+    def of_one_group(self) -> "Model":
+        return self
+
+    @property
+    def least_x(self) -> float:
+        """Before it, the model refuses to be computed."""
+        return -math.inf
+
     @lazy
     def peaks(self) -> tuple[Component, ...]:
         return tuple(component for component in self.components if component.kind in SHAPES)

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gradfit.data.experiments import POINTS_PER_EXPERIMENT
 from gradfit.data.points import GROUP, RESPONSE, Dataset
 from gradfit.report import style
-
-POINTS_PER_TRACE = 3  # With fewer on average, the other variables are no constants of experiments.
 
 
 class Trace(NamedTuple):
@@ -28,7 +27,7 @@ def traces_of(data: Dataset) -> list[Trace] | None:
     if not (data.groups or data.responses):
         return None
     settings = np.unique(data.points.x[1:], axis=1).T
-    if len(data.own_variables) > 1 and POINTS_PER_TRACE * len(settings) > len(data.points):
+    if len(data.own_variables) > 1 and POINTS_PER_EXPERIMENT * len(settings) > len(data.points):
         return None
     each = [dict(zip(data.variables[1:], constants.tolist(), strict=True)) for constants in settings]
     names = [_name(data, values) for values in each]

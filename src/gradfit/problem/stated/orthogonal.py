@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.points import Points
-from gradfit.problem.pointwise import least_x
 from gradfit.problem.problem import Problem
 from gradfit.problem.stated.feet import feet
 
@@ -36,7 +35,7 @@ class OrthogonalProblem(Problem):
     @np.errstate(all="ignore")
     def slid(self, theta: np.ndarray) -> Problem:
         """The ordinary problem that has this one's cost and gradient at `theta`."""
-        points, curve, least = self.points, self.curve, least_x(self.curve.model)
+        points, curve, least = self.points, self.curve, self.curve.model.of_one_group.least_x
 
         def located(x: np.ndarray, rows: Any) -> np.ndarray:
             x = x[None] if least == -np.inf else x[None].clip(least)
