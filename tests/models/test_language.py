@@ -63,6 +63,7 @@ def test_names_the_parameters(text, parameters):
         ("Gompertz + constant", "Did you mean 'gompertz'"),
         ("line + steps", "Did you mean 'step'"),
         ("line + shirley", "shirley follows the area of named peaks"),
+        ("voigt + 2*shirley", "whole term"),
         ("voigt + shirly", "Did you mean 'shirley'"),
         ("line - step", "whole term"),
         ("step*x + step", "both a term and a parameter"),

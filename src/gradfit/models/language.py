@@ -218,7 +218,8 @@ class _ModelParser(Parser):
     def name(self, token: Token) -> Node:
         if token.text in self.irfs:
             return self.irfs[token.text]
-        if token.text in KEYWORDS and token.text != "constant" and token.text not in self.variables:
+        is_background = token.text == "shirley" and any(t.text in SHAPES | PLURALS for t in self.tokens)
+        if (token.text in KEYWORDS or is_background) and token.text not in ("constant", *self.taken):
             raise self.error(f"{token.text!r} is a whole term, which can only be added with '+'.", token)
         return super().name(token)
 
@@ -244,7 +245,7 @@ class _ModelParser(Parser):
             raise self.error("A ')' is expected.")
         if (response.op, len(response.args)) not in (("irf", 0), ("gaussian", 1)):
             raise self.error(
-                'The response must be a further column, as in {"x": time, "irf": irf}, '
+                'The response must be a further column, by its header or as in {"x": time, "irf": irf}, '
                 "or gaussian(width) with its full width at half height.",
                 token,
             )

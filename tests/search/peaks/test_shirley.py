@@ -68,3 +68,17 @@ def test_measured_spectra(number, shared):
     peaks, (ratio, tolerance) = gradfit.fit(x, y, case["model"]).peaks, case["area_ratio"]
     assert [peak.center.value for peak in peaks] == pytest.approx(case["apexes"], abs=case["tolerance"])
     assert peaks[1].area.value / peaks[0].area.value == pytest.approx(ratio, rel=tolerance)
+
+
+@pytest.mark.parametrize("model", ["peaks", "peaks + shirley"])
+def test_a_broad_line_beyond_the_step_is_counted(model, shared):
+    x, y = np.loadtxt(shared / "spectra/xps_shirley_w4f.csv", delimiter=",", skiprows=1).T
+    result = gradfit.fit(x, y, model)
+    assert result.model.endswith("(3) + shirley")
+    assert result.peaks[2].center.value == pytest.approx(39.5, abs=0.5)
+
+
+def test_a_lopsided_line_does_not_hide_the_step_at_low_noise():
+    line = 2e5 * voigt_profile(X - 286, 0.4, 0.12)
+    counts = np.random.default_rng(0).poisson(line + 1000 + 0.07 * cumulative_simpson(line, x=X, initial=0))
+    assert gradfit.fit(X, counts, "peaks").model == "voigts(1) + shirley"

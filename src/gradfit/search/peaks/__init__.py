@@ -5,6 +5,6 @@ the peaks which can be seen, and it changes only where peaks of one plain shape 
 
 - Seeing, with no model: `series`, `curvature`, `lobes`, `sites`.
 - Fitting a table of peaks: `table`, `residuals`, `spectrum`, `steps`.
-- Choosing: `backgrounds`, `forms`, `count`.
+- Choosing: `backgrounds`, `shirley`, `forms`, `count`.
 - The user's own model, with its numbering and ties: `assign`, `fences`, `search`.
 """

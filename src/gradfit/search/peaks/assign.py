@@ -53,13 +53,8 @@ def start_from(problem: Problem, constraints: Constraints, fit: PeakFit) -> np.n
         base = spectrum.base_curve
         values = base.named(fit.base)
         own = {name for peak in model.peaks for name in peak.names.values()}
-        background = dict(
-            zip(
-                (n for n in model.parameters if n not in own),
-                (values[n] for n in base.model.parameters),
-                strict=True,
-            )
-        )
+        names = (name for name in model.parameters if name not in own)
+        background = dict(zip(names, map(values.__getitem__, base.model.parameters), strict=True))
 
     def theta(order: list[int]) -> np.ndarray:
         values = dict(background)
@@ -91,6 +86,9 @@ def start_from(problem: Problem, constraints: Constraints, fit: PeakFit) -> np.n
 
 def peaks_are_alike(model: Model, constraints: Constraints) -> bool:
     """Whether the peaks could change places without breaking anything that the user asked for."""
+
+    if not (constraints.fixed or constraints.bounds or constraints.ties):
+        return len({peak.kind for peak in model.leaders}) <= 1
 
     def description(names: list[str]) -> tuple[object, ...]:
         leaders = set(constraints.ties.values())

@@ -11,6 +11,7 @@ from gradfit.search.peaks.table import FWHM, HEIGHT
 LINE, CUBIC, DECAY, STEP = map(parse_model, ("line", "poly(3)", "exponential + constant", "step + line"))
 STRAIGHT = [(), parse_model("constant"), LINE]
 STIFF = [*STRAIGHT, parse_model("poly(2)"), CUBIC, DECAY]
+LESSER = [option for option in STIFF if option not in (LINE, CUBIC)]  # Those two come about as close.
 SHIRLEY = [(Term("shirley"),), (Term("shirley"), *LINE)]
 # A more supple background than these allow could swallow a peak.
 ROOM_TO_BEND = 4.0  # The range of x, in widths of the widest peak.

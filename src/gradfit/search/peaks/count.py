@@ -10,7 +10,7 @@ from gradfit.models.shapes import SHAPES
 from gradfit.search.peaks import backgrounds, steps
 from gradfit.search.peaks.forms import COMMON_SHAPES, Choices
 from gradfit.search.peaks.lobes import SURE, WIDEST, threshold
-from gradfit.search.peaks.scores import scores
+from gradfit.search.peaks.scores import best_of, scores
 from gradfit.search.peaks.seen import closer_look, first_look, fit_at, sites_in
 from gradfit.search.peaks.series import Series
 from gradfit.search.peaks.sites import WEAKEST_OPPOSITE, Site
@@ -39,7 +39,7 @@ def open_count(series: Series, choices: Choices) -> PeakFit:
             return found
     first = closer_look(first, choices)
     fit = _counted(first, choices, with_hidden)
-    if fit.residuals.are_noise and (fit.residuals.are_white or not fit.sites):
+    if fit.residuals.are_noise and (fit.residuals.are_white or not (fit.sites or len(fit) == len(first))):
         return fit
     if choices.backgrounds and not SHAPES[fit.form[0]].is_specialised and len(fit) <= steps.MOST_AT_ONCE:
         # The count is the data's own, also where the user's form is too far off to show it.
@@ -132,6 +132,10 @@ def _is_believable(found: PeakFit, seen: PeakFit, choices: Choices) -> bool:
         return False
     margin = DECISIVE if doubts else CLEAR if left.correlation and has_weak.any() else 0.0
     rival = _closest_rival(seen, choices, CLEAR * max(margin, 1) * found.cost)
+    # A free step is a feature, as a peak is, and no smooth misfit. So the two meet in the same shape.
+    steps_or_peak = rival.form[1] == backgrounds.STEP and found.form[1] in backgrounds.SHIRLEY and not doubts
+    if steps_or_peak and best_of([rival, choices.converted(found, rival.form[0], found.form[1])]) != rival:
+        rival = choices.supplest(seen, rival.form[0])
     lead = float(np.subtract(*scores([rival, found])))
     if len(found) <= len(seen) and lead > steps.price_of(found):  # As many peaks, and far fewer parameters.
         return True
@@ -174,4 +178,5 @@ def _closest_rival(seen: PeakFit, choices: Choices, near: float) -> PeakFit:
     if likeliest and min(fit.cost for fit in (seen, *likeliest)) > near:
         return seen
     free = choices._replace(backgrounds=None)
-    return free.best_form(seen, SUPPLE_SHAPES, free.backgrounds_for(seen))
+    options = [option for option in free.backgrounds_for(seen) if option not in backgrounds.LESSER]
+    return free.best_form(seen, SUPPLE_SHAPES, options)

@@ -13,13 +13,16 @@ from gradfit.models.shapes import SHAPES
 from gradfit.search.peaks import backgrounds, steps
 from gradfit.search.peaks.scores import best_of, scores
 from gradfit.search.peaks.series import Series
+from gradfit.search.peaks.shirley import promising_steps
 from gradfit.search.peaks.sites import Site
-from gradfit.search.peaks.spectrum import PeakFit, Spectrum
+from gradfit.search.peaks.spectrum import ROUGH, PeakFit, Spectrum
 from gradfit.search.peaks.table import CENTER, FWHM, HEIGHT
 from gradfit.search.ranking import Rival, rivals
+from gradfit.solvers.marquardt import Settings
 
 COMMON_SHAPES = [name for name, shape in SHAPES.items() if not shape.is_specialised]
 POINTS_PER_EXTRA = 1.2  # Across a peak, for each parameter of its shape. Fewer cannot show that shape.
+STEPPED = "voigt", "pseudo_voigt"  # The usual shapes over a step.
 SHAPE_WINDOWS = 6  # Around the tallest peaks of a long spectrum. They choose the shape for all.
 
 
@@ -53,7 +56,14 @@ class Choices(NamedTuple):
             return backgrounds.suiting(fit.spectrum.points, fit.peaks[:, FWHM])
         return backgrounds.stiff_enough(self.backgrounds, fit.spectrum.points, fit.peaks[:, FWHM])
 
-    def converted(self, fit: PeakFit, shape: str, background: Terms, series: Series | None = None) -> PeakFit:
+    def converted(
+        self,
+        fit: PeakFit,
+        shape: str,
+        background: Terms,
+        series: Series | None = None,
+        to: Settings | None = None,
+    ) -> PeakFit:
         """The same peaks in another form, or as they are if the points cannot carry that."""
         old = fit.spectrum
         if (shape, background) == fit.form and series is None:
@@ -64,7 +74,7 @@ class Choices(NamedTuple):
         sets, base = fit.peaks[None] if shape == old.shape else spectrum.starts(fit.peaks), fit.base
         if background != old.background:
             base = spectrum.base_under(lambda: old.points.y - old.drawn(fit.peaks))
-        found = spectrum.fit(sets, base, fit.sites)
+        found = spectrum.fit(sets, base, fit.sites, to or spectrum.to_compare)
         return found if math.isfinite(found.cost) else fit
 
     def supplest(self, fit: PeakFit, shape: str) -> PeakFit:
@@ -72,7 +82,7 @@ class Choices(NamedTuple):
         if shape not in fit.supplest:
             free = self._replace(backgrounds=None)
             background = backgrounds.supplest_linear(free.backgrounds_for(fit))
-            fit.supplest[shape] = free.converted(fit, shape, background)
+            fit.supplest[shape] = free.converted(fit, shape, background, to=ROUGH)
         return fit.supplest[shape]
 
     def best_form(self, fit: PeakFit, shapes: Sequence[str], options: Sequence[Terms]) -> PeakFit:
@@ -84,17 +94,21 @@ class Choices(NamedTuple):
             fits.update(new)
             return best_of(list(fits.values())) if new else fit
 
-        # A lopsided shape on a bent background can stand in for a step, and then hides it from both turns.
-        stepped = [option for option in options if option == backgrounds.SHIRLEY[0]]
-        plain = [(shape, option) for option in stepped for shape in shapes if shape == "pseudo_voigt"]
-        for _ in range(2):
-            fit = best_with([(shape, fit.form[1]) for shape in shapes if len(fit)])
+        may_step = self.backgrounds is None and backgrounds.SHIRLEY[0] in options
+        options = [option for option in options if not (may_step and option in backgrounds.SHIRLEY)]
+        for turn in range(2):
+            # On Shirley's, a shape that is nearly right leaves little, and may still lose by its areas.
+            closest = min(fits.values(), key=lambda other: other.cost).form[1]
+            levels = [fit.form[1], *[closest] * (closest in backgrounds.SHIRLEY)]
+            fit = best_with([(shape, level) for level in levels for shape in shapes if len(fit)])
             # Curved backgrounds are dear, and needless where the first of them gains nothing on noise.
-            first = [*options[: len(backgrounds.STRAIGHT) + 1], *stepped]
-            fit = best_with([(fit.form[0], option) for option in first])
+            fit = best_with([(fit.form[0], option) for option in options[: len(backgrounds.STRAIGHT) + 1]])
             if not (fit.residuals.are_noise and fit.form[1] in backgrounds.STRAIGHT):
                 fit = best_with([(fit.form[0], option) for option in options])
-            fit = best_with(plain)
+            if may_step and not turn and 0 < len(fit) <= steps.MOST_AT_ONCE:
+                # A lopsided shape on a bent background can stand in for a step, so a plain one is asked too.
+                plain = [f for shape in STEPPED for f in fits.values() if f.form[0] == shape][:1]
+                fit = best_with([form for own in (fit, *plain) for form in promising_steps(own, fit)])
         fit.rivals = [other for other in fits.values() if other is not fit]
         return fit
 

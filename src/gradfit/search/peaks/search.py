@@ -11,7 +11,7 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.models.constraints import Constraints
 from gradfit.models.language import Term, Terms
-from gradfit.models.model import build_model
+from gradfit.models.model import Model, build_model
 from gradfit.models.shapes import SHAPES
 from gradfit.problem.likelihoods import SQUARES, Likelihood
 from gradfit.problem.problem import Problem
@@ -155,25 +155,10 @@ def fit_peaks(
     loss: Likelihood,
     seed: int,
 ) -> Found:
-    fit = _fit_open if any(term.is_open for term in terms) else _fit_stated
-    return fit(terms, variables, points, constraints, loss, seed)
-
-
-def _fit_open(
-    terms: Terms,
-    variables: tuple[str, ...],
-    points: Points,
-    constraints: Constraints,
-    loss: Likelihood,
-    seed: int,
-) -> Found:
-    """The count, the shape or the background is to be chosen."""
-    easier, choices, count = (
-        for_search(points, loss),
-        _choices(terms, constraints, variables[0]),
-        _count(terms),
-    )
-    series = prepared(easier)
+    choices, count = _choices(terms, constraints, variables[0]), _count(terms)
+    if not any(term.is_open for term in terms):
+        return _fit_stated(build_model(terms, variables), points, constraints, choices, loss, seed)
+    series = prepared(easier := for_search(points, loss))
     best = open_count(series, choices) if count is None else stated_count(series, choices, count, seed)
     if len(best) < (least := _least_count(terms, constraints)):
         best = stated_count(series, choices, least, seed)
@@ -198,15 +183,9 @@ def _fit_open(
 
 
 def _fit_stated(
-    terms: Terms,
-    variables: tuple[str, ...],
-    points: Points,
-    constraints: Constraints,
-    loss: Likelihood,
-    seed: int,
+    model: Model, points: Points, constraints: Constraints, choices: Choices, loss: Likelihood, seed: int
 ) -> Found:
     """Only the starts are to be found, and only if the user's own do not serve."""
-    model = build_model(terms, variables)
     resolved = constraints.resolve(model)
     problem = Problem.of(model, resolved, points, loss)
     searched: list[tuple[np.ndarray | None, PeakFit]] = []
@@ -214,7 +193,6 @@ def _fit_stated(
     def finder(easier: Problem, incumbent: np.ndarray | None) -> np.ndarray | None:
         if incumbent is not None and len(easier.curve.free) > FEW_IF_CONSTRAINED:
             return None
-        choices = _choices(terms, constraints, variables[0])
         found = stated_count(prepared(easier.points), choices, len(model.leaders), seed)
         searched.append((_start(easier, resolved, found, seed), found))
         return searched[-1][0]

@@ -11,7 +11,7 @@ from gradfit.search.peaks.forms import Choices
 from gradfit.search.peaks.scores import best_of, scores
 from gradfit.search.peaks.series import Series, binned
 from gradfit.search.peaks.sites import Site, readings, without_partners
-from gradfit.search.peaks.spectrum import STRETCH, PeakFit
+from gradfit.search.peaks.spectrum import ROUGH, STRETCH, PeakFit
 from gradfit.search.peaks.steps import MOST_AT_ONCE
 
 MOST_PEAKS = 400  # With their extras and a spline, they stay within the limit on parameters.
@@ -92,7 +92,7 @@ def _crowd(fit: PeakFit, choices: Choices) -> PeakFit | None:
     alike = replace(crowd.spectrum, shape=shape, background=backgrounds.LINE, constraints=constraints)
     is_one_sided = max(left.max(), -left.min()) > ONE_SIDED * min(left.max(), -left.min())
     most = _closest(fit, choices).cost * (ONE_SIDED_MISFIT if is_one_sided else CROWD_MISFIT)
-    return crowd if alike.fit(alike.starts(crowd.peaks), np.zeros(2)).cost < most else None
+    return crowd if alike.fit(alike.starts(crowd.peaks), np.zeros(2), (), ROUGH).cost < most else None
 
 
 def _closest(fit: PeakFit, choices: Choices) -> PeakFit:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from gradfit.lazy import lazy
 from gradfit.models.constraints import UNBOUNDED, Constraints
 from gradfit.models.functions import compute
 from gradfit.models.language import Doublet, Term, Terms
-from gradfit.models.model import build_model
+from gradfit.models.model import Model, build_model
 from gradfit.models.shapes import SHAPES
 from gradfit.problem.curve import Curve
 from gradfit.problem.problem import Problem
@@ -25,6 +26,8 @@ from gradfit.solvers.minimise import minimise, minimise_each
 
 GLANCE = Settings(tolerance=1e-3, evaluations=8, damping=3e-3)  # Enough to tell good starts from bad.
 SETTLE = Settings(tolerance=1e-5, evaluations=40, damping=0.01, project=1)  # Good to a small part of a χ².
+ROUGH = SETTLE._replace(tolerance=1e-2)  # Where only the size of the cost matters.
+CLOSE_ENOUGH = 0.3  # In χ², for a choice among forms.
 NARROWEST = 0.8  # In spacings of x. Anything narrower touches one point only.
 SPIKE = 1.2  # Likewise. Noise at a single point can make a peak this narrow.
 WIDEST = 0.75  # Of the range of x. Anything wider cannot be told from a background.
@@ -36,6 +39,19 @@ class _Plan(NamedTuple):
     curve: Curve
     free: np.ndarray  # Where each entry of `theta` lies among the peaks' and the background's values.
     source: np.ndarray  # Which entry of `theta` each of those values is.
+
+
+@lru_cache(maxsize=512)
+def _tied(
+    terms: Terms, variable: str, shared: tuple[str, ...]
+) -> tuple[Model, dict[str, str], np.ndarray, np.ndarray]:
+    """The model, its ties, and the `free` and `source` of a plan."""
+    model = build_model(terms, (variable,))
+    ties = {p.names[role]: model.peaks[0].names[role] for p in model.leaders[1:] for role in shared}
+    names = [name for name in model.parameters if name not in model.ties]
+    index = {name: k for k, name in enumerate(name for name in names if name not in ties)}
+    source = [index[ties.get(name, name)] for name in names]
+    return model, ties | model.ties, np.flatnonzero([name in index for name in names]), np.array(source)
 
 
 @dataclass(eq=False)
@@ -68,19 +84,18 @@ class Spectrum:
         """How many peaks leave a point to spare."""
         return (len(self.points) - 1 - self.base_bounds.shape[1]) // len(self.roles)
 
+    @property
+    def to_compare(self) -> Settings:
+        """A wrong form creeps towards its minimum, and its last digits decide nothing."""
+        tolerance = min(CLOSE_ENOUGH / len(self.points), GLANCE.tolerance)
+        return SETTLE._replace(tolerance=max(tolerance, SETTLE.tolerance))
+
     def _plan(self, count: int) -> _Plan:
         if count not in self._plans:
-            model = build_model(self.terms(count), (self.variable,))
-            shared = [role for role in self.constraints.share if role in self.roles]
-            ties = {p.names[role]: model.peaks[0].names[role] for p in model.leaders[1:] for role in shared}
-            curve = Curve.of(
-                model, Constraints(bounds=self.constraints.bounds, ties=ties | model.ties), self.points
-            )
-            place = {name: k for k, name in enumerate(n for n in model.parameters if n not in model.ties)}
-            source = [curve.layout.index[ties.get(name, name)] for name in place]
-            self._plans[count] = _Plan(
-                curve, np.array([place[name] for name in curve.free]), np.array(source)
-            )
+            shared = tuple(role for role in self.constraints.share if role in self.roles)
+            model, ties, free, source = _tied(self.terms(count), self.variable, shared)
+            curve = Curve.of(model, Constraints(bounds=self.constraints.bounds, ties=ties), self.points)
+            self._plans[count] = _Plan(curve, free, source)
         return self._plans[count]
 
     @property
@@ -90,9 +105,8 @@ class Spectrum:
     @lazy
     def base_bounds(self) -> np.ndarray:
         names = self.base_curve.free if self.background else ()
-        return (
-            np.array([self.constraints.bounds.get(name, UNBOUNDED) for name in names]).reshape(-1, 2).T.copy()
-        )
+        bounds = [self.constraints.bounds.get(name, UNBOUNDED) for name in names]
+        return np.array(bounds).reshape(-1, 2).T.copy()
 
     def base_under(self, target: Callable[[], np.ndarray]) -> np.ndarray:
         """A start for the background's `theta`. The values are asked for only where one is needed."""
@@ -116,8 +130,11 @@ class Spectrum:
         return np.array(own).T
 
     @lazy
-    def _stated_range(self) -> np.ndarray:
-        return np.array([self.constraints.bounds.get(role, UNBOUNDED) for role in self.roles]).T
+    def _range(self) -> tuple[np.ndarray, ...]:
+        """The same, within the user's bounds."""
+        if not (bounds := self.constraints.bounds):
+            return tuple(self.own_range)
+        return tuple(self.own_range.clip(*np.array([bounds.get(role, UNBOUNDED) for role in self.roles]).T))
 
     def spacing_at(self, centers: np.ndarray | float) -> np.ndarray:
         return np.interp(centers, *self._spacing)
@@ -126,20 +143,13 @@ class Spectrum:
         """The lower and upper limits within which each peak keeps its sign, its place and its breadth."""
         height, center, fwhm = anchors[..., HEIGHT], anchors[..., CENTER], anchors[..., FWHM]
         lower, upper = limits = np.empty((2, *fwhm.shape, len(self.roles)))
-        lower[:], upper[:] = self.own_range
-        is_dip, least, shift = np.signbit(height), least_height * height, SHIFT * fwhm
-        lower[..., HEIGHT], upper[..., HEIGHT] = (
-            np.where(is_dip, -np.inf, least),
-            np.where(is_dip, least, np.inf),
-        )
+        lower[..., EXTRAS:], upper[..., EXTRAS:] = UNBOUNDED
+        least, most, shift = least_height * height, np.copysign(np.inf, height), SHIFT * fwhm
+        lower[..., HEIGHT], upper[..., HEIGHT] = np.minimum(least, most), np.maximum(least, most)
         lower[..., CENTER], upper[..., CENTER] = center - shift, center + shift
         lower[..., FWHM] = np.maximum(fwhm / STRETCH, NARROWEST * self.spacing_at(center))
         upper[..., FWHM] = np.maximum(fwhm * STRETCH, lower[..., FWHM])
-        for low, high in (
-            (self.own_range, self._stated_range) if self.constraints.bounds else (self.own_range,)
-        ):
-            np.minimum(np.maximum(limits, low, out=limits), high, out=limits)
-        return limits
+        return np.minimum(np.maximum(limits, self._range[0], out=limits), self._range[1], out=limits)
 
     def limits_at(self, sites: Sequence[Site]) -> np.ndarray:
         return self.limits(np.array(sites), LEAST_HEIGHT)
@@ -157,10 +167,8 @@ class Spectrum:
         table = np.empty((3, starts, own + base.size))  # The starts, the lower limits and the upper.
         table[0, :, :own], table[0, :, own:] = sets.reshape(starts, own), base
         limits = self.limits_at(sites)[:, None] if sites else self.limits(sets)
-        table[1:, :, :own], table[1:, :, own:] = (
-            limits.reshape(*limits.shape[:2], own),
-            self.base_bounds[:, None],
-        )
+        table[1:, :, :own] = limits.reshape(*limits.shape[:2], own)
+        table[1:, :, own:] = self.base_bounds[:, None]
         table = table[:, :, plan.free] if self.constraints.share else table
         problem = Problem(plan.curve, self.points, table[1:, 0])
         ends = minimise_each(problem, table[0], settings, table[1:].swapaxes(0, 1))
@@ -168,7 +176,10 @@ class Spectrum:
         values, variances = end.theta[plan.source], end.variances[plan.source[:own:width]]
         left = Residuals(self.points.y - problem.predict(end.theta), self.series, plan.free.size)
         peaks = values[:own].reshape(count, width)
-        return PeakFit(self, peaks, values[own:], left, float(end.cost), variances, sites)
+        fit = PeakFit(self, peaks, values[own:], left, float(end.cost), variances, sites)
+        if sites:
+            fit.limits = limits[:, 0]
+        return fit
 
     def best_of(self, sets: Sequence[np.ndarray], base: np.ndarray) -> "PeakFit":
         """A glance at each set of peaks, and a full fit of the most promising."""
@@ -184,10 +195,8 @@ class Spectrum:
 
     def starts(self, peaks: np.ndarray | Sequence[Site]) -> np.ndarray:
         """Sites, or peaks of another shape, as a set of peaks for each usual start of the shape's extras."""
-        shape, table = (
-            SHAPES[self.shape],
-            np.array(peaks)[:, :EXTRAS] if len(peaks) else np.empty((0, EXTRAS)),
-        )
+        shape = SHAPES[self.shape]
+        table = np.array(peaks)[:, :EXTRAS] if len(peaks) else np.empty((0, EXTRAS))
         turns = max((len(extra.starts) for extra in shape.extras), default=1)
         sets = np.empty((turns, len(table), len(self.roles)))
         sets[..., :EXTRAS] = table
@@ -231,7 +240,7 @@ class PeakFit:
     def terms(self) -> Terms:
         return self.spectrum.terms(len(self))
 
-    @property
+    @lazy
     def limits(self) -> np.ndarray:
         return self.spectrum.limits_at(self.sites) if self.sites else self.spectrum.limits(self.peaks)
 
@@ -245,12 +254,16 @@ class PeakFit:
         """Which peaks have vanished, touch one point only, stand in for the background or cancel another."""
         (low, high), (height, center, fwhm) = self.spectrum.own_range, self.peaks[:, :EXTRAS].T
         astray = (center <= low[CENTER]) | (center >= high[CENTER]) | (fwhm >= high[FWHM])
-        return (
-            (height == 0)
-            | (fwhm <= SPIKE * self.spectrum.spacing_at(center))
-            | astray
-            | cancelling(self.peaks)
-        )
+        is_spike = fwhm <= SPIKE * self.spectrum.spacing_at(center)
+        return (height == 0) | is_spike | astray | cancelling(self.peaks)
+
+    def linearised(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sum of the peaks at the points, and a weighted row for its derivative by each parameter."""
+        spectrum, plan = self.spectrum, self.spectrum._plan(len(self))
+        theta = np.append(self.peaks, self.base)[plan.free]
+        table = Problem(plan.curve, spectrum.points, np.empty((2, theta.size))).table(theta)
+        base = spectrum.base_curve.predict(self.base, spectrum.points.x) if spectrum.background else 0.0
+        return spectrum.points.y - self.residuals.values - base, table[:-1][plan.free < self.peaks.size]
 
     def refitted(self, peaks: np.ndarray) -> "PeakFit":
         """From these peaks, which are held to no sites."""
