@@ -200,3 +200,12 @@ def test_the_shared_cases(shared):
         for name, (value, stderr) in case["expect"]["params"].items():
             assert result.params[name].value == pytest.approx(value, abs=0.01 * stderr)
             assert result.params[name].stderr == pytest.approx(stderr, rel=0.01)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e-9])
+def test_only_the_ratio_of_relative_sigmas_matters(unit):
+    usual = gradfit.fit(X, Y, DECAY, sigma=0.1, sigma_x=0.1, relative_sigma=True).params["tau"]
+    small = gradfit.fit(X * unit, Y * unit, DECAY, sigma=1, sigma_x=1, relative_sigma=True)
+    assert small.converged
+    tau = small.params["tau"]
+    assert (tau.value / unit, tau.stderr / unit) == pytest.approx((usual.value, usual.stderr), rel=1e-4)

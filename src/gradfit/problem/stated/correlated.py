@@ -1,7 +1,6 @@
 """Generalised least squares: the Cholesky factor of y's covariance makes the residuals independent."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from gradfit.data.points import Points
 from gradfit.engine.program import Program
 from gradfit.errors import InputError
 from gradfit.lazy import lazy
-from gradfit.problem.problem import Problem
+from gradfit.problem.stated.problem import StatedProblem
 
 LEAST_OWN = 1e-7  # Of a point's sigma, once the points before it are known. Less than this is rounding.
 
@@ -19,10 +18,8 @@ class CorrelatedPoints(Points):
     covariance: np.ndarray
 
     def take(self, rows: np.ndarray | slice) -> "CorrelatedPoints":
-        own = super().take(rows)
-        return CorrelatedPoints(
-            own.x, own.y, own.weights, own.source, covariance=self.covariance[rows][:, rows]
-        )
+        own, covariance = super().take(rows), self.covariance[rows][:, rows]
+        return CorrelatedPoints(own.x, own.y, own.weights, own.source, covariance=covariance)
 
     @lazy
     def sigma(self) -> np.ndarray:
@@ -48,12 +45,10 @@ class CorrelatedPoints(Points):
         return lapack.dtrtrs(self.factor, values.T, lower=True)[0].T * self.sigma
 
 
-class CorrelatedProblem(Problem):
+class CorrelatedProblem(StatedProblem):
     points: CorrelatedPoints
-    has_plain_noise = is_compiled = False
-
-    def on(self, points: Any) -> Problem:
-        return replace(self, points=points)
+    name = "A covariance matrix"
+    note = "The errors of y are correlated as their matrix says, and chi² allows for that."
 
     def job(self, theta: np.ndarray, rough: bool = False) -> tuple[Program, np.ndarray, np.ndarray]:
         program, values, table = self.tangent_job(theta, rough)

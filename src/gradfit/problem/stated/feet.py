@@ -90,22 +90,16 @@ def feet(predict: Predict, data: tuple[np.ndarray, ...], shifts: np.ndarray) -> 
         own, across = tuple(column[rows] for column in data), across[rows]
         other, nearest = _nearest(lambda at, active: predict(at, rows[active]), own, across)
         wins = np.hypot(*nearest) < np.hypot(*best[:, rows]) - PROBE
-        slid[:, rows[wins]], best[:, rows[wins]], shifts[rows[wins]] = (
-            other[:, wins],
-            nearest[:, wins],
-            across[wins],
-        )
+        for whole, part in ((slid, other), (best, nearest), (shifts, across)):
+            whole[..., rows[wins]] = part[..., wins]
     return slid, float(np.einsum("ij,ij", best, best))
 
 
 def _nearest(
     predict: Predict, data: tuple[np.ndarray, ...], shifts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    slid, best, probes = (
-        np.empty((3, shifts.size)),
-        np.empty((2, shifts.size)),
-        np.empty(3 * POINTS_AT_A_TIME),
-    )
+    slid, best = np.empty((3, shifts.size)), np.empty((2, shifts.size))
+    probes = np.empty(3 * POINTS_AT_A_TIME)
     for begin, end in spans(shifts.size, POINTS_AT_A_TIME):
         active, values, count = np.arange(begin, end), np.empty(0), end - begin
         for _ in range(MOST_STEPS):

@@ -49,9 +49,8 @@ def with_sigma_x(data: Dataset, sigma_x: Any) -> Dataset:
         )
     clock = data.clocks.get(data.variables[0])
     errors = as_array(sigma_x, "sigma_x", clock and clock.unit, True).ravel()
-    errors = (
-        Clock(clock.unit if clock else "seconds").numbers(errors, "sigma_x") if is_time(errors) else errors
-    )
+    if is_time(errors):
+        errors = Clock(clock.unit if clock else "seconds").numbers(errors, "sigma_x")
     if errors.size not in (1, count):
         raise InputError(
             f"sigma_x has length {errors.size:,} but y has length {count:,}. Give one for each, or one."
@@ -63,19 +62,11 @@ def with_sigma_x(data: Dataset, sigma_x: Any) -> Dataset:
             f"sigma_x is {errors[k]:g} at index {rows[k]}, but must be positive, or 0 for an exact x."
         )
     points = UncertainPoints(points.x, points.y, points.weights, ratios=points.weigh(errors))
-    if not (dropped := int(missing.sum())):
+    if not (gaps := int(missing.sum())):
         return replace(data, points=points)
-    source, note = (
-        (data.source[0] if data.source else points.x, rows[~missing]),
-        f"Dropped {dropped:,} rows that have no sigma_x.",
-    )
-    return replace(
-        data,
-        points=points.take(~missing),
-        source=source,
-        dropped=data.dropped + dropped,
-        notes=(*data.notes, note),
-    )
+    source, dropped = (data.source[0] if data.source else points.x, rows[~missing]), data.dropped + gaps
+    notes = *data.notes, f"Dropped {gaps:,} rows that have no sigma_x."
+    return replace(data, points=points.take(~missing), source=source, dropped=dropped, notes=notes)
 
 
 @np.errstate(all="ignore")

@@ -10,8 +10,15 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.points import Points
+from gradfit.lazy import lazy
 from gradfit.problem.problem import Problem
 from gradfit.problem.stated.feet import feet
+from gradfit.problem.stated.problem import StatedProblem
+
+# Where errors in x change some weights so many times as much as others, the search is repeated with them. A
+# curve that turns has close minima, as points change flanks.
+MISLEADING, MISLEADING_IF_TURNING = 10.0, 2.0
+WIDEST = 0.1  # The sigma of x in which feet are sought, as a share of the range of x.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -23,14 +30,26 @@ class UncertainPoints(Points):
         return UncertainPoints(own.x, own.y, own.weights, own.source, ratios=self.ratios[rows].copy())
 
 
-class OrthogonalProblem(Problem):
+class OrthogonalProblem(StatedProblem):
     points: UncertainPoints
-    has_plain_noise = is_compiled = cost_is_rss = False
+    cost_is_rss, moves_points, name = False, True, "sigma_x"
+    note = (
+        "The errors in x count too: the fit is by orthogonal distance, and chi² sums the squared distances."
+    )
     latest: Problem  # What `slid` last gave.
     _theta, _least, _shifts = b"", np.inf, np.empty(0)  # Where that was; the least cost so far, and its feet.
 
-    def on(self, points: Any) -> Problem:
-        return replace(self, points=points)
+    def misjudged_weights(self, converged: bool) -> np.ndarray | None:
+        own, slid, shares = self.points, self.latest.points, self.latest.weights / self.weights
+        slopes = (slid.y - own.y) * (slid.x[0] - own.x[0])
+        most = MISLEADING_IF_TURNING if slopes.min() < 0 < slopes.max() else MISLEADING
+        return shares if shares.max() > most * shares.min() or (not converged and shares.min() > 0) else None
+
+    @lazy
+    def _shrinking(self) -> float:
+        """The feet are sought in sigmas. Where only their ratio is meant, those may dwarf the curve."""
+        widest = WIDEST * float(np.ptp(self.points.x[0]))
+        return max(1.0, float((self.points.ratios / self.weights).max()) / widest) if widest else 1.0
 
     @np.errstate(all="ignore")
     def slid(self, theta: np.ndarray) -> Problem:
@@ -44,15 +63,13 @@ class OrthogonalProblem(Problem):
 
         if self._theta != theta.tobytes():
             shifts = self._shifts.copy() if self._shifts.size else np.zeros(len(points))
-            data = points.x[0], points.y, self.weights, points.ratios
+            data = points.x[0], points.y, self.weights * self._shrinking, points.ratios
             (x, y, weights), cost = feet(lambda x, rows: curve.predict(theta, located(x, rows)), data, shifts)
             if cost < self._least:  # A wild trial must not lead the feet astray.
                 self._least, self._shifts = cost, shifts
-            slid = Points(located(x, slice(None)), y, weights)
-            self._theta, self.latest = (
-                theta.tobytes(),
-                Problem(curve, slid, self.bounds, self.loss, self.scale),
-            )
+            slid = Points(located(x, slice(None)), y, weights / self._shrinking)
+            self.latest = Problem(curve, slid, self.bounds, self.loss, self.scale)
+            self._theta = theta.tobytes()
         return self.latest
 
     def gram_of_points(self, theta: np.ndarray, rough: bool = False) -> np.ndarray:
