@@ -155,6 +155,10 @@ def test_the_modulus_of_a_formula_fits_real_data():
         ({"-Im Z": -Z.imag, "Re Z": Z.real}, {"y": ["Re Z,2"]}),
         ({"|Z|": np.abs(Z), "phase (deg)": np.angle(Z, deg=True)}, {}),
         ({"gain (dB)": 20 * np.log10(np.abs(Z)), "b": np.angle(Z)}, {"polar": "radians"}),
+        ({"Zimag": Z.imag, "Zreal": Z.real}, {}),
+        ({"Zre": Z.real, "negZim": -Z.imag}, {}),
+        ({"Zphz": np.angle(Z, deg=True), "Zmod": np.abs(Z)}, {}),
+        ({"bias": np.cos(F), "Zreal": Z.real, "Zmod": np.abs(Z), "Zimag": Z.imag}, {}),
     ],
 )
 def test_two_columns_of_a_file(columns, options, fitted, tmp_path):
