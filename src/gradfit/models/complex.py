@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from gradfit.data.points import RESPONSE
 from gradfit.errors import InputError
@@ -30,9 +31,8 @@ def lowered(components: Sequence[Component], variables: tuple[str, ...], text: s
 
     def selected(piece: Piece) -> Piece:
         real, imaginary = parts_of(piece.node)
-        return replace(
-            piece, node=apply("where", variable(RESPONSE), imaginary, real) if is_complex else real
-        )
+        node = apply("where", variable(RESPONSE), imaginary, real) if is_complex else real
+        return replace(piece, node=node)
 
     return tuple(
         replace(c, pieces=tuple(map(selected, c.pieces)), sketch=c.sketch or _sketch(c.node), written=c.node)
@@ -92,9 +92,7 @@ def _log(z: Parts) -> Parts:
 
 def _power(z: Parts, w: Parts) -> Parts:
     if w[1] is ZERO and w[0].op == "constant" and abs(w[0].value) in range(1, MOST_PRODUCTS + 1):
-        whole = (
-            z if abs(w[0].value) == 1 else _product(z, _power(z, (apply("sub", abs(w[0].value), 1), ZERO)))
-        )
+        whole = reduce(_product, [z] * int(abs(w[0].value)))
         return whole if w[0].value > 0 else _quotient((ONE, ZERO), whole)
     return _exp(_product(w, _log(z)))
 

@@ -28,9 +28,8 @@ def components_of(root: Node, x: Node) -> Iterator[Component]:
         return replaced(node, lambda own: how(*own.args) if own.op == "convolve" else None)
 
     parts, written = graph.summands(rewritten(root, _split)), graph.names("parameter", root)
-    common = graph.names(
-        "parameter", *(a for n in graph.walk(root) if n.op == "convolve" for a in n.args[1:])
-    )
+    beside = (arg for node in graph.walk(root) if node.op == "convolve" for arg in node.args[1:])
+    common = graph.names("parameter", *beside)
     for k, (sign, part) in enumerate(parts, 1):
         exact, sketch = (_with_columns(rewritten(part, how), x) for how in (_convolved, _sketch))
         own = {name: name for name in written if name in part.parameters and name not in common}
@@ -55,9 +54,8 @@ def _split(inner: Node, response: Node, shift: Node, x: Node) -> Node:
                 inside = apply(op, inside, factor)
             else:
                 outside = apply(op, outside, factor)
-        whole = apply(
-            "add" if sign > 0 else "sub", whole, outside * make("convolve", (inside, response, shift, x))
-        )
+        convolved = outside * make("convolve", (inside, response, shift, x))
+        whole = whole + convolved if sign > 0 else whole - convolved
     return whole
 
 

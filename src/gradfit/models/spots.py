@@ -55,9 +55,8 @@ def spot_starts(x: np.ndarray, y: np.ndarray, is_robust: bool) -> dict[str, np.n
 
         pictures = median_filter(pictures, (1, 3, 3))
     found = np.array(list(_blobs(pictures)))
-    score, row, column, cells = np.take_along_axis(found, np.argsort(-found[:, :1], axis=0), axis=0).swapaxes(
-        0, 1
-    )
+    ranked = np.take_along_axis(found, np.argsort(-found[:, :1], axis=0), axis=0)
+    score, row, column, cells = ranked.swapaxes(0, 1)
     widths = FIRST_WIDTH * cells * steps.T[:, None]
     starts = {"center_x": lows[:, 0] + column * steps[:, 0], "center_y": lows[:, 1] + row * steps[:, 1]}
     return starts | {

@@ -31,14 +31,8 @@ def pictures_of(fit: Fit, view: View, detail: Detail) -> list[PlotData]:
         name, colour = (one.name, one.colour) if half[0][1:] else real.main.dots[0][:2]
         dots.append((name, colour, x[0, rows], first[rows] + 1j * second[rows]))
         at = np.unique(np.concatenate([own.x[np.isfinite(own.x)] for own in curves]))
-        lines.append(
-            (
-                one.name,
-                one.colour,
-                at,
-                fit.curve.predict(theta, one.at(at)) + 1j * fit.curve.predict(theta, other.at(at)),
-            )
-        )
+        own_real, own_imaginary = (fit.curve.predict(theta, trace.at(at)) for trace in (one, other))
+        lines.append((one.name, one.colour, at, own_real + 1j * own_imaginary))
 
     def scene(
         like: PlotData, across: Axis | str, name: str, log: bool, coordinates: Callable[..., Any]
@@ -55,21 +49,15 @@ def pictures_of(fit: Fit, view: View, detail: Detail) -> list[PlotData]:
 
     # An impedance is drawn upside down, so that its arcs stand above the axis.
     sign = -1 if real.across.log and np.median(second) < 0 else 1
-    plane = scene(
-        real,
-        f"Re {label}",
-        f"{'−' * (sign < 0)}Im {label}",
-        False,
-        lambda _, z, *line: (z.real, sign * z.imag),
-    )
+    upwards = f"{'−' * (sign < 0)}Im {label}"
+    plane = scene(real, f"Re {label}", upwards, False, lambda _, z, *line: (z.real, sign * z.imag))
     longest = max(axis.high - axis.low for axis in (plane.across, plane.main.axis))
     for axis in (plane.across, plane.main.axis):  # A circle must look like one.
         axis.low, axis.high = (axis.low + axis.high - longest) / 2, (axis.low + axis.high + longest) / 2
     if view.bands:
         return [plane._replace(is_plane=True), real, imaginary]
-    real.residuals.axis.label, imaginary.residuals.axis.label = (
-        f"{part} {real.residuals.axis.label}" for part in ("Re", "Im")
-    )
+    imaginary.residuals.axis.label = f"Im {real.residuals.axis.label}"
+    real.residuals.axis.label = f"Re {real.residuals.axis.label}"
     log = real.across.log if view.log_y is None else view.log_y
     modulus = scene(real, real.across, f"|{label}|", log, lambda at, z, *line: (at, np.abs(z)))
     return [plane._replace(is_plane=True), modulus, scene(imaginary, real.across, "phase (°)", False, _phase)]

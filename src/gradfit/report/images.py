@@ -45,18 +45,14 @@ def images_of(fit: Fit, view: View) -> Images | None:
     x, y = (np.bincount(places := np.arange(own.size) // block, own) / np.bincount(places) for own, _ in axes)
     cells = axes[1][1] // block * x.size + axes[0][1] // block
     fitted = problem.on(points).predict(fit.solution.theta)
-    measured, modelled, left = (
-        (np.bincount(cells, own, x.size * y.size) / np.bincount(cells, None, x.size * y.size)).reshape(
-            y.size, -1
-        )
-        for own in (points.y, fitted, problem.loss.pearson(points, fitted, problem.scale))
-    )
+    each = points.y, fitted, problem.loss.pearson(points, fitted, problem.scale)
+    counts, *sums = (np.bincount(cells, own, x.size * y.size).reshape(y.size, -1) for own in (None, *each))
+    measured, modelled, left = sums / counts
     limits, most = (np.nanmin(measured), np.nanmax(measured)), float(np.nanmax(np.abs(left), initial=1e-300))
     labels = [view.x_label or data.variables[0], view.y_label or data.variables[1]]
     pictures = [Picture("data", measured, limits, "viridis"), Picture("fit", modelled, limits, "viridis")]
-    return Images(
-        labels, x, y, [*pictures, Picture(problem.loss.residual_label(points), left, (-most, most), "RdBu_r")]
-    )
+    residuals = Picture(problem.loss.residual_label(points), left, (-most, most), "RdBu_r")
+    return Images(labels, x, y, [*pictures, residuals])
 
 
 def draw_images(figure: Any, images: Images) -> None:

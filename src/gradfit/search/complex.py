@@ -8,20 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from gradfit.models import graph
 from gradfit.models.complex import parts_of
 from gradfit.models.constraints import Constraints
-from gradfit.models.graph import (
-    IMAGINARY,
-    ZERO,
-    Node,
-    apply,
-    constant,
-    parameter,
-    replaced,
-    total,
-    variable,
-    walk,
-)
+from gradfit.models.graph import IMAGINARY, ZERO, Node
 from gradfit.models.tracing import graph_model
 from gradfit.problem.problem import Problem
 from gradfit.search.features import CHANCE_MARGIN, looks_like_noise
@@ -37,26 +27,22 @@ def find_complex(
 ) -> np.ndarray | None:
     """An arc of negative elements can draw the same curve as a real one, so positive values go first."""
     curve, (low, high) = problem.curve, problem.points.extent
-    root = total(component.written or ZERO for component in curve.model.components)
-    angles = {n: angle for n in walk(root) if n.op == "exp" and (angle := parts_of(n.args[0])[1]) is not ZERO}
+    root = graph.total(component.written or ZERO for component in curve.model.components)
+    exponents = {node: parts_of(node.args[0])[1] for node in graph.walk(root) if node.op == "exp"}
+    angles = {node: angle for node, angle in exponents.items() if angle is not ZERO}
     phases = {name for angle in angles.values() for name in angle.parameters}
     is_far = low > FAR * (high - low) and any(angle.varies for angle in angles.values())
     easier = _about_the_middle(problem, root, angles) if is_far else problem
 
     is_size = [name not in {*phases, PHASE} and given.get(name, 1) > 0 for name in easier.curve.free]
     positive = np.where(is_size & (easier.bounds[1] > 0), easier.bounds.clip(0), easier.bounds)
-    best = None
+    best, margin = None, 1 - CHANCE_MARGIN / (len(easier.points) + CHANCE_MARGIN)
     for bounds in (positive, easier.bounds):
-        start = find_start(
-            replace(easier, bounds=bounds), given, seed, incumbent=None if is_far else incumbent
-        )
-        if start is None:
+        bounded = replace(easier, bounds=bounds)
+        if (start := find_start(bounded, given, seed, incumbent=None if is_far else incumbent)) is None:
             continue
         found = solve(easier, start)
-        if best is None or found.cost < best.cost * (
-            1 - CHANCE_MARGIN / (len(easier.points) + CHANCE_MARGIN)
-        ):
-            best = found
+        best = found if best is None or found.cost < margin * best.cost else best
         residuals, is_imaginary = easier.residuals(best.theta), easier.points.x[-1] != 0
         if looks_like_noise(np.append(residuals[~is_imaginary], residuals[is_imaginary])):
             break
@@ -69,13 +55,11 @@ def find_complex(
 def _about_the_middle(problem: Problem, root: Node, angles: Mapping[Node, Node]) -> Problem:
     """Far from x = 0, the least change of a delay turns the whole curve. Here it turns about the middle."""
     model, layout = problem.curve.model, problem.curve.layout
-    middle = {variable(model.variables[0]): constant(sum(problem.points.extent) / 2)}
-    turned = {
-        node: apply("exp", node.args[0] + IMAGINARY * (parameter(PHASE) - replaced(angle, middle.get)))
-        for node, angle in angles.items()
-        if angle.varies
-    }
-    other = graph_model(replaced(root, turned.get), model.text, (*model.parameters, PHASE), model.variables)
+    middle = {graph.variable(model.variables[0]): graph.constant(sum(problem.points.extent) / 2)}
+    back = {n: graph.parameter(PHASE) - graph.replaced(a, middle.get) for n, a in angles.items() if a.varies}
+    turned = {node: graph.apply("exp", node.args[0] + IMAGINARY * angle) for node, angle in back.items()}
+    names = (*model.parameters, PHASE)
+    other = graph_model(graph.replaced(root, turned.get), model.text, names, model.variables)
     bounds = dict(zip(layout.free, map(tuple, problem.bounds.T), strict=True))
     fixed = dict(zip(layout.fixed, problem.curve.constants.tolist(), strict=False))
     return problem.restated(other, Constraints({}, bounds, fixed, layout.ties))
