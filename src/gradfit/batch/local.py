@@ -57,8 +57,14 @@ def descend(problem: StackedProblem, starts: np.ndarray, project: bool = False) 
         return run(problem, starts, _DIRECT)
     solved = run(problem, starts, lm.Settings(problem.tolerance, FIRST_EVALUATIONS, project=project))
     if (slow := np.flatnonzero(solved.status == lm.EXHAUSTED)).size:
-        thorough = THOROUGH._replace(tolerance=problem.tolerance)
-        solved[slow] = run(problem.take(slow), solved.theta[slow], thorough)
+        hard, thorough = problem.take(slow), THOROUGH._replace(tolerance=problem.tolerance)
+        if problem.is_one_of_many and not problem.shared:  # A blank curve may have no minimum to reach.
+            residuals = hard.residuals(solved.theta[slow])
+            blank = np.einsum("ij,ij->i", residuals, residuals) > hard.significant_rss
+            brief = thorough._replace(evaluations=FIRST_EVALUATIONS)
+            solved[slow[blank]] = run(hard.take(blank), solved.theta[slow[blank]], brief)
+            hard, slow = hard.take(~blank), slow[~blank]
+        solved[slow] = run(hard, solved.theta[slow], thorough)
     return solved
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from gradfit.cli.instruments import as_parts, complex_columns, image_in, is_matrix
 from gradfit.cli.roles import Roles, for_equations, of_whole_groups, variables_in, with_variables
 from gradfit.cli.specification import Specification
-from gradfit.cli.stated import Stated
+from gradfit.cli.stated import with_stated
 from gradfit.data.points import Dataset, check_points
 from gradfit.data.series import as_complex, as_groups, as_responses, numbered
 from gradfit.errors import InputError
@@ -40,9 +40,9 @@ def dataset(table: Table, spec: Specification, covariance: str | None, sigma: st
         taken = list(map(table.number, [*others, *_keys(table, spec.y)]))
         others += map(str, of_whole_groups(table, spec.group, taken))
     xs, ys, variables, responses = _roles(table, spec, others)
-    errors = Stated(float(key) if (key := spec.sigma_x) and _is_number(table, key) else key, covariance)
-    if is_stated := spec.sigma_x or covariance:
-        errors.check(ys, sigma)
+    sigma_x = float(key) if (key := spec.sigma_x) and _is_number(table, key) else key
+    if (is_stated := key or covariance) and (ys[1:] or (covariance and (sigma or key))):
+        raise InputError("--sigma-x and --covariance need one --y, and the matrix stands for both sigmas.")
     if len(sigmas) not in (0, 1, len(ys)):
         raise InputError(
             f"--sigma names {len(sigmas)} columns for {len(ys) or 1} of y. Give one, or one for each."
@@ -69,7 +69,9 @@ def dataset(table: Table, spec: Specification, covariance: str | None, sigma: st
     for chosen, own in zip(selections, each, strict=True):
         read = partial(_checked, chosen, spec.model, variables or list(chosen.x))
         stated = float(own) if own and _is_number(table, own) else None
-        parts.append(errors.dataset(table, chosen, stated, read) if is_stated else read(stated))
+        parts.append(
+            with_stated(table, chosen, sigma_x, covariance, stated, read) if is_stated else read(stated)
+        )
     if reading.is_complex:
         return _joined(as_complex(*parts), table, ys, parts)
     if responses:
@@ -86,7 +88,7 @@ def _roles(table: Table, spec: Specification, others: list[str]) -> Roles:
         return for_equations(table, spec.model, xs, ys, others)
     ys = list(map(str, y_named(table, sides_of(spec.model).response, ys)))
     if reading.is_complex:
-        ys = complex_columns(table, xs, ys, others)
+        xs, ys = complex_columns(table, xs, ys, others)
     if reading.has_spot and not xs:
         xs = [str(n) for n in table.with_values if n not in map(table.number, ys)][:2]
     return with_variables(table, spec.model, xs, ys, others) if reading.irfs else Roles(xs, ys)

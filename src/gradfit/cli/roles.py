@@ -10,6 +10,7 @@ from gradfit.io.defaults import default_x, free_columns, headed
 from gradfit.models.equations import is_differential, is_system
 from gradfit.models.language import KEYWORDS
 from gradfit.models.left_side import sides_of
+from gradfit.models.needs import needs_of
 from gradfit.models.system import defined_in, names_in_system
 
 
@@ -72,7 +73,9 @@ def of_whole_groups(table: Table, group: str, taken: list[int]) -> list[int]:
 def _named(table: Table, model: str) -> dict[int, str]:
     """A column headed sigma holds the errors of y."""
     names = (name for name in variables_in(model) if name != "sigma")
-    return dict(sorted((number, name) for name in names if (number := _headed(table, name))))
+    irfs = () if is_system(model) else needs_of(model).irfs  # A response's header may be in capitals.
+    numbers = {name: headed(table, name, ()) if name in irfs else _headed(table, name) for name in names}
+    return dict(sorted((number, name) for name, number in numbers.items() if number))
 
 
 def _likely_x(table: Table, model: str, others: list[str]) -> list[str]:

@@ -73,7 +73,10 @@ class Specification:
         return words
 
     def reading(self) -> Options:
-        return options.reading(self.sheet, self.decimal, self.dayfirst, self.table, self.layout, self.missing)
+        layout = self.layout or (
+            "columns" if "spot" in re.findall(r"[a-z]+", self.model) else None
+        )  # An image.
+        return options.reading(self.sheet, self.decimal, self.dayfirst, self.table, layout, self.missing)
 
     def constraints(self) -> Constraints:
         return options.constraints(self.start, self.bound, self.fix, self.tie, self.prior, self.share)
