@@ -41,8 +41,7 @@ ONE_STEP = DIRECT._replace(tolerance=1 - 1e-5)
 # For many parameters: a few exact steps, then turns of many rough ones.
 BRIEF, CREEPING, MOST_TURNS = Settings(1e-15, 15), Settings(1e-7, 600), 5
 # For numerical derivatives: one-sided ones, which do up to this variance inflation, and coarse ones.
-# Calls are dear, so the first step is nearly Gauss-Newton's, as in MINPACK.
-ROUGH, ROUGH_INFLATION = THOROUGH._replace(tolerance=ROUGH_TOLERANCE, evaluations=100, damping=1e-6), 1e5
+ROUGH, ROUGH_INFLATION = THOROUGH._replace(tolerance=ROUGH_TOLERANCE, evaluations=100), 1e5
 NOISY = THOROUGH._replace(tolerance=1e-9, evaluations=100)
 ATTEMPTS = [settings._replace(evaluations=30, project=1) for settings in (ROUGH, THOROUGH)]
 STILL_FALLING = 1e-6  # A polish that gains this share of the cost shows that the first stop was no minimum.
