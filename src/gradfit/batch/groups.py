@@ -47,23 +47,7 @@ def fit_groups(
     if spec.descends:
         raise InputError("Groups are fitted by the solver 'lm' only. Leave the solver out.")
     for_all, own = split_constraints(replace(spec.constraints, share=()))
-    for name in own.names:
-        if (label := split_name(name)[1]) and label not in data.groups:
-            raise InputError(f"In {name}: {unknown('group', label, data.groups)}")
-        if label and (plain := split_name(name)[0]) in spec.constraints.share:
-            raise InputError(f"{plain} is shared, so there is no {name}. Write {plain}, or do not share it.")
-    share, counts = spec.constraints.share, np.bincount(train.x[-1].astype(int), minlength=len(data.groups))
-    # A batch gives a prior to each curve, which would count a shared parameter's many times.
-    for_batch = replace(for_all, priors={}) if share else for_all
-    job = Job(
-        spec._replace(constraints=for_batch),
-        _starts(own, data.groups),
-        share,
-        is_observed=True,
-        irfs=data.irfs,
-    )
-    if isinstance(spec.model, str) and is_system(spec.model):
-        job = replace(job, settled=system_model(spec.model, data.variables[:-1], tuple(data.responses)))
+    job = _job(data, spec, for_all, own)
     curves, stacked, notes = job.prepare(*_tables(train, data))
     if not stacked.evaluator.is_pointwise:  # It must also be given the x of the rows that are not fitted.
         data.points = replace(data.points, source=_located(data))
@@ -80,7 +64,7 @@ def fit_groups(
     model = grouped_model(inner, data.groups, common, tuple(map(tuple, spans)))
     stated = model.constraints(for_all.resolve(inner), own)
     constraints = stated.resolve(model)
-    _check_counts(model, constraints, counts)
+    _check_counts(model, constraints, _counts(train.x, data))
     problem = Problem.of(model, constraints, train, spec.loss)
 
     fits = job.fit(curves, stacked, notes)
@@ -114,6 +98,26 @@ def fit_groups(
     return solution, fits.notes, None, stated
 
 
+def _job(data: Dataset, spec: FitSpec, for_all: Constraints, own: Constraints) -> Job:
+    """What names one group is only a start for it, since a batch has the same constraints for all curves."""
+    share, starts, given = spec.constraints.share, dict[Role, np.ndarray](), {**own.start, **own.fixed}
+    for name in (name for name in own.names if "[" in name):
+        plain, label = split_name(name)
+        if label not in data.groups:
+            raise InputError(f"In {name}: {unknown('group', label, data.groups)}")
+        if plain in share:
+            raise InputError(f"{plain} is shared, so there is no {name}. Write {plain}, or do not share it.")
+        if name in given:
+            column = starts.setdefault(("start", plain), np.full(len(data.groups), np.nan))
+            column[data.groups.index(label)] = given[name]
+    # A batch gives a prior to each curve, which would count a shared parameter's many times.
+    spec = spec._replace(constraints=replace(for_all, priors={}) if share else for_all)
+    job = Job(spec, starts, share, is_observed=True, irfs=data.irfs)
+    if isinstance(spec.model, str) and is_system(spec.model):
+        return replace(job, settled=system_model(spec.model, data.variables[:-1], tuple(data.responses)))
+    return job
+
+
 def _located(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """Every x that was given, and the points' rows in it."""
     x, rows = data.source or (data.points.x, np.arange(len(data.points)))
@@ -126,25 +130,13 @@ def _tables(points: Points, data: Dataset) -> tuple[dict[str, Ragged], Ragged, R
     x, rows = points.source or (points.x, slice(None))
     y, sigma = np.full((2, x.shape[1]), np.nan)
     y[rows], sigma[rows] = points.y, 1.0 if points.weights is None else 1 / points.weights
-    order, counts = (
-        np.argsort(x[-1], kind="stable"),
-        np.bincount(x[-1].astype(int), minlength=len(data.groups)),
-    )
-    variables = {name: Ragged(x[k, order], counts) for k, name in enumerate(data.variables[:-1])}
-    return (
-        variables,
-        Ragged(y[order], counts),
-        None if points.weights is None else Ragged(sigma[order], counts),
-    )
+    order, counts = np.argsort(x[-1], kind="stable"), _counts(x, data)
+    *variables, ys, sigmas = (Ragged(row[order], counts) for row in (*x[:-1], y, sigma))
+    return dict(zip(data.variables, variables, strict=False)), ys, None if points.weights is None else sigmas
 
 
-def _starts(own: Constraints, groups: tuple[str, ...]) -> dict[Role, np.ndarray]:
-    found: dict[Role, np.ndarray] = {}
-    for name, value in {**own.start, **own.fixed}.items():
-        role, label = split_name(name)
-        if label:
-            found.setdefault(("start", role), np.full(len(groups), np.nan))[groups.index(label)] = value
-    return found
+def _counts(x: np.ndarray, data: Dataset) -> np.ndarray:
+    return np.bincount(x[-1].astype(int), minlength=len(data.groups))
 
 
 def _alike(each: StackedProblem, values: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
