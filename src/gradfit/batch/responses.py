@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from gradfit.batch.curves import Curves, tables_of
 from gradfit.batch.fits import Fits
 from gradfit.batch.job import Job
 from gradfit.data.columns import named_columns
-from gradfit.data.intake import Reading
+from gradfit.data.intake import Columns, Reading
 from gradfit.data.points import RESPONSE
 from gradfit.data.series import for_each_response
 from gradfit.errors import InputError
@@ -20,32 +21,39 @@ from gradfit.solvers.levels import OWN_LEVELS, level_weights, with_levels
 from gradfit.solvers.local import solve
 
 
+class Joined:
+    """The parts of each curve, side by side along its points."""
+
+    def __init__(self, each: list[Columns]) -> None:
+        first, *others = self.parts = [Curves(own.x, own.y, own.sigma, tuple(own.x)) for own in each]
+        if any(part.shape != first.shape for part in others):
+            shapes = " and ".join(str(part.shape) for part in self.parts)
+            raise InputError(f"The responses have {shapes} curves. Match them.")
+        self.read, self.responses = each[0], np.repeat(range(len(each)), [part.n for part in self.parts])
+        self.x = {name: self._joined([part.x[name] for part in self.parts]) for name in first.x}
+        self.x |= {RESPONSE: self.responses} if others else {}
+        self.y = self._joined([part.y for part in self.parts])
+
+    def _joined(self, tables: list[Any]) -> np.ndarray:
+        """It has one row for all curves where they all do."""
+        leading = () if all(table.ndim == 1 for table in tables) else self.parts[0].shape
+        return np.concatenate([np.broadcast_to(t[:], (*leading, t.shape[-1])) for t in tables], axis=-1)
+
+    def fit(self, job: Job, sigmas: list[Any], *notes: str) -> Fits:
+        sigma = None if sigmas[0] is None else self._joined(sigmas)
+        curves, problem, chosen = job.prepare(self.x, self.y, sigma)
+        curves.clocks = {name: clock for name, clock in self.read.clocks.items() if name in curves.x}
+        return job.fit(curves, problem, (*self.read.notes, *notes, *chosen))
+
+
 @np.errstate(all="ignore")
 def fit_responses(job: Job, reading: Reading, x: Any, y: Mapping[str, Any], sigma: Any) -> Fits:
-    def checked(y: Any, sigma: Any) -> Curves:
-        columns = tables_of(x, y, sigma, reading, job.spec.model)
-        curves = Curves(columns.x, columns.y, columns.sigma, tuple(columns.x))
-        curves.clocks = {name: clock for name, clock in columns.clocks.items() if name in curves.x}
-        return curves
-
-    first, *others = parts = list(for_each_response(named_columns(y) or {}, sigma, checked).values())
-    if any(part.shape != first.shape for part in parts):
-        raise InputError(
-            f"The responses have {' and '.join(str(part.shape) for part in parts)} curves. Match them."
-        )
-    responses = np.repeat(range(len(parts)), [part.n for part in parts])
-    variables = {name: side_by_side([part.x[name] for part in parts], first) for name in first.x}
-    variables |= {RESPONSE: responses} if others else {}
-    joined = side_by_side([part.y for part in parts], first)
-    job = replace(job, settled=system_model(str(job.spec.model), tuple(variables), tuple(y)))
-
-    def run(job: Job, sigma: Any) -> tuple[Fits, Curves, Any]:
-        curves, problem, notes = job.prepare(variables, joined, sigma)
-        curves.clocks = first.clocks
-        return job.fit(curves, problem, notes), curves, problem
-
-    if sigma is not None or not others or job.spec.loss.models_variance:
-        return run(job, None if sigma is None else side_by_side([part.sigma for part in parts], first))[0]
+    read = partial(tables_of, x, reading=reading, model=job.spec.model)
+    rows = Joined(list(for_each_response(named_columns(y) or {}, sigma, read).values()))
+    parts, responses = rows.parts, rows.responses
+    job = replace(job, settled=system_model(str(job.spec.model), tuple(rows.x), tuple(y)))
+    if sigma is not None or len(parts) == 1 or job.spec.loss.models_variance:
+        return rows.fit(job, [part.sigma for part in parts])
     if job.share:
         raise InputError(
             "With share, each response needs its sigma. Or use fit with group, which finds them."
@@ -53,7 +61,8 @@ def fit_responses(job: Job, reading: Reading, x: Any, y: Mapping[str, Any], sigm
     job = replace(job, spec=job.spec._replace(loss=replace(job.spec.loss, relative_sigma=True)))
     spreads = np.stack([np.ma.masked_invalid(part.y[:]).std(axis=-1).filled(0) for part in parts], axis=-1)
     levels = np.where(spreads > 0, spreads, 1.0).reshape(-1, len(parts))
-    rough, curves, problem = run(job, levels[:, responses].reshape(joined.shape))
+    curves, problem, notes = job.prepare(rows.x, rows.y, levels[:, responses].reshape(rows.y.shape))
+    rough = job.fit(curves, problem, notes)
 
     # Each curve's levels are found as one fit finds them.
     starts = {name: rough.values[name].flatten() for name in problem.curve.free}
@@ -66,13 +75,5 @@ def fit_responses(job: Job, reading: Reading, x: Any, y: Mapping[str, Any], sigm
                 starts[name][row] = value
             report(row)
     again = {("start", name): values.reshape(curves.shape) for name, values in starts.items()}
-    fits = run(
-        replace(job, per_curve={**job.per_curve, **again}), levels[:, responses].reshape(joined.shape)
-    )[0]
-    return replace(fits, notes=(*rough.notes, OWN_LEVELS))
-
-
-def side_by_side(tables: list[Any], curves: Curves) -> np.ndarray:
-    """Along the points. It has one row for all curves where they all do."""
-    leading = () if all(table.ndim == 1 for table in tables) else curves.shape
-    return np.concatenate([np.broadcast_to(t[:], (*leading, t.shape[-1])) for t in tables], axis=-1)
+    sigmas = [levels[:, responses].reshape(rows.y.shape)]
+    return rows.fit(replace(job, per_curve={**job.per_curve, **again}), sigmas, *rough.notes, OWN_LEVELS)
