@@ -1,6 +1,7 @@
 """Fits of differential equations. Where one has a closed form, the fit of that formula is the truth."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,8 @@ import pytest
 from ode_accuracy import search
 
 import gradfit
+from gradfit.solvers.local import FAILURES, _at_rest
+from gradfit.solvers.marquardt import EXHAUSTED
 
 T = np.linspace(0, 12, 25)
 RATES = "A' = -k*A; B' = k*A - q*B; A(0) = A0; B(0) = 0"
@@ -150,3 +153,10 @@ def test_the_time_must_come_first_and_a_changing_column_is_said_to_part_experime
 def test_a_new_line_parts_equations_that_have_no_prime():
     result = gradfit.fit(T, CURVES["A"], "dA/dt = -k*A\nA(0) = A0")
     assert result.params["k"].value == pytest.approx(0.8)
+
+
+def test_steps_that_only_wander_at_the_minimum_have_converged_but_those_that_still_gain_have_not():
+    found = gradfit.fit(T, CURVES["A"] + np.cos(9 * T), "y' = -k*y; y(0) = a").solution
+    for gain, has_converged in (1e-9, True), (1e-3, False):
+        trace = np.array([[found.cost * (1 + k * gain), *found.theta] for k in (3, 2, 1, 0)])
+        assert _at_rest(replace(found, trace=trace, failure=FAILURES[EXHAUSTED])).converged == has_converged

@@ -83,3 +83,14 @@ def test_a_subjects_weight_and_dose_are_not_taken_for_the_time(time, model, opti
     weight, dose, t = np.repeat([80, 62, 71], 5), np.repeat([4, 5, 6], 5), np.tile(range(5), 3)
     path = written(tmp_path / "pk.csv", f"weight,dose,{time},conc", weight, dose, t, dose * np.exp(-0.3 * t))
     assert values(capsys, path, "-m", model, *options)["k"] == pytest.approx(0.3)
+
+
+def test_differs_tests_the_rate_that_the_report_calls_so(tmp_path, capsys):
+    t, fast = np.tile(np.geomspace(0.1, 12, 9), 2), np.repeat([1.5, 4], 9)
+    y = np.exp(-fast * t) + 0.4 * np.exp(-0.2 * t) + 0.002 * np.random.default_rng(0).normal(size=18)
+    path, model = written(tmp_path / "two.csv", "x,y,g", t, y, fast), "a*exp(-k*x) + b*exp(-q*x)"
+    assert run(["fit", path, "-m", model, "--group", "g", "--differs", "k,q", "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    for name in "kq":
+        is_fast = report["parameters"][f"{name}[4]"]["value"] > 1
+        assert (report["differs"][name]["p_value"] < 1e-3) == is_fast

@@ -264,3 +264,11 @@ def test_many_points_are_thinned_and_long_work_on_them_can_be_cancelled(user, op
     user.button("Cancel").click()
     user.enter("Model", "poly(2)")
     assert_shows(user, gradfit.fit(x, y, "poly(2)"))
+
+
+def test_a_column_that_was_taken_for_x_can_be_picked_as_the_group(user, opening):
+    rows = (f"{curve},{dose},{curve * dose + (-1) ** dose / 10}" for curve in (1, 2, 3) for dose in range(8))
+    opening("curves.csv", "\n".join(["curve,dose,effect", *rows]).encode())
+    user.enter("Model", "a*x")
+    user.pick("Group", "curve")
+    assert float(user.ask("state.fit.values['a[3]'][0]")) == pytest.approx(3, abs=0.01)
