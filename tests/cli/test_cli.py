@@ -232,7 +232,7 @@ def test_models_lists_every_term(command):
         ("fit absent.csv", "absent.csv"),
         ("fit line.csv --model gausians", "Did you mean 'gaussians'"),
         ("fit line.csv --y signl", "Choose from"),
-        ("fit line.csv --solver sdg", "Choose from: lm, gd"),
+        ("fit line.csv --solver sdg", "Choose from: lm, local, gd"),
         ("fit line.csv --model line --start slop=1", "Did you mean 'slope'"),
         ("fit line.csv --start slope", "a name and a value"),
         ("fit line.csv --fix slope=one", "not a number"),
