@@ -72,3 +72,8 @@ def test_trials_are_a_column_or_a_count(command):
     [row] = csv.DictReader(io.StringIO(command("batch", *options, "n")))
     assert float(row["ld50"]) == pytest.approx(by_count["parameters"]["ld50"]["value"])
     assert "12 successes in 10 trials" in command("fit", *options, "10", status=2)
+
+
+def test_more_successes_than_trials_are_named_by_their_line(command):
+    Path("t.csv").write_text("dose,dead,trials\n1,,20\n2,4,20\n4,25,20\n8,19,20\n")
+    assert "line 4 has 25 successes in 20 trials" in command("fit", "t.csv", "--loss", "binomial", status=2)

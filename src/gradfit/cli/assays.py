@@ -54,7 +54,20 @@ def with_trials(
         trials += ".0" * (trials.isdecimal() and int(trials) > len(table.columns))
     data = read_for(likelihood, sigma, trials, read)
     columns = {"trials" if trials and role == "sigma" else role: n for role, n in data.columns.items()}
+    if (y := columns.get("y")) and (n := columns.get("trials")):
+        _check_successes(table, y, n, data)
     return replace(data, notes=tuple(naming(note, trials) for note in data.notes), columns=columns)
+
+
+def _check_successes(table: Table, y: int, trials: int, data: Dataset) -> None:
+    """The fit would refuse them too, but does not know their lines."""
+    is_over = data.points.weigh(data.points.y).round(6) > 1
+    for successes in data.points.y[is_over][:1]:
+        for row in ((table[y] == successes) & (table[y] > table[trials])).nonzero()[0][:1].tolist():
+            raise table.error(
+                f"{table.row_noun} {table.line(row)} has {successes:g} successes in {table[trials][row]:g} "
+                "trials. Successes lie from 0 to the number of trials."
+            )
 
 
 def naming(note: str, trials: str | None) -> str:
