@@ -8,7 +8,7 @@ from functools import reduce
 from gradfit.data.points import RESPONSE
 from gradfit.errors import InputError
 from gradfit.models.functions import COMPLEX
-from gradfit.models.graph import IMAGINARY, ONE, ZERO, Node, apply, rebuild, variable, walk
+from gradfit.models.graph import IMAGINARY, ONE, ZERO, Node, apply, rebuild, summands, total, variable, walk
 from gradfit.models.model import Component, Piece
 
 MOST_PRODUCTS = 8  # A whole power up to this is multiplied out, which is exact where the base is 0.
@@ -142,13 +142,17 @@ def _sketch(root: Node) -> Node:
     parts, new = _all_parts(root), {IMAGINARY: ONE}
     for node in (node for node in walk(root) if node is not IMAGINARY):
         args, (real, imaginary) = [new[arg] for arg in node.args], parts[node.args[0] if node.args else node]
+        terms = [term for _, term in summands(node)]
+        is_sum = node.op in ("add", "sub") and ZERO not in parts[node]
         if node.op in COMPLEX:
             new[node] = args[0]
         elif node.op == "exp" and imaginary is not ZERO:
             new[node] = (ONE if real is ZERO else apply("exp", real)) * (1 + 0.1 * apply("cos", imaginary))
-        elif (
-            node.op in ("add", "sub") and {real, parts[node.args[1]][0]} & {ZERO} and ZERO not in parts[node]
-        ):
+        elif is_sum and len(across := [new[t] for t in terms if parts[t][0] is ZERO and t.varies]) == 2:
+            # Two reactances cancel at a resonance, as ωL and 1/ωC do.
+            along = total(new[term] for term in terms if new[term] not in across)
+            new[node] = apply("sqrt", along**2 + (across[0] * (1 - across[1] / across[0])) ** 2)
+        elif is_sum and ZERO in (real, parts[node.args[1]][0]):
             new[node] = apply("sqrt", args[0] ** 2 + args[1] ** 2)
         else:
             new[node] = rebuild(node, args) if args else node
