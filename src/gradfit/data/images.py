@@ -21,20 +21,16 @@ def flattened(x: Any, y: Any, *alike: Any) -> tuple[Any, ...]:
         columns = dict(zip("xy", x, strict=True))
     if columns is None or len(columns) != 2:
         raise InputError("An image needs two coordinates, as in {'x': x, 'y': y}, or None for its pixels.")
-    flat = {}
-    for name, along in zip(
-        sorted(columns, key=lambda name: name != "x"), [(1, width), (height, 1)], strict=True
-    ):
+    flat, names = {}, sorted(columns, key=lambda name: name != "x")
+    for name, along in zip(names, [(1, width), (height, 1)], strict=True):
         if (values := as_array(columns[name], name)).shape not in (shape, along, (max(along),)):
             raise InputError(
                 f"{name} has shape {values.shape}, but the image has {height} rows of {width} pixels. "
                 f"Give {max(along)} values, or one for each pixel."
             )
         flat[name] = np.broadcast_to(values.reshape(along) if values.ndim == 1 else values, shape).ravel()
-    arrays = (as_array(own, "sigma") if np.ndim(own) > 1 else own for own in (y, *alike))
-    return flat, *(
-        a.reshape(*a.shape[:-2], height * width) if np.shape(a)[-2:] == shape else a for a in arrays
-    )
+    own = (as_array(a, "sigma") if np.ndim(a) > 1 else a for a in (y, *alike))
+    return flat, *(a.reshape(*a.shape[:-2], height * width) if np.shape(a)[-2:] == shape else a for a in own)
 
 
 def is_image(x: Any, y: Any, axes: int = 2) -> bool:

@@ -63,11 +63,8 @@ class Irf:
     def check_same(self, x_name: str, x: Any) -> None:
         """A prediction needs no response, but another one must not be passed over in silence."""
         if {self.name, x_name} <= (columns := named_columns(x) or {}).keys():
-            given, channels = (
-                as_array(columns[self.name], self.name),
-                self.channel(as_array(columns[x_name], x_name)),
-            )
-            own = self.values.sum() * np.interp(channels, np.arange(self.table.size), self.table)
+            given, at = (as_array(columns[name], name) for name in (self.name, x_name))
+            own = self.values.sum() * np.interp(self.channel(at), np.arange(self.table.size), self.table)
             if np.shape(given) == own.shape and (np.abs(given - own) > OFF_GRID * self.values.max()).any():
                 raise InputError(
                     f"{self.name} is not the response that was fitted, which is part of the model. "

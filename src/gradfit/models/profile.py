@@ -107,16 +107,14 @@ class Shape:
 
         apex = _crossing(lambda u: at(u - 1e-5) - at(u + 1e-5), -1.0, 5.0)
         half = at(apex) / 2
-        width = _crossing(lambda u: half - at(u), apex, 10 + most) - _crossing(
-            lambda u: at(u) - half, -9, apex
-        )
+        right = _crossing(lambda u: half - at(u), apex, 10 + most)
+        width = right - _crossing(lambda u: at(u) - half, -9, apex)
         side = apply("where", apply("less", parameter(name), 0), -1, 1) if self.signed else ONE
         position = substitute(position, {name: side * parameter(name)})
 
         def series(values: np.ndarray) -> Node:
-            return make(
-                "series", (position,), tuple(chebyshev.chebfit(nodes, values, SERIES_TERMS - 1).tolist())
-            )
+            coefficients = chebyshev.chebfit(nodes, values, SERIES_TERMS - 1)
+            return make("series", (position,), tuple(coefficients.tolist()))
 
         return side * series(apex) if self.is_lopsided else ZERO, apply("exp", series(np.log(width)))
 

@@ -14,7 +14,7 @@ BY_MODULUS = "Both parts of each point are weighted by its modulus: sigma is |y|
 
 def for_complex(spec: FitSpec) -> FitSpec:
     """Relative errors become least squares, for which the caller takes the modulus as sigma."""
-    if spec.loss.name == "relative":
+    if spec.loss.derives_weights and not spec.loss.takes_trials:
         return spec._replace(loss=loss_named("squares", True))
     if spec.loss.models_variance:
         raise InputError(f"The {spec.loss.name} loss is for counts, not for complex y. Leave the loss out.")

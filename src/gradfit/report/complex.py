@@ -23,10 +23,9 @@ def pictures_of(fit: Fit, view: View, detail: Detail) -> list[PlotData]:
     (real, imaginary), label, theta = scenes, view.y_label or fit.data.unit_label("y"), fit.solution.theta
     x, (first, second) = fit.data.points.x[:, : len(fit.data.points) // 2], fit.data.points.y.reshape(2, -1)
     dots, lines, half = list[Line](), list[Line](), [[t for t in traces if t.response == k] for k in (0, 1)]
+    is_shown = (x[0] >= real.across.low) & (x[0] <= real.across.high)
     for one, other, *curves in zip(*half, real.curves, imaginary.curves, strict=True):
-        rows = np.flatnonzero(
-            (one.constants == x[1:].T).all(axis=1) & (x[0] >= real.across.low) & (x[0] <= real.across.high)
-        )
+        rows = np.flatnonzero((one.constants == x[1:].T).all(axis=1) & is_shown)
         rows = rows[np.argsort(x[0, rows])][:: rows.size // detail.whole + 1]
         name, colour = (one.name, one.colour) if half[0][1:] else real.main.dots[0][:2]
         dots.append((name, colour, x[0, rows], first[rows] + 1j * second[rows]))

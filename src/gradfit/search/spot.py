@@ -21,9 +21,8 @@ def find_spot(
     if incumbent is not None:
         return None
     curve, points = problem.curve, problem.points
-    seen = {
-        name: own[:RACED, 0] for name, own in spot_starts(points.x[None], points.y[None], is_robust).items()
-    }
+    scales = spot_starts(points.x[None], points.y[None], is_robust)
+    seen = {name: own[:RACED, 0] for name, own in scales.items()}
     if not curve.layout.shows_its_starts:
         return find_start(problem, {name: own[0] for name, own in seen.items()} | dict(given), seed)
     if is_robust:  # These short fits are by least squares, which a hot pixel would draw to itself.

@@ -61,9 +61,8 @@ def _step(
                 shifts[i], t, residual = best[0, i], best[0, i], best[1, i]
                 share = max(abs(residual) / math.sqrt(distance), STUCK) if distance else 1.0
                 slid[0, i], slid[2, i] = x[i] + t * sigma, weight * share
-                slid[1, i] = (
-                    y[i] + (math.copysign(math.sqrt(distance), residual) / share - residual) * sigma_y
-                )
+                reach = math.copysign(math.sqrt(distance), residual) / share
+                slid[1, i] = y[i] + (reach - residual) * sigma_y
                 continue
         else:
             best[0, i], best[1, i] = 0.0, math.inf

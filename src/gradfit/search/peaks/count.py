@@ -63,9 +63,8 @@ def stated_count(series: Series, choices: Choices, count: int, seed: int) -> Pea
     first = first_look(series, choices)
     fit = first if len(first) >= count else closer_look(first, choices)
     sign, fit = choices.sign_of(fit), _as_finally_weighted(fit, choices)
-    fit = steps.counted(
-        steps.completed(fit, sign) if len(fit) > steps.MOST_AT_ONCE else fit, sign, count, seed
-    )
+    fit = steps.completed(fit, sign) if len(fit) > steps.MOST_AT_ONCE else fit
+    fit = steps.counted(fit, sign, count, seed)
     is_settled = fit.residuals.are_noise or (count == len(first) == 1 and not fit.faulty.any())
     if choices.signs[1:] and count <= FEW and not is_settled:
         mixed = steps.counted(fit.refitted(fit.peaks[:0]), 0, count, seed)
@@ -92,9 +91,8 @@ def _starts(first: PeakFit, seen: PeakFit, choices: Choices) -> Iterator[tuple[P
         yield first.refitted(first.peaks[is_main]), sign  # A dip may be the gap beside an unseen peak.
     shapes = [shape for shape in (seen.form[0], *FIRST_TRIED) if shape in _plain(choices).shapes]
     levels = [first.form[1]] + [seen.form[1]] * bool(choices.backgrounds or seen.form[1] in UNDER_HIDDEN)
-    for form in sorted(
-        dict.fromkeys(product(shapes, levels)), key=lambda f: not (is_exact and f == seen.form)
-    ):
+    forms = dict.fromkeys(product(shapes, levels))
+    for form in sorted(forms, key=lambda form: not (is_exact and form == seen.form)):
         yield first if form == first.form != seen.form else choices.converted(seen, *form), sign
     if choices.signs[1:] and sign and not (is_exact and seen.form[0] in PLAIN_SHAPES) and len(first) <= FEW:
         yield first, 0

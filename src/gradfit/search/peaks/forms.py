@@ -18,7 +18,6 @@ from gradfit.search.peaks.sites import Site
 from gradfit.search.peaks.spectrum import ROUGH, PeakFit, Spectrum
 from gradfit.search.peaks.table import CENTER, FWHM, HEIGHT
 from gradfit.search.ranking import Rival, rivals
-from gradfit.solvers.marquardt import Settings
 
 COMMON_SHAPES = [name for name, shape in SHAPES.items() if not shape.is_specialised]
 POINTS_PER_EXTRA = 1.2  # Across a peak, for each parameter of its shape. Fewer cannot show that shape.
@@ -57,12 +56,7 @@ class Choices(NamedTuple):
         return backgrounds.stiff_enough(self.backgrounds, fit.spectrum.points, fit.peaks[:, FWHM])
 
     def converted(
-        self,
-        fit: PeakFit,
-        shape: str,
-        background: Terms,
-        series: Series | None = None,
-        to: Settings | None = None,
+        self, fit: PeakFit, shape: str, background: Terms, series: Series | None = None, rough: bool = False
     ) -> PeakFit:
         """The same peaks in another form, or as they are if the points cannot carry that."""
         old = fit.spectrum
@@ -74,7 +68,7 @@ class Choices(NamedTuple):
         sets, base = fit.peaks[None] if shape == old.shape else spectrum.starts(fit.peaks), fit.base
         if background != old.background:
             base = spectrum.base_under(lambda: old.points.y - old.drawn(fit.peaks))
-        found = spectrum.fit(sets, base, fit.sites, to or spectrum.to_compare)
+        found = spectrum.fit(sets, base, fit.sites, ROUGH if rough else spectrum.to_compare)
         return found if math.isfinite(found.cost) else fit
 
     def supplest(self, fit: PeakFit, shape: str) -> PeakFit:
@@ -82,7 +76,7 @@ class Choices(NamedTuple):
         if shape not in fit.supplest:
             free = self._replace(backgrounds=None)
             background = backgrounds.supplest_linear(free.backgrounds_for(fit))
-            fit.supplest[shape] = free.converted(fit, shape, background, to=ROUGH)
+            fit.supplest[shape] = free.converted(fit, shape, background, rough=True)
         return fit.supplest[shape]
 
     def best_form(self, fit: PeakFit, shapes: Sequence[str], options: Sequence[Terms]) -> PeakFit:
@@ -130,9 +124,8 @@ class Choices(NamedTuple):
         return fit if keeps_its_spline else self.best_form(fit, [], self.backgrounds_for(fit))
 
     def ranking(self, best: PeakFit, count_is_open: bool) -> list[Rival]:
-        return rivals(
-            (text_of(fit.terms), behind) for fit, behind in self.ranked(best, count_is_open) if fit.terms
-        )
+        ranked = self.ranked(best, count_is_open)
+        return rivals((text_of(fit.terms), behind) for fit, behind in ranked if fit.terms)
 
     def ranked(self, best: PeakFit, count_is_open: bool) -> list[tuple[PeakFit, float]]:
         """The other forms and, where the likelihood can speak to an open count, its neighbours."""

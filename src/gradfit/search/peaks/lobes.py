@@ -133,15 +133,13 @@ def standing_lobes(
 def _credible(lobes: Iterable[Lobe], y: np.ndarray, span: float) -> list[Lobe]:
     """A faint lobe has to be sure. One at an end, where mirroring adds noise, has to be extreme too."""
     sure, n = SURE * threshold(y.size), y.size
-    lobes = [
-        lobe
-        for lobe in lobes
-        if (
-            (lobe.score > sure or abs(lobe.size) > FAINT * span)
-            if lobe.has_own_feet(n)
-            else (lobe.score > sure and lobe.is_extreme(y))
-        )
-    ]
+
+    def is_credible(lobe: Lobe) -> bool:
+        if lobe.has_own_feet(n):
+            return lobe.score > sure or abs(lobe.size) > FAINT * span
+        return lobe.score > sure and lobe.is_extreme(y)
+
+    lobes = list(filter(is_credible, lobes))
     narrow = [
         lobe for lobe in lobes if lobe.right - lobe.left < (WIDEST if lobe.is_compact else LINE_LAG) * n
     ]

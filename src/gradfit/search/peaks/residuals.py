@@ -61,9 +61,8 @@ class Residuals:
     def are_noise(self) -> bool:
         left = self._whitened(self.correlation)
         likeness = abs(correlation_of(left)) if self.correlation else self.likeness
-        if self.likeness > MOST_CORRELATION or not likeness < min(
-            MOST_BY_CHANCE, CHANCE / math.sqrt(left.size)
-        ):
+        by_chance = min(MOST_BY_CHANCE, CHANCE / math.sqrt(left.size))
+        if self.likeness > MOST_CORRELATION or not likeness < by_chance:
             return self.are_nil
         # Spikes, and a very smooth misfit once it is whitened, are uncorrelated too, but too large.
         return dot(left, left) < left.size * (EXCESS + 2 * self.correlation) * self._roughness(1) ** 2
@@ -84,10 +83,8 @@ class Residuals:
     def gain_over(self, larger: "Residuals") -> float:
         """In units of χ²."""
         before, after = larger._whitened(self.correlation), self._whitened(self.correlation)
-        gain, dof = (
-            (dot(before, before) - dot(after, after)) / self.variance,
-            max(after.size - self.fitted, 1),
-        )
+        gain = (dot(before, before) - dot(after, after)) / self.variance
+        dof = max(after.size - self.fitted, 1)
         if not gain > 0 or larger.are_nil:
             return 0.0
         return dof * math.log1p(gain / dof)  # With few points, the variance is itself uncertain.

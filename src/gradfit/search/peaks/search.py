@@ -65,14 +65,9 @@ def _general(constraints: Constraints, terms: Terms) -> Constraints:
     """What holds for every peak alike, and for the background. The search keeps to that much."""
     ranges = dict(constraints.bounds) | {name: (value, value) for name, value in constraints.fixed.items()}
     if sum(term.number or 2 for term in terms if is_peak(term)) == 1 and not any(t.doublet for t in terms):
-        ranges = {
-            name.removesuffix("1") if name[:-1] in ROLES else name: ends for name, ends in ranges.items()
-        }
-    return Constraints(
-        start=constraints.start,
-        bounds=ranges,
-        share=tuple(role for role in constraints.share if role in ROLES and role != "center"),
-    )
+        ranges = {key.removesuffix("1") if key[:-1] in ROLES else key: ends for key, ends in ranges.items()}
+    share = tuple(role for role in constraints.share if role in ROLES and role != "center")
+    return Constraints(start=constraints.start, bounds=ranges, share=share)
 
 
 def _count(terms: Terms) -> int | None:
@@ -93,10 +88,8 @@ def _least_count(terms: Terms, constraints: Constraints) -> int:
 def _choices(terms: Terms, constraints: Constraints, variable: str) -> Choices:
     kinds, doublets = zip(*{(term.kind, term.doublet) for term in terms if is_peak(term)}, strict=True)
     shapes = COMMON_SHAPES if "peaks" in kinds else kinds if len(kinds) == 1 else ["pseudo_voigt"]
-    shapes = [
-        s for s in shapes if ROLES.intersection(constraints.names) <= set(SHAPES[s].parameters)
-    ] or shapes
-    return Choices(shapes, _backgrounds(terms), _general(constraints, terms), variable, doublets[0])
+    having = [s for s in shapes if ROLES.intersection(constraints.names) <= {*SHAPES[s].parameters}]
+    return Choices(having or shapes, _backgrounds(terms), _general(constraints, terms), variable, doublets[0])
 
 
 def _stated(terms: Terms, best: PeakFit) -> Terms:
@@ -177,9 +170,8 @@ def fit_peaks(
         return in_order(solution, resolved.start)
 
     notes = (COUNTS,) * (series.are_counts and series.is_reweighted)
-    return Found(
-        finished(best), notes, rank, lambda: refitted(choices.ranked(best, False)[1:], finished, len(points))
-    )
+    others = partial(choices.ranked, best, False)
+    return Found(finished(best), notes, rank, lambda: refitted(others()[1:], finished, len(points)))
 
 
 def _fit_stated(

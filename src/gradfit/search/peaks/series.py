@@ -77,11 +77,8 @@ def _merged(points: Points) -> Points:
     if is_first.all():
         return points
     means = replace(points.means(np.flatnonzero(is_first)), x=points.x.compress(is_first, 1))
-    return (
-        replace(means, weights=None)
-        if points.weights is None and 1 - is_first.mean() < FEW_REPEATS
-        else means
-    )
+    are_few = points.weights is None and 1 - is_first.mean() < FEW_REPEATS
+    return replace(means, weights=None) if are_few else means
 
 
 def _without_spikes(points: Points, step: float) -> Points:

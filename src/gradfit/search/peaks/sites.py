@@ -59,9 +59,8 @@ def readings(
     if as_crowded:
         ladder = ladder._replace(ceiling=min(ladder.noise, CROWDED_NOISE * unit), power=0.0)
     lobes = standing_lobes(y, variances, ladder, None if residuals is None else quiet)
-    skew = _skew(lobes, span) + CLEAR_SKEW / 2 * _side_of_baseline(
-        y, span
-    )  # Among crowded peaks, the valleys bend as much.
+    # Among crowded peaks, the valleys bend as much, and only the baseline tells.
+    skew = _skew(lobes, span) + CLEAR_SKEW / 2 * _side_of_baseline(y, span)
     found = {sign: features((lobe for lobe in lobes if lobe.size * sign > 0), y) for sign in signs}
     ways = []
     for sign in sorted(signs, key=lambda sign: -sign * skew)[: 1 if abs(skew) > CLEAR_SKEW else 2]:
@@ -117,12 +116,8 @@ def _with_opposites(main: list[Lobe], opposite: list[Lobe], y: np.ndarray) -> li
 
     def passes_baseline(lobe: Lobe) -> bool:
         after = int(rows.searchsorted(lobe.apex))
-        sides = (
-            y[rows[part]].tolist() for part in (slice(max(after - 3, 0), after), slice(after, after + 3))
-        )
-        return all(
-            side and (y[int(lobe.apex)] - sum(side) / len(side)) / lobe.size > BEYOND for side in sides
-        )
+        sides = y[rows[max(after - 3, 0) : after]].tolist(), y[rows[after : after + 3]].tolist()
+        return all(own and (y[int(lobe.apex)] - sum(own) / len(own)) / lobe.size > BEYOND for own in sides)
 
     kept = [lobe for lobe in opposite if passes_baseline(lobe)]
 
@@ -149,10 +144,8 @@ def without_partners(sites: list[Site], doublet: Doublet) -> list[Site]:
         places = compute(parse_formula(doublet.place, ()), {"center": centers}) + np.zeros(centers.size)
     for center in centers[~np.isfinite(places)]:
         raise InputError(f"{doublet.place} gives no partner for a peak at {center:g}. Check its unit.")
-    leaders = dict[Site, float]()
-    for site, place in list(zip(sites, places.tolist(), strict=True))[
-        :: -1 if (places < centers).any() else 1
-    ]:
+    leaders, order = dict[Site, float](), -1 if (places < centers).any() else 1
+    for site, place in zip(sites[::order], places[::order].tolist(), strict=True):
         partnered = (other for other, at in leaders.items() if abs(site.center - at) < site.fwhm / 2)
         # A site that is twice as strong as a partner would be holds another leader too.
         if not any(site.height / other.height < 2 * doublet.ratio for other in partnered):
