@@ -138,3 +138,14 @@ def test_auto_answers_with_a_probability_and_allows_for_controls_that_respond():
     assert numbers(plain)[:, 0] == pytest.approx([np.exp(-level / slope), slope], rel=1e-5)
     natural = gradfit.fit([0, *DOSE], [20, 22, 26, 41, 66, 88, 96], loss="binomial", trials=100)
     assert natural.params["natural"].value == pytest.approx(0.2, abs=0.03)
+
+
+def test_r_squared_and_the_deviance_of_a_binomial_fit():
+    dose, dead = np.array([0.1, 1, 2, 4, 8, 100]), np.array([1, 2, 9, 21, 35, 39])
+    result = gradfit.fit(dose, dead, "ndtr(b*log(x/m))", loss="binomial", trials=40)
+    share, fitted = dead / 40, result.predict(dose)
+    assert result.r_squared == pytest.approx(
+        1 - np.sum((share - fitted) ** 2) / np.sum((share - share.mean()) ** 2)
+    )
+    deviance = 80 * np.sum(share * np.log(share / fitted) + (1 - share) * np.log((1 - share) / (1 - fitted)))
+    assert float(str(result).split("deviance")[1].split()[0]) == pytest.approx(deviance, rel=1e-3)

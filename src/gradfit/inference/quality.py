@@ -36,9 +36,10 @@ class Quality(NamedTuple):
         points, stated = problem.points, problem.loss.stated_weights(problem.points)
         with np.errstate(all="ignore"):
             weights = None if points.weights is None else (stated / stated.max()) ** 2
-            deviations = problem.loss.residuals(points, np.average(points.y, weights=weights))
-            if not problem.has_plain_noise:  # R² compares the vertical residuals with the deviations.
-                vertical = problem.loss.residuals(points, problem.predict(uncertainty.solution.theta))
+            deviations = stated * (points.y - np.average(points.y, weights=weights))
+            # R² compares vertical residuals with the deviations, and both under the same weights.
+            if problem.loss.derives_weights or not problem.has_plain_noise:
+                vertical = stated * (points.y - problem.predict(uncertainty.solution.theta))
                 deviations *= np.sqrt(np.divide(rss, dot(vertical, vertical))) if rss else 1.0
             return cls.of_sums(uncertainty, len(points), rss, dot(deviations, deviations), points.power)
 
@@ -47,9 +48,8 @@ class Quality(NamedTuple):
         """`total` and `power` are the weighted sums of squares of y, about its mean and about zero."""
         cost, dof = float(uncertainty.solution.cost), uncertainty.dof
         problem = uncertainty.solution.problem
-        cost -= problem.block_cost(
-            uncertainty.solution.theta
-        )  # The criteria judge the fit to the points alone.
+        # The criteria judge the fit to the points alone.
+        cost -= problem.block_cost(uncertainty.solution.theta)
         # Level data has no variance to explain: a fit either reproduces it or does not.
         weighted = problem.points.weights is not None
         return cls(

@@ -69,7 +69,8 @@ def _status(fit: Fit) -> str:
         method += f" after {len(fit.history):,} epoch{'s' * (len(fit.history) != 1)} of {solver}"
     held_out = f", with {fit.n_test:,} more held out" if fit.n_test else ""
     groups = f" in {len(fit.data.groups):,} group{'s' * (len(fit.data.groups) > 1)}" * bool(fit.data.groups)
-    return f"{outcome}{method} on {fit.n_train:,} point{'s' * (fit.n_train != 1)}{groups}{held_out}."
+    points = "real and imaginary parts" if fit.data.is_complex else f"point{'s' * (fit.n_train != 1)}"
+    return f"{outcome}{method} on {fit.n_train:,} {points}{groups}{held_out}."
 
 
 def _repeated(fit: Fit) -> set[str]:
@@ -145,7 +146,10 @@ def _quality(fit: Fit, extras: Extras) -> Iterator[tuple[str, str]]:
             f"{kind} of {name}": v for kind, own in by_response(fit).items() for name, v in own.items()
         }
     yield from ((name, significant(value)) for name, value in errors.items() if value is not None)
-    if fit.reduced_chi2 is not None:
+    problem = fit.solution.problem
+    if has_deviance := problem.loss.models_variance and problem.noise_is_known:
+        yield "deviance", significant(fit.solution.cost - problem.block_cost(fit.solution.theta))
+    if has_deviance or fit.reduced_chi2 is not None:
         yield "degrees of freedom", f"{fit.uncertainty.dof:,}"
     if math.isfinite(fit.r_squared) and len(fit.data.responses) < 2:
         yield "R²", rounded(fit.r_squared, max(min(1 - fit.r_squared, 0.001), -fit.r_squared / 10, 1e-7))
