@@ -125,9 +125,10 @@ def started(name, function, truth, model, x, rng, goal=2.0):
 def local_fits(scale, rng):
     four = [1, 2, 1, 0.8, 4, 1.2, 1.3, 6, 0.9, 0.6, 8, 1.5]
     for n, goal in ((1000, 10), (1_000_000, 30)):
-        yield started(
-            "4 Gaussians", gaussians, four, "gaussians(4)", np.linspace(0, 10, n * scale), rng, goal
-        )
+        x = np.linspace(0, 10, n * scale)
+        yield started("4 Gaussians", gaussians, four, "gaussians(4)", x, rng, goal)
+        if x.size <= 1_000_000:  # As most people call SciPy: a function that has no Jacobian here.
+            yield started("4 Gaussians", lambda *given: gaussians(*given), four, "gaussians(4)", x, rng, goal)
     x, truth = np.arange(64.0 * scale), [1, 30 * scale, 5 * scale, 0.1]
     yield started("a Gaussian as text", bell, truth, "a*exp(-0.5*((x-m)/s)**2)+c", x, rng)
     yield started("a Gaussian as a function", bell, truth, bell, x, rng)

@@ -268,8 +268,8 @@ def cases(scale):
             partial(ceres, y[:FOR_CERES], starts[:FOR_CERES]),
             lambda ours, theirs: same_rss(ours[:FOR_CERES], theirs),
         )
-        yield Case(f"{name}, given starts", partial(peaks, given, 1), *peer, peer_share=1 / scale)
-        yield Case(f"{name}, no starts", partial(peaks, None, 1), *peer, goal=0.5, peer_share=1 / scale)
+        yield Case(f"{name}, given starts", partial(peaks, given, 1), *peer, goal=4, peer_share=1 / scale)
+        yield Case(f"{name}, no starts", partial(peaks, None, 1), *peer, goal=1.5, peer_share=1 / scale)
     one = partial(peaks, given, 1)
     yield Case(f"{name}, two workers", partial(peaks, given, 2), "one worker", one, np.array_equal, goal=1.8)
 

@@ -54,7 +54,7 @@ def allowing_for_saturation(data: Dataset, plain: Result, fit: Callable[[Dataset
     if (
         len(data.responses) > 1
         or plain.solution.problem.loss.takes_trials
-        or not plain.rmse > EXACT * span > 0
+        or not (span > 0 and _stuck(y, is_noisy=True) and plain.rmse > EXACT * span)
     ):
         return plain
     inner = np.diff((ordered := points.in_order().y)[(y.min() < ordered) & (ordered < y.max())], 2)

@@ -9,8 +9,12 @@ from gradfit.data.units import Quantity, unit_of
 
 
 def is_complex(values: Any) -> bool:
+    if type(values) in (list, tuple) and values and np.ndim(values[0]) == 0:
+        return any(
+            map(is_complex, dict(zip(map(type, values), values, strict=True)).values())
+        )  # One of a type.
     if type(values) in (list, tuple):
-        return any(map(is_complex, values if values and np.ndim(values[0]) == 0 else values[:1]))
+        return any(map(is_complex, values[:1]))
     return isinstance(values, complex) or getattr(getattr(values, "dtype", None), "kind", "") == "c"
 
 

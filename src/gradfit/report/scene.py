@@ -134,9 +134,9 @@ def _marks(fit: Fit, traces: list[Trace] | None, response: int) -> list[_Marks]:
     own, far = _is_of(fit, fit.train, response), fit.outliers
     near = own if far is None else own & ~far
     found = [
-        replace(every.take(rows[near[rows]]), name=name or every.name, colour=colour)
+        replace(every.take(rows[near[rows]]), name=name, colour=colour)
         for name, colour, rows in _by_colour(fit, traces)
-    ]
+    ] or [every if near.all() else every.take(near)]
     if fit.test is not None:
         test = _marks_of(fit, fit.test, "test points", style.TEST, traces)
         found.append(test.take(_is_of(fit, fit.test, response)))
@@ -146,7 +146,7 @@ def _marks(fit: Fit, traces: list[Trace] | None, response: int) -> list[_Marks]:
 
 
 def _by_colour(fit: Fit, traces: list[Trace] | None) -> Iterator[tuple[str, str, np.ndarray]]:
-    """A name, a colour, and the rows of the training points that have them."""
+    """Where there are several curves: a name, a colour, and the training points' rows that have them."""
     x, groups = fit.train.x, fit.data.groups
     if groups:
         numbers = x[fit.data.variables.index(GROUP)]
@@ -156,8 +156,6 @@ def _by_colour(fit: Fit, traces: list[Trace] | None) -> Iterator[tuple[str, str,
     elif traces and len(traces) > 1:
         for trace in traces:
             yield trace.name, trace.colour, np.flatnonzero((trace.constants == x[1:].T).all(axis=1))
-    else:
-        yield "", style.TRAINING, np.arange(x.shape[1])
 
 
 def _is_of(fit: Fit, points: Points, response: int) -> np.ndarray:

@@ -84,6 +84,8 @@ def preferred(stated: Solution, other: Solution | None) -> Solution:
     """The fit from the user's start, unless it has failed and the other is better."""
     if other is None or not is_better(other, stated):
         return stated
+    if stated.converged and not (other.converged or is_much_better(other, stated)):
+        return stated  # A slight gain is not worth a fit that has no minimum.
     return stated if stated.converged and _is_significant(stated, other) else other
 
 

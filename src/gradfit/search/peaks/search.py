@@ -88,7 +88,8 @@ def _least_count(terms: Terms, constraints: Constraints) -> int:
 def _choices(terms: Terms, constraints: Constraints, variable: str) -> Choices:
     kinds, doublets = zip(*{(term.kind, term.doublet) for term in terms if is_peak(term)}, strict=True)
     shapes = COMMON_SHAPES if "peaks" in kinds else kinds if len(kinds) == 1 else ["pseudo_voigt"]
-    having = [s for s in shapes if ROLES.intersection(constraints.names) <= {*SHAPES[s].parameters}]
+    named = ROLES.intersection(constraints.names)
+    having = [s for s in shapes if named <= {*SHAPES[s].parameters}]
     return Choices(having or shapes, _backgrounds(terms), _general(constraints, terms), variable, doublets[0])
 
 
@@ -148,9 +149,9 @@ def fit_peaks(
     loss: Likelihood,
     seed: int,
 ) -> Found:
-    choices, count = _choices(terms, constraints, variables[0]), _count(terms)
     if not any(term.is_open for term in terms):
-        return _fit_stated(build_model(terms, variables), points, constraints, choices, loss, seed)
+        return _fit_stated(build_model(terms, variables), points, constraints, loss, seed)
+    choices, count = _choices(terms, constraints, variables[0]), _count(terms)
     series = prepared(easier := for_search(points, loss))
     best = open_count(series, choices) if count is None else stated_count(series, choices, count, seed)
     if len(best) < (least := _least_count(terms, constraints)):
@@ -174,9 +175,7 @@ def fit_peaks(
     return Found(finished(best), notes, rank, lambda: refitted(others()[1:], finished, len(points)))
 
 
-def _fit_stated(
-    model: Model, points: Points, constraints: Constraints, choices: Choices, loss: Likelihood, seed: int
-) -> Found:
+def _fit_stated(model: Model, points: Points, constraints: Constraints, loss: Likelihood, seed: int) -> Found:
     """Only the starts are to be found, and only if the user's own do not serve."""
     resolved = constraints.resolve(model)
     problem = Problem.of(model, resolved, points, loss)
@@ -185,6 +184,7 @@ def _fit_stated(
     def finder(easier: Problem, incumbent: np.ndarray | None) -> np.ndarray | None:
         if incumbent is not None and len(easier.curve.free) > FEW_IF_CONSTRAINED:
             return None
+        choices = _choices(model.terms, constraints, model.variables[0])
         found = stated_count(prepared(easier.points), choices, len(model.leaders), seed)
         searched.append((_start(easier, resolved, found, seed), found))
         return searched[-1][0]
