@@ -29,6 +29,8 @@ _INLINED = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "no_cfun
 
 def inline(function: Callable[..., Any], **options: Any) -> Any:
     """A function for kernels to call, which becomes part of their code."""
+    if numba.config.DISABLE_JIT:
+        raise InputError("gradfit's kernels cannot run uncompiled. Unset NUMBA_DISABLE_JIT.")
     compiled = numba.njit(**_INLINED | options)(function)
     # Numba would compile it anew for each constant that it is given. LLVM folds those in anyway.
     typed = compiled.get_call_template
@@ -145,8 +147,6 @@ class Kernel:
 
     @cached_property
     def run(self) -> Callable[..., Any]:
-        if numba.config.DISABLE_JIT:
-            raise InputError("gradfit's kernels cannot run uncompiled. Unset NUMBA_DISABLE_JIT.")
         with global_compiler_lock:
             while _UNLINKED:
                 function, signature = _UNLINKED[0]
