@@ -72,7 +72,7 @@ def lab():
     for k in range(40):
         t = k // 2 / 4
         a, b = noise([np.exp(-t), 1 - np.exp(-t)], 0.01)
-        day = np.datetime64("2024-01-01") + k // 2
+        day = np.datetime64("2024-01-01") + np.timedelta64(k // 2, "D")
         lines.append(f"{day},{t},{a if k else ''},{b},{10 + k % 3},{'007' if k % 2 else '7'},{30 + k}")
     Path("-it's lab.csv").write_text("\n".join(lines))
     return "-it's lab.csv"
