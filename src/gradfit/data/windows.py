@@ -71,8 +71,8 @@ def _end(end: Any, x: np.ndarray, given: Any, option: str) -> Pair:
     if kind == "M":
         check_zones(name, end, is_zoned(given))
         if isinstance(end, np.datetime64) and np.datetime_data(end.dtype)[0] in ("Y", "M", "D"):
-            period = np.ones((), (end - end).dtype)
-            last = (end + period).astype("datetime64[us]") - np.timedelta64(1, "us")
+            period = np.array(1, f"timedelta64[{np.datetime_data(end.dtype)[0]}]")
+            last = (period + end).astype("datetime64[us]") - np.timedelta64(1, "us")
     elif x.dtype.kind == "f":  # So that 0.1 is an end of single-precision data too.
         with np.errstate(over="ignore"):
             first = last = first.astype(x.dtype)
