@@ -22,18 +22,14 @@ GAPS_AT_A_TIME, MOST_PASSES = 100, 12
 SCANNED_MEANS, SCANNED_POINTS = 250, 1000
 _Best = tuple[np.ndarray, float]  # `theta` and its cost.
 _SHORT = Settings(tolerance=1e-8, evaluations=8, project=1)
-NUDGE, SECANT_STEPS = (
-    1e-3,
-    5,
-)  # The secant rule's first step, as a share of the value, and its number of steps.
+NUDGE, SECANT_STEPS = 1e-3, 5  # The secant rule's first step, as a share of the value, and its steps.
 SAME_COST, SMALL_GAIN = 1e-12, 1e-9  # Shares of the cost: rounding, and what is not worth another pass.
 NEARBY = 50  # A break that was placed on a sample is sought within one in so many of the points.
-PULSE_SHIFTS, PULSE_REACH = (
-    12,
-    0.1,
-)  # One side of a pulse is tried at so many places, in this share of the points.
+# One side of a pulse is tried at so many places, in this share of the points.
+PULSE_SHIFTS, PULSE_REACH = 12, 0.1
 CORNER_SHIFTS = np.array([-3.0, -1.0, 1.0, 3.0])  # In standard errors.
 HAIR = 1e-10  # Across this, a curve without a jump changes by far less than its root.
+BREAKING = (JUMPS | KINKS) - {"floor", "not_equal"}  # Those step everywhere, or differ at a point alone.
 WRITTEN = ("formula", "broken_line")  # The kinds of component that may hold a break. A named step is smooth.
 
 
@@ -43,7 +39,7 @@ def breaks_of(layout: Layout) -> list[tuple[int, Node]]:
     written = [c.node for c in layout.model.components if c.kind in WRITTEN and c.sketch is None]
     found: dict[int, Node] = {}
     for node in walk(*written):
-        if node.varies and node.op in JUMPS | KINKS and node.op != "floor":
+        if node.varies and node.op in BREAKING:
             edge = node.args[0] - node.args[1] if len(node.args) == 2 else node.args[0]
             offsets = [
                 name for _, term in summands(edge) if not term.varies for name in sorted(term.parameters)
@@ -87,9 +83,8 @@ def _crossings(problem: Problem, theta: np.ndarray, edge: Node) -> np.ndarray:
 def _best_of(problem: Problem, starts: np.ndarray, best: _Best) -> tuple[int, _Best]:
     ends = minimise_each(problem, starts, _SHORT)
     row = int(np.argmin(ends.cost))
-    return row, (ends.theta[row], float(ends.cost[row])) if ends.cost[row] <= best[1] * (
-        1 + SAME_COST
-    ) else best
+    cost = float(ends.cost[row])
+    return row, (ends.theta[row], cost) if cost <= best[1] * (1 + SAME_COST) else best
 
 
 def _anywhere(problem: Problem, best: _Best, index: int, edge: Node) -> _Best:
