@@ -63,6 +63,14 @@ def _reflected(a: Node, whole: Node | float, of_size: Node) -> Node:
     return apply("where", apply("less", a, 0), whole - of_size, of_size)
 
 
+def _wofz(x: Node, y: Node) -> tuple[Node, Node]:
+    """The real and the imaginary part. Below the real axis, w(z) = 2·exp(-z²) - w(-z)."""
+    real, below = apply("faddeeva", x, apply("abs", y)), apply("less", y, 0)
+    size, angle = apply("where", below, 2 * apply("exp", y * y - x * x), 0), 2 * x * y
+    mirrored = apply("where", below, -real, real)
+    return size * apply("cos", angle) + mirrored, apply("second", real) - size * apply("sin", angle)
+
+
 def _bessel(order: int, a: Node) -> Node:
     """A polynomial in a² near 0. Further out, a wave whose complex amplitude is a polynomial in 1/|a|."""
     from scipy import special
@@ -96,6 +104,8 @@ _EXPANSIONS: dict[str, Callable[..., Node]] = {
     "erfcx": lambda a: _reflected(a, 2 * apply("exp", a * a), apply("erfcx_of_size", a)),
     **{f"besselj{order}": partial(_bessel, order) for order in (0, 1)},
     "decayed": lambda channel, ratio, table: apply("table_value", channel, apply("recursion", table, ratio)),
+    "wofz_real": lambda x, y: _wofz(x, y)[0],
+    "wofz_imag": lambda x, y: _wofz(x, y)[1],
     "faddeeva_imag": lambda x, y: apply("second", apply("faddeeva", x, y)),
 }
 

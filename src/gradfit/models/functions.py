@@ -62,10 +62,19 @@ def _digamma(z: Node) -> Node:
     return value - apply("where", negative, math.pi / apply("tan", math.pi * z), 0)
 
 
-def _faddeeva_partials(real: Node, x: Node, y: Node) -> Sequence[Factors]:
-    """From w'(z) = 2i/√π - 2z·w(z)."""
-    imaginary = apply("faddeeva_imag", x, y)
+def _faddeeva_partials(real: Node, imaginary: Node, x: Node, y: Node) -> Sequence[Factors]:
+    """Of the real part, from w'(z) = 2i/√π - 2z·w(z)."""
     return [2, y * imaginary - x * real], [2, x * imaginary + y * real - TWO_OVER_ROOT_PI / 2]
+
+
+def _wofz_imag_partials(imaginary: Node, x: Node, y: Node) -> Sequence[Factors]:
+    """By the Cauchy-Riemann equations."""
+    by_x, by_y = _faddeeva_partials(apply("wofz_real", x, y), imaginary, x, y)
+    return [-1, *(by_y or ())], by_x
+
+
+def _faddeeva(part: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x, y: part(_special("wofz")(x + 1j * y))
 
 
 def _series_partials(result: Node, t: Node) -> Sequence[Factors]:
@@ -114,7 +123,9 @@ PUBLIC = {
     "besselj1": Function(
         1, _special("j1"), lambda f, a: [[apply("where", _true(a), apply("besselj0", a) - f / a, 0.5)]]
     ),
-    "faddeeva": Function(2, lambda x, y: _special("wofz")(x + 1j * y).real, _faddeeva_partials),
+    "faddeeva": Function(
+        2, _faddeeva(np.real), lambda f, *z: _faddeeva_partials(f, apply("faddeeva_imag", *z), *z)
+    ),
     "sign": Function(1, np.sign, _flat),
     "floor": Function(1, np.floor, _flat),
     "min": Function(2, np.minimum, lambda f, a, b: _either(apply("less_equal", a, b))),
@@ -133,10 +144,15 @@ FUNCTIONS = PUBLIC | {
     "less_equal": _test(np.less_equal),
     "not_equal": _test(np.not_equal),
     "series": Function(1, np.polynomial.chebyshev.chebval, _series_partials),
+    # Unlike `faddeeva`, these hold below the real axis too, which takes more work.
+    "wofz_real": Function(
+        2, _faddeeva(np.real), lambda f, *z: _faddeeva_partials(f, apply("wofz_imag", *z), *z)
+    ),
+    "wofz_imag": Function(2, _faddeeva(np.imag), _wofz_imag_partials),
     # These three arise only in derivatives, which are not differentiated again.
     "reciprocal": Function(1, lambda a: np.divide(1.0, a), _flat),
     "log_abs": Function(1, lambda a: np.log(np.abs(a)), _flat),
-    "faddeeva_imag": Function(2, lambda x, y: _special("wofz")(x + 1j * y).imag, _flat),
+    "faddeeva_imag": Function(2, _faddeeva(np.imag), _flat),
 }
 
 # What `convolve` becomes under a measured response. `Convolving` differentiates "convolved".
@@ -164,6 +180,11 @@ def _sinc(a: Node) -> Node:
 
 def _heaviside(a: Node, at_zero: Node) -> Node:
     return apply("where", _true(a), apply("less", 0, a), at_zero)
+
+
+def _wofz(z: Node) -> Node:
+    x, y = call("real", z), call("imag", z)
+    return apply("wofz_real", x, y) + IMAGINARY * apply("wofz_imag", x, y)
 
 
 COMPLEX = "real", "imag", "conj", "angle"
@@ -197,6 +218,7 @@ SHORTHANDS: dict[str, Callable[..., Node]] = {
     "voigt_profile": lambda x, sigma, gamma: (
         apply("faddeeva", x / (width := math.sqrt(2) * sigma), gamma / width) / (math.sqrt(math.pi) * width)
     ),
+    "wofz": _wofz,
     "logaddexp": lambda a, b: apply("max", a, b) + apply("log1p", apply("exp", -apply("abs", a - b))),
     "radians": lambda a: a * (math.pi / 180),
     "degrees": lambda a: a * (180 / math.pi),
