@@ -14,7 +14,7 @@ from gradfit.data.windows import Windows
 from gradfit.engine.evaluate import tabulate
 from gradfit.engine.program import compile_program
 from gradfit.errors import InputError
-from gradfit.models.calling import black_box_model, call_with_numbers, name_of
+from gradfit.models.calling import as_argument, black_box_model, call_with_numbers, name_of
 from gradfit.models.constraints import Constraints
 from gradfit.models.equations import is_differential
 from gradfit.models.graph import Node, parameter, substitute, variable
@@ -25,6 +25,7 @@ from gradfit.models.model import Model, Piece
 from gradfit.models.needs import needs_of
 from gradfit.models.parser import parse_formula
 from gradfit.models.signature import by_position, parameter_names
+from gradfit.models.specialising import specialised_model
 from gradfit.models.system import is_system, names_in_system, system_model
 from gradfit.models.tracing import traced_model
 from gradfit.problem.curve import layout_of
@@ -159,6 +160,22 @@ def trace_holds(solution: Solution, function: Callable[..., Any], data: Dataset)
     return _agree(curve.model, function, data, values)
 
 
+def specialised(
+    function: Callable[..., Any], data: Dataset, start: Mapping[str, float]
+) -> tuple[Model, Points] | None:
+    """A trace that is true of these points alone. The caller will put its solution to `bears_out`."""
+    x = data.points.x.copy()
+    given = data.arrange(x) if data.arrange else as_argument(x, data.variables)
+    found = specialised_model(function, given, x.shape[1], start)
+    return found and (found[0], Points(found[1], data.points.y, data.points.weights))
+
+
+@np.errstate(all="ignore")
+def bears_out(solution: Solution, function: Callable[..., Any], data: Dataset) -> bool:
+    expected = _called(function, data.points.x, solution.problem.curve.arguments(solution.theta), data)
+    return solution.converged and _is_close(solution.problem.predict(solution.theta), expected)
+
+
 def _called(function: Callable[..., Any], x: np.ndarray, values: np.ndarray, data: Dataset) -> np.ndarray:
     """NaN where it raises. An error of its own making is shown when it is fitted untraced."""
     try:
@@ -191,7 +208,12 @@ def _agree(
     """Whether the graph gives what the function gives, at these values."""
     x = _few(data.points).x if x is None else np.ascontiguousarray(x)
     expected = _called(function, x, values, data)
-    found = tabulate(layout_of(traced, (), (), traced.parameter_set).predictor, values, x)[0]
+    return _is_close(
+        tabulate(layout_of(traced, (), (), traced.parameter_set).predictor, values, x)[0], expected
+    )
+
+
+def _is_close(found: np.ndarray, expected: np.ndarray) -> bool:
     error = found - expected
     if error.dot(error) <= AGREEMENT**2 * expected.dot(expected) < math.inf:
         return True

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import optimize, special
 
 import gradfit
 
@@ -127,3 +127,48 @@ def test_warns_of_a_singular_covariance():
     with pytest.warns(optimize.OptimizeWarning):
         _, pcov = gradfit.curve_fit(lambda x, a, b: a * x, X, Y)
     assert np.isinf(pcov).all()
+
+
+def counted(function):
+    calls = []
+    return lambda x, *values: calls.append(x) or function(x, *values), calls
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, a, b, c: a * np.exp(-b * (x - x[3])) + c,
+        lambda x, a, b, c: a * np.exp(-b * np.asarray(x, float) / x.mean()) + c,
+        lambda x, a, b, c: a * np.exp(-b * x) + c * np.linspace(1, 1.1, 50),
+        lambda x, a, b, c: a * np.exp(-max(b, 0) * x) + c if a > 0 else 0 * x,
+    ],
+)
+def test_a_function_of_all_x_or_with_a_branch_is_traced_at_the_data(function):
+    function, calls = counted(function)
+    ours = gradfit.curve_fit(function, X, Y, [2, 1, 0.1], SIGMA)
+    assert len(calls) <= 4  # Three attempts at a trace, and the check.
+    assert_same(ours, optimize.curve_fit(function, X, Y, [2, 1, 0.1], SIGMA, **TIGHT))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, a, b, c: a * np.exp(-b * x) + (c if b < 1.1 else 2 * c),
+        lambda x, a, b, c: a * np.exp(-b * x) + (c if b > 1.1 else 0),
+    ],
+)
+def test_a_fit_that_leaves_the_branch_of_its_start_follows_the_function(function):
+    assert_same(
+        gradfit.curve_fit(function, X, Y, [2, 1, 0.1]),
+        optimize.curve_fit(function, X, Y, [2, 1.3, 0.3], **TIGHT),
+    )
+
+
+@pytest.mark.parametrize("gamma", [0.3, -0.05])
+@pytest.mark.parametrize("part", [np.real, np.imag])
+def test_wofz_is_traced_on_both_sides_of_the_real_axis(gamma, part):
+    function, calls = counted(lambda x, a, m, s, g: a * part(special.wofz((x - m + 1j * g) / s)))
+    y = function(X, 2, 0.7, 0.6, gamma) + np.random.default_rng(1).normal(0, 0.002, X.size)
+    ours = gradfit.curve_fit(function, X, y, [1.8, 0.8, 0.5, 0.1])
+    assert len(calls) <= 3
+    assert_same(ours, optimize.curve_fit(function, X, y, [1.8, 0.8, 0.5, 0.1], **TIGHT))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache, reduce
 from typing import Any
 
@@ -29,6 +30,12 @@ from gradfit.models.stand_ins import with_stand_ins
 
 MOST_OPERATIONS = 20_000
 _UFUNCS = {"subtract": "sub", "multiply": "mul", "divide": "div", "negative": "neg"}
+_LEAVES: dict[str, Callable[[Any], Node]] = {
+    "constant": constant,
+    "complex": lambda z: z.real + z.imag * IMAGINARY if z.imag else constant(z.real),
+    "parameter": parameter,
+    "variable": variable,
+}
 
 
 class Untraceable(Exception):
@@ -42,6 +49,21 @@ class Tape(list[tuple[Any, ...]]):
     length = 0  # What len(x) answers.
     was_measured = False
 
+    def column(self, array: np.ndarray) -> tuple[Any, ...]:
+        """The entry for an array with a number for each point. At other x it would be another."""
+        raise Untraceable
+
+    def truth(self, place: int) -> bool:
+        """Which way a branch goes. At other values it might go the other."""
+        raise Untraceable
+
+    def graph(self, place: int) -> Node:
+        nodes: list[Node] = []
+        for name, *rest in self[: place + 1]:
+            is_leaf = name in _LEAVES
+            nodes.append(_LEAVES[name](*rest) if is_leaf else functions.call(name, *(nodes[k] for k in rest)))
+        return nodes[place]
+
 
 def _place(value: Any, tape: Tape) -> int:
     if type(value) in _TRACERS and value.tape is tape:
@@ -54,7 +76,8 @@ def _place(value: Any, tape: Tape) -> int:
             tape.was_measured and array.shape == (tape.length,) and (array == array[0]).all()
         )
         if not (is_constant and array.dtype.kind in "fiubc"):
-            raise Untraceable
+            tape.append(tape.column(array))
+            return len(tape) - 1
         value = array.item(0)
     tape.append(("complex", complex(value)) if isinstance(value, complex) else ("constant", float(value)))
     return len(tape) - 1
@@ -134,7 +157,7 @@ class Tracer:
         return self
 
     def __bool__(self) -> bool:
-        raise Untraceable
+        return self.tape.truth(self.place)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         """For np.asarray(x). NumPy computes with an array of objects by calling their methods."""
@@ -216,6 +239,11 @@ def _piecewise(x: Tracer, conditions: Any, pieces: Any) -> Any:
     return result
 
 
+def run(function: Callable[..., Any], x: Any, parameters: tuple[str, ...], tape: Tape) -> int:
+    """Call it with tracers for its parameters. Returns the place of its answer."""
+    return _place(function(x, *[Tracer(tape, ("parameter", name)) for name in parameters]), tape)
+
+
 def _traced(
     function: Callable[..., Any], parameters: tuple[str, ...], variables: tuple[str, ...], length: int
 ) -> tuple[Tape, int]:
@@ -223,7 +251,7 @@ def _traced(
     tape.length = length
     own = variables[:-1] if variables[-1] == RESPONSE else variables
     x = as_argument([ArrayTracer(tape, ("variable", name)) for name in own], own)
-    return tape, _place(function(x, *[Tracer(tape, ("parameter", name)) for name in parameters]), tape)
+    return tape, run(function, x, parameters, tape)
 
 
 def traced_model(
@@ -241,38 +269,23 @@ def traced_model(
                 return None
         except Exception:  # Calling it with numbers will show whether the fault is its own.
             continue
-        return _replayed(tuple(tape), result, name_of(function), parameters, variables)
+        return replayed(tuple(tape), result, name_of(function), parameters, variables)
     return None
 
 
 @lru_cache(maxsize=256)
-def _replayed(
+def replayed(
     tape: tuple[tuple[Any, ...], ...],
     result: int,
     text: str,
     parameters: tuple[str, ...],
     variables: tuple[str, ...],
 ) -> Model | None:
-    leaves: dict[str, Callable[[Any], Node]] = {
-        "constant": constant,
-        "complex": lambda z: z.real + z.imag * IMAGINARY if z.imag else constant(z.real),
-        "parameter": parameter,
-        "variable": variable,
-    }
-    nodes: list[Node] = []
-    for name, *rest in tape:
-        nodes.append(
-            leaves[name](*rest) if name in leaves else functions.call(name, *(nodes[k] for k in rest))
-        )
-    # A loop that integrates step by step is better run than read.
-    if is_tangled(nodes[result]):
+    if is_tangled(node := Tape(tape).graph(result)):  # A loop that integrates is better run than read.
         return None
-    try:
-        return graph_model(nodes[result], text, parameters, variables)
-    except (
-        InputError
-    ):  # It is complex in a way that has no graph, or where y is not. Numbers will tell which.
-        return None
+    with suppress(InputError):  # It is complex in a way that has no graph, or where y is not.
+        return graph_model(node, text, parameters, variables)
+    return None
 
 
 @lru_cache(maxsize=256)
