@@ -119,7 +119,7 @@ def test_an_effective_dose_is_that_of_the_closed_form(x, model, formula):
     result = gradfit.fit(x, logistic(DOSES) + 0.02 * NOISE, model)
     found, expected = result.effective_dose(10), result.derive(formula)
     assert (found.value, found.stderr) == pytest.approx((expected.value, expected.stderr), rel=1e-4)
-    assert found.interval[0] < found.value < found.interval[1]
+    assert found.interval == pytest.approx(expected.interval, abs=0.25 * expected.stderr)
 
 
 def test_a_lines_limits_and_standards_are_the_textbook_ones(line):

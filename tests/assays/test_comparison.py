@@ -54,6 +54,16 @@ def test_fits_that_are_not_nested_get_no_test():
     assert "not nested" in str(found)
 
 
+def test_many_groups_that_share_different_parameters_are_not_nested():
+    x, group = np.tile(np.arange(6.0), 110), np.repeat(range(110), 6)
+    y = group / 50 * x + np.sin(group) + np.random.default_rng(0).normal(0, 0.1, x.size)
+    one, other, both = (
+        gradfit.fit(x, y, "a + b*x + c*x^2", group=group, share=s) for s in ("c", "a", ["a", "b"])
+    )
+    assert gradfit.compare(both, one).p_value is None
+    assert gradfit.compare(both, other).dof == (109, 439)
+
+
 def test_one_curve_is_nested_in_one_for_each_group_whatever_the_order_of_the_rows():
     labels = np.arange(24) % 3
     own = sum(gradfit.fit(X[labels == k], Y[labels == k], "line").rss for k in range(3))

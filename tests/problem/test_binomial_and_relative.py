@@ -45,10 +45,12 @@ def test_overdispersion_widens_the_interval_and_leaves_the_standard_error():
 
 def test_a_control_changes_nothing_and_is_warned_of_where_it_responded():
     model = "ndtr(b*log10(x/ld50))"
-    expected = numbers(gradfit.fit(DOSE, DEAD, model, loss="binomial", trials=TRIALS))
+    plain = gradfit.fit(DOSE, DEAD, model, loss="binomial", trials=TRIALS)
     for dead in (0, 2):
         result = gradfit.fit([0, *DOSE], [dead, *DEAD], model, loss="binomial", trials=[30, *TRIALS])
-        assert numbers(result) == pytest.approx(expected)
+        assert numbers(result) == pytest.approx(numbers(plain))
+        assert result.params["b"].interval == pytest.approx(plain.params["b"].interval, rel=0.01)
+        assert (result.rss, *result.lack_of_fit[1::2]) == pytest.approx((plain.rss, *plain.lack_of_fit[1::2]))
         assert any("natural response" in text for text in result.warnings) == bool(dead)
 
 
@@ -57,6 +59,29 @@ def test_complete_separation_is_named_and_has_no_finite_slope(between):
     result = gradfit.fit(DOSE, [0, 0, between, 10, 10, 10], "1/(1 + (ld50/x)^b)", loss="binomial", trials=10)
     assert result.params["b"].stderr == result.params["b"].interval[1] == np.inf
     assert any("complete separation" in text for text in result.warnings)
+
+
+def test_a_group_that_never_responds_has_a_lower_limit_and_differs():
+    x, dead, group = np.tile(DOSE, 2), np.append(0 * DEAD, DEAD), np.repeat(["none", "some"], 6)
+    options = {"loss": "binomial", "trials": np.tile(TRIALS, 2), "group": group}
+    apart, together = (gradfit.fit(x, dead, "1/(1 + (e/x)^b)", share=s, **options) for s in ("b", ["b", "e"]))
+
+    def deviance(log_e_of_none):
+        def cost(p):
+            share = special.expit(p[1] * (np.log(x) - np.where(group == "none", log_e_of_none, p[0])))
+            return -2 * stats.binom.logpmf(dead, options["trials"], share).sum()
+
+        return optimize.minimize(cost, [1.5, 2], method="Nelder-Mead").fun
+
+    low = np.exp(optimize.brentq(lambda u: deviance(u) - deviance(15) - 3.8415, 3, 15))
+    assert apart.params["e[none]"].interval == pytest.approx((low, np.inf), rel=0.02)
+    test = gradfit.compare(together, apart)
+    assert test.dof == (1,) and test.p_value < 1e-10
+
+
+def test_the_plateaus_of_a_dose_response_are_probabilities():
+    result = gradfit.fit(DOSE, [0, 2, 5, 14, 15, 26], "dose_response", loss="binomial", trials=TRIALS)
+    assert all(0 <= end <= 1 for name in ("top", "bottom") for end in result.params[name].interval)
 
 
 def test_a_natural_response_that_was_not_seen_keeps_the_limit_of_its_control():

@@ -10,6 +10,7 @@ import numpy as np
 from gradfit.assays.significance import Significance
 from gradfit.errors import InputError, printable
 from gradfit.inference.fit import Fit
+from gradfit.models.grouped import split_name
 from gradfit.noise.chance import tries_for
 from gradfit.problem.problem import Problem
 from gradfit.report.tables import Table
@@ -75,9 +76,14 @@ def compare(*fits: Fit) -> Comparison:
         k = counts + (variance is not None)  # An estimated variance is one more parameter.
         aicc = np.where(n > k + 1, deviances + 2 * k * n / (n - k - 1), np.inf)
         weights = np.exp((aicc.min() - aicc) / 2)
-    tests = (_test(*sorted(pair, key=lambda fit: -fit.uncertainty.dof)) for pair in pairwise(fits))
+    tests = (_test(*sorted(pair, key=_size)) for pair in pairwise(fits))
     columns = (tuple(column.tolist()) for column in (counts, aicc, weights / weights.sum()))
     return Comparison(tuple(map(_name, fits)), *columns, (None, *tests))  # type: ignore[call-arg]
+
+
+def _size(fit: Fit) -> tuple[int, int]:
+    """By the parameters that the data determine, and by all that are free."""
+    return -fit.uncertainty.dof, fit.solution.theta.size
 
 
 def _name(fit: Fit) -> str:
@@ -132,7 +138,8 @@ def _variance(fit: Fit) -> float | None:
 
 
 def _test(simpler: Fit, fuller: Fit) -> Significance | None:
-    extra, variance = simpler.uncertainty.dof - fuller.uncertainty.dof, _variance(fuller)
+    # A parameter that has run away, as in a group that never responds, was fitted all the same.
+    extra, variance = int(np.subtract(_size(fuller), _size(simpler)).max()), _variance(fuller)
     drop = _cost(simpler, fuller) - _cost(fuller, fuller)
     allowed = WITHIN_NOISE * (1.0 if variance is None else variance) + WITHIN_GAIN * abs(drop)
     allowed += ROUNDING * fuller.train.power
@@ -158,15 +165,21 @@ def _tries(fit: Fit, drop: float) -> float:
     return 0.0
 
 
+@np.errstate(all="ignore")
 def _holds(fuller: Fit, simpler: Fit, allowed: float) -> bool:
     """Whether the fuller model can be fitted to the simpler one's curve."""
-    if fuller.solution.theta.size > MOST_CHECKED:
-        return True
     y = np.empty(len(fuller.train))
     y[_order(fuller)] = simpler.solution.problem.predict(simpler.solution.theta)[_order(simpler)]
     problem, theta = fuller.solution.problem, fuller.solution.theta
     points = problem.reweighted(theta) if problem.loss.models_variance else problem.points
     problem = Problem(problem.curve, replace(points, y=y), problem.bounds)
+    known = {name: own.value for name, own in simpler.params.items()}
+    alike = {name: known.get(name, known.get(split_name(name)[0], math.nan)) for name in fuller.curve.free}
+    residuals = problem.residuals(fuller.curve.from_user(alike).clip(*problem.bounds))
+    if residuals @ residuals <= allowed:  # With the simpler fit's own values, as where that shares more.
+        return True
+    if theta.size > MOST_CHECKED:
+        return fuller.model != simpler.model
     if solve(problem, theta).cost <= allowed:
         return True
     return problem.series is None and best_fit(problem, {}, 0)[0].cost <= allowed

@@ -9,12 +9,16 @@ import numpy as np
 from gradfit.assays.inversion import solutions, unknowns
 from gradfit.assays.standard_curve import StandardCurve, crossing
 from gradfit.errors import InputError
-from gradfit.inference.estimate import Estimate
+from gradfit.inference.estimate import Estimate, Interval
+from gradfit.inference.uncertainty import Effort, Uncertainty
+from gradfit.models.constraints import UNBOUNDED
+from gradfit.solvers.profile import Formula
 
 DETECTED, QUANTIFIED = 3.3, 10.0  # Standard deviations of a blank, as in the guideline ICH Q2.
 FAR = np.geomspace(10, 1e40, 40)  # Where a plateau is sought, in multiples of the largest x.
 LEVEL = 1e-3  # Of the curve's span. A plateau changes by less over a factor of ten in x.
-HALVINGS = 30
+HALVINGS, EDGE = 30, 2  # The second is in cells of the grid.
+EXACT = 1e-8  # A narrower interval is that of data without noise, whose profile is rounding.
 
 
 class Limits(NamedTuple):
@@ -48,18 +52,52 @@ def effective_dose(curve: StandardCurve, percent: float) -> Estimate:
         raise InputError(
             "An effective dose needs a curve that levels off. For the x of a given y, use invert."
         )
-    shares = np.array([1 - percent / 100, percent / 100])
-    _, x, slopes = solutions(curve, np.array([shares @ curve(ends)]))
-    if x.size != 1:
-        return Estimate(math.nan, math.inf, (-math.inf, math.inf))
-    gradient = (shares @ curve.gradients(ends) - curve.gradients(x)) / slopes
-    [stderr], [half] = (
-        curve.fit.uncertainty.covariance.stderr(gradient),
-        curve.fit.uncertainty.half_widths(gradient),
+    shares, uncertainty = np.array([1 - percent / 100, percent / 100]), curve.fit.uncertainty
+
+    def dose_at(theta: np.ndarray) -> tuple[float, np.ndarray]:
+        """With its gradient. Doses err by factors, so it is their logarithm."""
+        moved = curve.at(theta)
+        _, x, slopes = solutions(moved, np.array([shares @ moved(ends)]))
+        if x.size != 1:
+            return math.nan, theta * math.nan
+        gradient = (shares @ moved.gradients(ends) - moved.gradients(x)[0]) / slopes
+        return (np.log(x.item()), gradient / x) if is_dose else (x.item(), gradient)
+
+    place, gradient = dose_at(curve.theta)
+    value, stderr = (
+        math.exp(place) if is_dose else place,
+        uncertainty.covariance.stderr(gradient[None]).item(),
     )
-    sides = np.array([-half, half])
-    low, high = (x * np.exp(sides / x) if is_dose and x > 0 else x + sides).tolist()  # Doses err by factors.
-    return Estimate(x.item(), float(stderr), (low, high))
+    if not stderr < math.inf or math.isnan(place):
+        return Estimate(value, math.inf, UNBOUNDED)
+
+    def interval() -> Interval:
+        found = _ends(uncertainty, dose_at, place, gradient)
+        low, high = np.exp(found) if is_dose else found
+        # A search that ends near the edge of the grid has met that edge, and no limit of the data.
+        return (
+            float(low if low > curve.grid[EDGE] else curve.domain[0]),
+            float(high if high < curve.grid[-1 - EDGE] else curve.domain[1]),
+        )
+
+    return Estimate(value, stderr * value if is_dose else stderr, np.errstate(all="ignore")(interval))
+
+
+def _ends(uncertainty: Uncertainty, quantity: Formula, value: float, gradient: np.ndarray) -> np.ndarray:
+    """By the profile where refits can be afforded, and else to first order."""
+    half = uncertainty.half_widths(gradient[None]).item()
+    if uncertainty.effort is not Effort.PROFILE or not half > EXACT * max(abs(value), 1):
+        return value + np.array([-half, half])
+
+    def end(sign: int) -> float:
+        def moved(theta: np.ndarray) -> tuple[float, np.ndarray]:
+            there, slopes = quantity(theta)
+            return sign * (there - value), sign * slopes
+
+        rise = uncertainty.step_to(gradient, half)[1] ** 2
+        return value + sign * uncertainty.valley.distance(moved, sign * gradient, half, rise)
+
+    return np.array([end(-1), end(1)])
 
 
 def _plateau(curve: StandardCurve, x: np.ndarray) -> float:

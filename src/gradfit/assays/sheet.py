@@ -62,6 +62,6 @@ def draw(fit: Fit, rows: list[Row], path: FilePath) -> None:
     for row in found if len(found) <= MOST_LABELLED else ():
         label = literal(row.get("sample") or next(iter(row.values())), 20)
         axes.annotate(
-            xy=(row["x"], row["y"]), xytext=(-4, 4), textcoords="offset points", ha="right", **label
+            xy=(row["x"], row["y"]), xytext=(0, 6), textcoords="offset points", ha="center", **label
         )
     save_figure(figure, path)

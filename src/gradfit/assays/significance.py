@@ -47,6 +47,9 @@ def lack_of_fit(fit: Fit) -> Significance | None:
         return None
     points = points.in_order()
     fitted = problem.on(points).predict(fit.solution.theta)
+    points, fitted = points.take(is_open := ~loss.is_settled(fitted)), fitted[is_open]
+    if not len(points):
+        return None
     is_first = np.append(True, np.diff(points.x).any(axis=0) | (np.diff(fitted) != 0))
     places, masses = is_first.cumsum() - 1, np.ones(len(points)) * loss.stated_weights(points) ** 2
     within = len(points) - int(is_first.sum())
@@ -56,7 +59,7 @@ def lack_of_fit(fit: Fit) -> Significance | None:
     total, pure = (
         float(compute(cost or residual**2, leaves | {MODELLED.value: f}).sum()) for f in (fitted, means)
     )
-    if (between := fit.uncertainty.dof - within) < 1 or not np.isfinite(total):
+    if (between := fit.uncertainty.dof - within - int((~is_open).sum())) < 1 or not np.isfinite(total):
         return None
     if loss.takes_trials:
         trials = np.bincount(places, trials_of(points.weights))

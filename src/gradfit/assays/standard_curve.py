@@ -1,6 +1,7 @@
 """One fitted curve as a function of one variable, with what is needed to solve it for that variable."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class StandardCurve:
             listed = ", ".join(data.groups)
             raise InputError(f"Name one group, of {listed:.200}." if listed else "This fit has no groups.")
         self.fit, self.labels = fit, group_numbers(data, [group]) if data.groups else np.empty(0)
-        self.least = fit.curve.model.of_one_group.least_x
+        self.theta, self.least = fit.solution.theta, fit.curve.model.of_one_group.least_x
         rows = (fit.train.x[1:] == self.labels[:, None]).all(axis=0)
         if windows := Windows.of(window, None):
             rows &= windows.inside(fit.train.x[0])
@@ -38,11 +39,17 @@ class StandardCurve:
         if self.standards.size < 2:
             raise InputError("A standard curve needs points at two or more x. Widen the range.")
 
+    def at(self, theta: np.ndarray) -> "StandardCurve":
+        """With other values, on the same grid."""
+        other = copy(self)
+        other.grid, other.theta = self.grid, theta
+        return other
+
     def rows(self, x: np.ndarray) -> np.ndarray:
         return np.vstack([x, np.outer(self.labels, np.ones(x.size))])
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        values = self.fit.curve.predict(self.fit.solution.theta, self.rows(np.fmax(x, self.least)))
+        values = self.fit.curve.predict(self.theta, self.rows(np.fmax(x, self.least)))
         return np.where(x >= self.least, values, np.nan)
 
     def reaches(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,7 +68,7 @@ class StandardCurve:
         return self.fit.uncertainty.variance * usual * problem.loss.variance(self(x), 0.0)
 
     def gradients(self, x: np.ndarray) -> np.ndarray:
-        return self.fit.curve.jacobian(self.fit.solution.theta, self.rows(x))[:-1].T
+        return self.fit.curve.jacobian(self.theta, self.rows(x))[:-1].T
 
     @lazy
     def grid(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json as json_module
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -87,6 +88,7 @@ def with_differences(result: Result, data: Dataset, spec: FitSpec, given: Texts)
         raise InputError("--differs needs two or more groups. Name their column with --group.")
     values, tests = {name: result.params[name].value for name in result.curve.free}, {}
     known, shared = {split_name(n)[0]: None for n in result.params}, {n for n in values if "[" not in n}
+    lost = {name for name in values if result.params[name].stderr == math.inf}  # They may have run far away.
     for name in options.names(given):
         if name not in known:
             raise unknown("parameter in --differs", name, known)
@@ -94,7 +96,8 @@ def with_differences(result: Result, data: Dataset, spec: FitSpec, given: Texts)
         if name not in shared and len(own) < len(data.groups):
             raise InputError(f"{name} is not fitted freely in each group, so --differs cannot test it.")
         # From this fit's values, lest like terms change places and the test be of another parameter.
-        start = {n: value for n, value in values.items() if n not in own} | {name: median(own.values())}
+        start = {n: values[n] for n in values.keys() - own.keys() - lost}
+        start |= {name: median(sound)} if (sound := [own[n] for n in own.keys() - lost]) else {}
         toggled = replace(spec.constraints, share=tuple(sorted(shared ^ {name})), start=start)
         other = fit_dataset(data, spec._replace(model=result.curve.model.text, constraints=toggled))
         if (test := comparison.compare(result, other).tests[-1]) is None:

@@ -59,7 +59,8 @@ def series_of(solution: Solution, factor: CovarianceFactor) -> Series:
     points, n, loss = problem.points, fitted.size, problem.loss
     if not loss.is_robust:
         points = problem.reweighted(theta) if loss.models_variance else points
-        residuals = points.weigh(points.y - fitted) if problem.has_plain_noise else problem.residuals(theta)
+        is_plain = problem.has_plain_noise and not loss.derives_weights
+        residuals = points.weigh(points.y - fitted) if is_plain else problem.residuals(theta)
     elif robust := equivalent(problem, theta, fitted, firsts_of(problem)):
         points, residuals = replace(points, weights=points.weigh(robust.psi_prime**0.5)), robust.residuals
     else:

@@ -1,6 +1,7 @@
 """What is to be fitted and how: all of a request but the data. Every front end makes one."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from gradfit.models.constraints import Constraints
 from gradfit.problem.likelihoods import Likelihood, loss_named
 
 ModelLike = str | Callable[..., Any]
+DOSE_RESPONSES = ("dose_response", "dose_response5")
 
 
 class FitSpec(NamedTuple):
@@ -34,7 +36,11 @@ class FitSpec(NamedTuple):
     ) -> "FitSpec":
         if not (type(seed) is int or isinstance(seed, Integral)) or seed < 0:
             raise InputError(f"seed is {seed!r}, but must be a whole number from 0.")
-        return cls(model, constraints, loss_named(loss, relative_sigma), solver, test, seed)
+        likelihood = loss_named(loss, relative_sigma)
+        if likelihood.level_range and isinstance(model, str) and model.strip() in DOSE_RESPONSES:
+            plateaus = dict.fromkeys({"top", "bottom"} - constraints.ties.keys(), likelihood.level_range)
+            constraints = replace(constraints, bounds={**plateaus, **constraints.bounds})
+        return cls(model, constraints, likelihood, solver, test, seed)
 
     @property
     def descends(self) -> bool:

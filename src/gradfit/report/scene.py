@@ -224,8 +224,11 @@ def _across(fit: Fit, view: View, groups: list[_Marks], label: str | None) -> tu
 
 
 def _suits_log(fit: Fit, x: np.ndarray) -> bool:
-    doses = any(kind.startswith("dose_response") for kind in fit.curve.model.kinds)
-    return is_geometric(x) or (doses and x.min() >= 0 and x.max() >= 100 * x[x > 0].min(initial=np.inf))
+    doses = fit.solution.problem.loss.takes_trials or any(
+        kind.startswith("dose_response") for kind in fit.curve.model.kinds
+    )
+    # Six doses that double each time span a factor of 32.
+    return is_geometric(x) or (doses and x.min() >= 0 and x.max() >= 30 * x[x > 0].min(initial=np.inf))
 
 
 def _scales(fit: Fit) -> bool:

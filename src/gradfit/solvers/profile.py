@@ -41,6 +41,16 @@ class Valley(NamedTuple):
         start[k] = bounds[:, k] = value
         return minimise_each(self.problem, start[None], self.settings, bounds[None]).cost.item() - self.lowest
 
+    def toward_zero(self, k: int, inside: float, rise: float) -> float:
+        """The end between 0 and a value that has run away by more factors than a distance has digits."""
+        near, far = math.log(abs(inside)), math.log(np.finfo(float).tiny)
+        if self.rise_at(k, math.copysign(math.exp(far), inside)) < rise:
+            return 0.0
+        while near - far > self.precision:
+            is_inside = self.rise_at(k, math.copysign(math.exp(middle := (near + far) / 2), inside)) < rise
+            near, far = (middle, far) if is_inside else (near, middle)
+        return math.copysign(math.exp(near), inside)
+
     def distance(self, formula: Formula, gradient: np.ndarray, first: float, rise: float) -> float:
         """How far a formula can grow from 0, in steps from `first` on. A spring draws it along."""
         theta, distance, height, step, longest = self.theta, 0.0, 0.0, first, math.inf
@@ -83,6 +93,7 @@ class Sides:
     and the nearest known to be outside. All the ends are sought side by side."""
 
     def __init__(self, valley: Valley, root: np.ndarray, held: np.ndarray, reach: np.ndarray) -> None:
+        self.valley = valley
         self.problem, self.theta, self.lowest, self.precision, self.settings = valley
         problem, theta, self.held = self.problem, self.theta, np.tile(held, 2)
         self.sign = np.repeat([-1.0, 1.0], held.size)
@@ -133,6 +144,12 @@ class Sides:
                 rows = rows[~done]
                 report(distances.size - rows.size)
         ends = self.theta[self.held] + self.sign * distances
+        for row in np.flatnonzero(
+            (self.inside[0] >= self.stops[:, -2]) & (self.inside[0] < self.stops[:, -1])
+        ):
+            last = self.points[row, self.held[row]]  # The search has ended between its last two stops.
+            if last * self.theta[self.held[row]] > 0 and distances[row] < self.room[row]:
+                ends[row] = self.valley.toward_zero(self.held[row], last, rises[row])
         return np.where(distances >= self.room, self.problem.bounds[(self.sign > 0) * 1, self.held], ends)
 
     def _next(

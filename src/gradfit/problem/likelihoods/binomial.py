@@ -29,6 +29,7 @@ class Binomial(Likelihood):
     excess_evidence = (
         1.0  # Litters, tanks and batches often differ. Check with benchmarks/assays_accuracy.py.
     )
+    level_range = (0.0, 1.0)
 
     def check(self, y: np.ndarray, weighted: bool) -> None:
         if _holds_shares(y).any():
@@ -58,6 +59,13 @@ class Binomial(Likelihood):
     def variance(self, fitted: np.ndarray, scale: Any) -> Any:
         return 4 * np.maximum(fitted * (1 - fitted), VANISHING)
 
+    def is_settled(self, fitted: np.ndarray) -> Any:
+        return (fitted == 0) | (fitted == 1)
+
+    def pearson(self, points: Points, fitted: np.ndarray, scale: float) -> np.ndarray:
+        """One death among the controls would otherwise pass for boundless overdispersion."""
+        return np.where(self.is_settled(fitted), 0.0, super().pearson(points, fitted, scale))
+
     def rough_weights(self, points: Points, level: np.ndarray) -> np.ndarray:
         """Half a success and half a failure more keep an all-or-none group from outweighing the others."""
         trials = trials_of(points.weights)
@@ -82,8 +90,8 @@ class Binomial(Likelihood):
         is_certain, found = fitted * (1 - fitted) < CERTAIN, []
         if (denied := is_certain & (np.abs(points.y - fitted) > CERTAIN**0.5)).any():
             found.append(
-                f"At x = {points.x[0, denied][0]:g} the model rules out what was seen, so that row is "
-                "ignored. Allow for a natural response, as in c + (1 - c)*(...), or for immunity."
+                f"At x = {points.x[0, denied][0]:g} the model rules out what was seen, so the fit may "
+                "ignore that row. Allow for a natural response, as in c + (1 - c)*(...), or for immunity."
             )
         series = np.zeros(len(points), int) if series is None else series
         partial = np.unique(np.vstack([series, points.x])[:, ~is_certain], axis=1)[0].astype(int)

@@ -39,6 +39,7 @@ class Likelihood(Loss):
     models_variance: ClassVar[bool] = False  # A point's variance follows from its fitted value.
     derives_weights: ClassVar[bool] = False  # The points' weights come from `observed`, and are no sigma.
     takes_trials: ClassVar[bool] = False
+    level_range: ClassVar[tuple[float, float] | None] = None  # Where a dose response's plateaus must lie.
     noise_name: ClassVar[str] = "sigma"  # What says how large the noise should be.
     excess_evidence: ClassVar[float] = 3.4  # In standard deviations: what shows that it is larger.
 
@@ -71,6 +72,10 @@ class Likelihood(Loss):
     def pearson(self, points: Points, fitted: np.ndarray, scale: float) -> np.ndarray:
         """The residuals over their standard deviation, as far as it is stated or modelled."""
         return (points.y - fitted) * self.stated_weights(points) / np.sqrt(self.variance(fitted, scale))
+
+    def is_settled(self, fitted: np.ndarray) -> Any:
+        """Where the model leaves no room for noise. Such a point says nothing of the parameters."""
+        return np.zeros(fitted.shape, bool)
 
     def doubts(self, points: Points, fitted: np.ndarray, series: np.ndarray | None) -> list[str]:
         """Warnings on a fit. `series` numbers each point's curve."""
