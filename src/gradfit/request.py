@@ -16,7 +16,6 @@ from gradfit.engine.program import compile_program
 from gradfit.errors import InputError
 from gradfit.models.calling import as_argument, black_box_model, call_with_numbers, name_of
 from gradfit.models.constraints import Constraints
-from gradfit.models.equations import is_differential
 from gradfit.models.graph import Node, parameter, substitute, variable
 from gradfit.models.grids import whole_grid
 from gradfit.models.language import Terms, parse_model
@@ -26,7 +25,7 @@ from gradfit.models.needs import needs_of
 from gradfit.models.parser import parse_formula
 from gradfit.models.signature import by_position, parameter_names
 from gradfit.models.specialising import specialised_model
-from gradfit.models.system import is_system, names_in_system, system_model
+from gradfit.models.system import drivers_in, is_system, names_in_system, system_model
 from gradfit.models.tracing import traced_model
 from gradfit.problem.curve import layout_of
 from gradfit.problem.spec import ModelLike
@@ -53,7 +52,7 @@ def reading_for(model: ModelLike, windows: Windows | None = None) -> tuple[Model
 def _reading_for(text: str) -> tuple[ModelLike, Reading]:
     if is_system(text):
         names = (*names_in_system(text), RESPONSE)
-        return text, Reading(names, has_equations=True, is_differential=is_differential(text))
+        return text, Reading(names, has_equations=True, drivers=drivers_in(text))
     right, names, response, formula = sides_of(text)
     left_side = LeftSide(formula, response, partial(_left_side, formula, response)) if formula else None
     needs = needs_of(right)
@@ -99,7 +98,7 @@ def understand(
     With `checked_later`, the caller will put the solution to `trace_holds`.
     """
     if isinstance(model, str) and is_system(model):
-        return system_model(model, data.variables, tuple(data.responses))
+        return system_model(model, data.variables, tuple(data.responses), data.inputs)
     if isinstance(model, str):
         return parse_model(model, data.variables, (), data.irfs)
     parameters = parameters or parameter_names(model)

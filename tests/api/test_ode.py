@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from ode_accuracy import search
+from scipy import signal
 
 import gradfit
 from gradfit.solvers.local import FAILURES, _at_rest
@@ -141,13 +142,51 @@ def test_published_cases_reach_their_references_with_no_start(shared):
             assert result.params[name].stderr == pytest.approx(stderr, rel=0.01), case["name"]
 
 
-def test_the_time_must_come_first_and_a_changing_column_is_said_to_part_experiments():
-    model = "y' = -k*y\ny(0) = dose"
+def test_the_time_is_no_response():
+    with pytest.raises(gradfit.InputError, match="No equation explains the column 't'"):
+        gradfit.fit(T, {"t": T, **CURVES}, RATES)
+
+
+def test_the_time_must_come_first():
     with pytest.raises(gradfit.InputError, match="Put Time first"):
-        gradfit.fit({"dose": 500 + 0 * T, "Time": T}, CURVES["A"], model)
-    result = gradfit.fit({"Time": T, "dose": 1 + T}, (1 + T) * np.exp(-0.8 * T), model)
-    assert result.params["k"].value == pytest.approx(0.8)
-    assert any("differ in dose are separate experiments" in note for note in result.notes)
+        gradfit.fit({"dose": 500 + 0 * T, "Time": T}, CURVES["A"], "y' = -k*y\ny(0) = dose")
+
+
+@pytest.mark.parametrize("fit", [gradfit.fit, lambda x, y, model: gradfit.fit_many(x, y[None], model)])
+@pytest.mark.parametrize("u", [1 + T, T // 4, T // 2 % 2, 100 * (T == 0)])
+def test_a_column_that_changes_within_an_experiment_is_refused_by_name(fit, u):
+    for t, own in (T, u), (T[::-1], u), (np.tile(T, 2), np.append(u, u[::-1])):
+        with pytest.raises(gradfit.InputError, match=r"u changes within an experiment.* write u\(t\)"):
+            fit({"t": t, "u": own}, np.exp(-t), "rate = k*u; y' = -rate*y; y(0) = 1")
+
+
+def test_experiments_are_told_apart_by_a_common_first_time_or_by_their_order():
+    shuffled = np.random.default_rng(0).permutation(2 * T.size)
+    for t, rows in (np.tile(T, 2), shuffled), (np.append(T + 0.1, T + 0.2), slice(None)):
+        t, u = t[rows], np.repeat([1, 3], T.size)[rows]
+        result = gradfit.fit({"t": t, "u": u}, np.exp(-0.2 * u * t), "y' = -k*u*y; y(0) = 1")
+        assert result.params["k"].value == pytest.approx(0.2)
+    gain = 2 + np.sin(T)  # It drives no state, so it may change freely.
+    result = gradfit.fit({"t": T, "g": gain}, gain * np.exp(-0.2 * T), "A' = -k*A; A(0) = 1; y = g*A")
+    assert result.params["k"].value == pytest.approx(0.2)
+
+
+def test_a_measured_input_is_interpolated_in_each_group_whatever_points_are_left_out(tmp_path):
+    rooms = np.random.default_rng(0).uniform(10, 30, (2, T.size))
+    body = np.array([signal.lsim(([[-0.7]], [[0.7]], [[1]], [[0]]), u, T, [80])[1] for u in rooms])
+    x, y = {"t": np.tile(T, 2), "room": rooms.ravel()}, np.where(np.arange(T.size) % 3, body, np.nan).ravel()
+    model = "y' = k*(room(t) - y); y(0) = y0"
+    result = gradfit.fit(x, y, model, group=np.repeat(["a", "b"], T.size), share=["k"], exclude=(3, 5))
+    assert [p.value for p in result.params.values()] == pytest.approx([0.7, 80, 80], rel=1e-6)
+    result.save(tmp_path / "fit.json")
+    loaded = gradfit.load(tmp_path / "fit.json")
+    np.testing.assert_allclose(loaded.predict(T, group="b"), body[1], rtol=1e-6)
+    with pytest.raises(gradfit.InputError, match="room is not the input that was fitted"):
+        loaded.predict({"t": T, "room": 0 * T})
+    with pytest.raises(gradfit.InputError, match="room has two values at the time 0"):
+        gradfit.fit(x, y, model)
+    with pytest.raises(gradfit.InputError, match=r"no equation or column of x gives room\(t\)"):
+        gradfit.fit(T, body[0], model)
 
 
 def test_a_new_line_parts_equations_that_have_no_prime():

@@ -58,6 +58,12 @@ def test_a_response_that_could_be_fitted_exactly_does_not_count_infinitely():
     assert any(warning.startswith("B has too few points") for warning in result.warnings)
 
 
+def test_a_short_response_keeps_its_own_noise_where_the_others_settle_its_parameters():
+    y = {"A": Y["A"], "B": np.where(np.arange(30) % 8, np.nan, 10 * np.exp(-0.5 * X) + NOISE[1])}
+    result = gradfit.fit(X, y, "A = a*exp(-k*x) + c + d*x; B = A")
+    assert not any("too few points" in warning for warning in result.warnings)
+
+
 def test_responses_in_groups():
     both = {name: np.append(own, 2 * own) for name, own in Y.items()}
     result = gradfit.fit(np.tile(X, 2), both, MODEL, group=np.repeat(["p", "q"], 30), share=["k"])

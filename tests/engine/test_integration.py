@@ -39,7 +39,35 @@ def infused(k, begin, length):
     return (np.exp(-k * after(begin + length)) - np.exp(-k * after(begin))) / k
 
 
+def with_friction(w, f, y0):
+    """Each half swing is about a centre f/w² to one side, until the spring is too weak to begin another."""
+    dead, half = f / w**2, w * X // np.pi
+    half = np.minimum(half, last := np.ceil((y0 - dead) / (2 * dead)))
+    phase = np.where(half < last, w * X, np.pi * last)
+    return (-1) ** half * dead + (y0 - (2 * half + 1) * dead) * np.cos(phase)
+
+
 CLOSED_FORMS = {
+    "dry friction": (
+        "y'' = -w^2*y - f*sign(y'); y(0) = y0; y'(0) = 0",
+        {"w": 3, "f": 4, "y0": 5.1},
+        with_friction,
+    ),
+    "dry friction, by comparisons": (
+        "y'' = -w^2*y - where(y' > 0, f, where(y' < 0, -f, 0)); y(0) = y0; y'(0) = 0",
+        {"w": 3, "f": 4, "y0": 5.1},
+        with_friction,
+    ),
+    "held at zero until the inflow exceeds the outflow": (
+        "y' = a*x - k*(y > 0); y(0) = 0",
+        {"a": 0.7, "k": 2.1},
+        lambda a, k: a / 2 * after(k / a) ** 2,
+    ),
+    "thermostat that is switched off": (
+        "y' = 5*(y < level)*(x < stop) - k*y; y(0) = 0",
+        {"level": 3, "stop": 6.1, "k": 0.4},
+        lambda level, stop, k: np.minimum(5 / k * (1 - np.exp(-k * X)), level) * np.exp(-k * after(stop)),
+    ),
     "logistic": (
         "y' = r*y*(1 - y/K); y(0) = y0",
         {"r": 3, "K": 1e9, "y0": 1},

@@ -12,6 +12,7 @@ from gradfit.batch.ragged import Ragged, flat_values, lengths_of
 from gradfit.batch.stacking import evenly, make_stack
 from gradfit.data.chunks import is_stored
 from gradfit.data.columns import Clock, as_array, is_time, named_columns
+from gradfit.data.experiments import Drivers, check_constants
 from gradfit.data.intake import Columns, Reading, take_in
 from gradfit.data.irf import Irf
 from gradfit.data.points import Dataset, Points, check_size, variables_of
@@ -176,6 +177,8 @@ def tables_of(x: Any, y: Any, sigma: Any, reading: Reading, model: ModelLike) ->
     columns.y, columns.sigma = shaped(columns.y, y), shaped(columns.sigma, sigma)
     if inside is not None and not hides_y:
         columns.x[first] = kept
+    if reading.drivers and len(variables) > 1:
+        _check_constants(Curves(columns.x, columns.y, None, tuple(variables)), reading.drivers)
     if reading.left_side or hides_y:
         curves = Curves(columns.x, columns.y, columns.sigma, tuple(variables))  # It matches up their shapes.
         columns.y, columns.sigma = curves.y[:], None if curves.sigma is None else curves.sigma[:]
@@ -185,6 +188,11 @@ def tables_of(x: Any, y: Any, sigma: Any, reading: Reading, model: ModelLike) ->
         else:
             columns.y = np.where(np.isnan(kept[:]), np.nan, columns.y)
     return columns
+
+
+def _check_constants(curves: Curves, drivers: Drivers) -> None:
+    x = np.array(np.broadcast_arrays(*(table[:] for table in curves.x.values()))).reshape(len(curves.x), -1)
+    check_constants(dict(zip(curves.x, x, strict=True)), drivers, np.arange(x.shape[1]) // curves.n)
 
 
 def needs_all_x(model: ModelLike, columns: Columns) -> bool:

@@ -114,7 +114,8 @@ def _job(data: Dataset, spec: FitSpec, for_all: Constraints, own: Constraints) -
     spec = spec._replace(constraints=replace(for_all, priors={}) if share else for_all)
     job = Job(spec, starts, share, is_observed=True, irfs=data.irfs)
     if isinstance(spec.model, str) and is_system(spec.model):
-        return replace(job, settled=system_model(spec.model, data.variables[:-1], tuple(data.responses)))
+        inner = system_model(spec.model, data.variables[:-1], tuple(data.responses), data.inputs)
+        return replace(job, settled=inner)
     return job
 
 

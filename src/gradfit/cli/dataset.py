@@ -57,7 +57,8 @@ def dataset(table: Table, spec: Specification, covariance: str | None, sigma: st
         "where": spec.where or (),
     }
     how |= {"x": xs or None, "group": spec.group, "others": [*ys, *others]}
-    how |= {"variables": variables_in(spec.model), "keeps_gaps": bool(reading.irfs) or reading.is_complex}
+    keeps_gaps = bool(reading.irfs or (reading.drivers and reading.drivers.inputs)) or reading.is_complex
+    how |= {"variables": variables_in(spec.model), "keeps_gaps": keeps_gaps}
     each = [sigmas[k % len(sigmas)] if sigmas else None for k in range(len(ys) or 1)]
     selections = [
         select(table, y=y, sigma=None if _is_number(table, own) else own, **how)
@@ -117,7 +118,7 @@ def _checked(chosen: Selection, model: str, names: Sequence[str], sigma: float |
         reading_for(model, chosen.windows)[1]._replace(names=tuple(names)),
         None if chosen.group is None else numbered(chosen.group, np.empty(len(chosen.y))),
     )
-    data.x_label = ", ".join(chosen.x_label.split(", ")[: -len(data.irfs) or None])
+    data.x_label = ", ".join(chosen.x_label.split(", ")[: len(data.own_variables) - len(names) or None])
     data.y_label = chosen.y_label
     data.dropped += chosen.dropped
     read, *notes = chosen.notes

@@ -7,11 +7,11 @@ import numpy as np
 
 from gradfit.io import Table
 from gradfit.io.defaults import default_x, free_columns, headed
-from gradfit.models.equations import is_differential, is_system
+from gradfit.models.equations import is_system
 from gradfit.models.language import KEYWORDS
 from gradfit.models.left_side import sides_of
 from gradfit.models.needs import needs_of
-from gradfit.models.system import defined_in, names_in_system
+from gradfit.models.system import defined_in, drivers_in, names_in_system
 
 
 class Roles(NamedTuple):
@@ -39,7 +39,7 @@ def for_equations(table: Table, model: str, xs: list[str], ys: list[str], others
             f"no equation explains {table.describe(stray[0])}. Name one like its header, or "
             "leave it out of --y."
         )
-    if not xs and is_differential(model):
+    if not xs and drivers_in(model):
         times = (_headed(table, "x"), _headed(table, "t"), headed(table, "time", ()))
         xs = [str(number) for number in times if number and number not in numbers][:1]
         xs = xs or _likely_x(table, model, [*ys, *others])

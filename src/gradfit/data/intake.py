@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradfit.data.columns import Clock, as_array, is_time, is_zoned
+from gradfit.data.experiments import Drivers
 from gradfit.data.labels import is_labelled, paired
 from gradfit.data.units import unit_of
 from gradfit.data.windows import Windows
@@ -71,7 +72,7 @@ class Reading(NamedTuple):
     irfs: tuple[str, ...] = ()  # The columns that are an instrument's response, and so are needed whole.
     is_complex: bool = False  # Whether the model has the imaginary unit.
     has_spot: bool = False  # Then y may be an image.
-    is_differential: bool = False
+    drivers: Drivers | None = None  # For differential equations.
 
     @property
     def is_plain(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradfit.data.columns import Clock, as_array, is_time, named_columns
-from gradfit.data.experiments import check_time, on_constants
+from gradfit.data.experiments import NO_INPUTS, RUN, Inputs, check_constants, check_time, take_inputs
 from gradfit.data.intake import AS_GIVEN, Columns, Reading, take_in
 from gradfit.data.irf import Irf, take_irfs
 from gradfit.data.labels import paired
@@ -23,7 +23,8 @@ LARGEST = 1e100
 CHUNK = 1 << 15
 _FLOAT = np.dtype(float)
 # Several curves in one fit are one long `Points`. These variables come last, and number each point's curve.
-RESPONSE, GROUP = LABELS = "<response>", "<group>"
+RESPONSE, GROUP = "<response>", "<group>"
+LABELS = RUN, RESPONSE, GROUP
 PARTS = "the real part", "the imaginary part"  # The responses of complex data.
 
 
@@ -107,6 +108,7 @@ class Dataset:
     responses: Mapping[str, str] = field(default_factory=dict)  # y's columns, and their labels on axes.
     columns: Mapping[str, int | None] = field(default_factory=dict)  # Of a file: each role's, from 1.
     irfs: tuple[Irf, ...] = ()
+    inputs: Inputs = NO_INPUTS
 
     @property
     def is_complex(self) -> bool:
@@ -136,7 +138,6 @@ def check_points(
         points.y = y.copy()
         return Dataset(points, ("x",))
     variables, x_label = variables_of(x, reading.names, y)
-    own = list(variables)
     variables = {**variables, GROUP: groups.numbers} if groups else variables
     columns = take_in(variables, y, sigma, reading.windows, _flat)
     n = columns.y.size
@@ -149,16 +150,19 @@ def check_points(
             raise InputError(
                 f"{name} has length {array.size:,} but y has length {n:,}. Give one value for each point."
             )
-    irfs = take_irfs(columns.x, reading.irfs)
-    for irf in irfs:
-        x_label = x_label.replace(f", {irf.name}", "", 1)
-        columns.clocks.pop(irf.name, None)
+    irfs, inputs = take_irfs(columns.x, reading.irfs), NO_INPUTS
+    if reading.drivers:
+        check_time(list(named_columns(x) or ()), variables)
+        runs = groups.numbers if groups else np.zeros(n)
+        check_constants(columns.x, reading.drivers, runs)
+        if (inputs := take_inputs(columns.x, reading.drivers.inputs, runs)).names and groups:
+            columns.x |= {RUN: columns.x.pop(GROUP), GROUP: runs}
+    for name in (*(irf.name for irf in irfs), *inputs.names):
+        x_label = x_label.replace(f", {name}", "", 1)
+        columns.clocks.pop(name, None)
     data = _complete(columns, reading)
     data.x_label, data.y_label, data.irfs = x_label, _label(y, "y"), irfs
-    data.groups = groups.labels if groups else ()
-    if reading.is_differential:
-        check_time(list(named_columns(x) or ()), own)
-        data.notes += on_constants(own[1:], data.points.x[1 : len(own)])
+    data.groups, data.inputs = groups.labels if groups else (), inputs
     return data
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from gradfit.data.columns import mask_of, named_columns
 from gradfit.data.complex import is_complex, joined, split
+from gradfit.data.experiments import RUN
 from gradfit.data.intake import Reading
 from gradfit.data.labels import paired
 from gradfit.data.points import GROUP, LABELS, PARTS, RESPONSE, Dataset, Groups, Points, check_points, new_x
@@ -173,7 +174,8 @@ def for_each_curve(data: Dataset, compute: Callable[[Any], Any], x: Any, group: 
     columns = dict(zip(data.own_variables, rows.reshape(len(rows), *shape), strict=True))
 
     def by_response(codes: Any) -> Any:
-        found = [compute(columns | {GROUP: codes, RESPONSE: k}) for k in range(len(data.responses) or 1)]
+        labelled = columns | {RUN: codes, GROUP: codes}
+        found = [compute(labelled | {RESPONSE: k}) for k in range(len(data.responses) or 1)]
         if data.is_complex:
             return joined(*found)
         return dict(zip(data.responses, found, strict=True)) if data.responses else found[0]

@@ -11,6 +11,8 @@ from gradfit.models.parser import Parser, Token
 
 PRIMES = {"'": 1, "′": 1, "’": 1, "″": 2}
 _SYSTEM = re.compile(rf";\s*[^\s;]|[\w`][{''.join(PRIMES)}]|=.*\n\s*[\w/]+(\([^()]*\))?\s*=(?!=)")
+TIMES = "x", "t", "time"
+_OF_TIME = {f"({time})" for time in TIMES}
 _QUOTED = re.compile(r"`[^`]*`")
 _SIDES = "An equation begins with A =, A' = or A(0) =."
 
@@ -38,16 +40,13 @@ def is_system(text: str) -> bool:
     return bool(_SYSTEM.search(_QUOTED.sub("n", text) if "`" in text else text))
 
 
-def is_differential(text: str) -> bool:
-    return any(equation.order for equation in read_equations(text)[0].values())
-
-
 class _SystemParser(Parser):
     def __init__(self, text: str) -> None:
         super().__init__(text, ())
         if self.label:  # Here, a left side has a meaning.
             self.tokens = [*self.label, Token("symbol", "=", self.next.position), *self.tokens]
         self.quoted: set[str] = set()
+        self.of_time: dict[str, None] = {}  # The names that are written as T(t).
         self.states = {a.text for a, b in zip(self.tokens, self.tokens[1:], strict=False) if b.text in PRIMES}
 
     def equations(self) -> list[Equation]:
@@ -90,14 +89,20 @@ class _SystemParser(Parser):
         if not self.take("("):
             return None
         first, time = self.next, self.expression()
-        if not self.take(")") or not (time.op == "constant" or time in (parameter("x"), parameter("t"))):
-            raise self.error(f"An initial time must be a number. {_SIDES}", first)
+        if not self.take(")") or not (time.op == "constant" or time.value in TIMES):
+            raise self.error("An initial time must be a number, and a delay is not possible.", first)
         return time.value if time.op == "constant" else None
 
     def _atom(self) -> Node:
         token = self.next
-        if token.kind not in ("name", "quoted") or token.text not in self.states:
+        if token.kind not in ("name", "quoted"):
             return super()._atom()
+        if token.text not in self.states:
+            after = "".join(t.text for t in self.tokens[self.index + 1 : self.index + 4])
+            if after not in _OF_TIME or token.text in self.function_names():
+                return super()._atom()
+            self.of_time[token.text], self.index = None, self.index + 4
+            return self.name(token)
         self.index += 1
         return parameter(_key(token.text, self._primes(), self._time()))
 
@@ -109,9 +114,14 @@ class _SystemParser(Parser):
         return parameter(token.text) if token.kind == "quoted" else super().name(token)
 
 
+class Equations(NamedTuple):
+    by_left: dict[str, Equation]
+    reserved: frozenset[str]  # The words that cannot be parameters.
+    inputs: tuple[str, ...]  # The functions of time that no equation gives.
+
+
 @lru_cache(maxsize=256)
-def read_equations(text: str) -> tuple[dict[str, Equation], frozenset[str]]:
-    """The equations by their left sides, and the words that cannot be parameters."""
+def read_equations(text: str) -> Equations:
     parser, found = _SystemParser(text), dict[str, Equation]()
     for equation in parser.equations():
         for other in found.values():
@@ -120,4 +130,5 @@ def read_equations(text: str) -> tuple[dict[str, Equation], frozenset[str]]:
                 name = equation.name if both_define else equation.left
                 raise equation.error(f"{name} already has the equation {printable(other.source)}. Keep one.")
         found[equation.left] = equation
-    return found, frozenset(parser.quoted | KEYWORDS - {"constant"})
+    inputs = tuple(name for name in parser.of_time if name not in found)
+    return Equations(found, frozenset(parser.quoted | KEYWORDS - {"constant"}), inputs)

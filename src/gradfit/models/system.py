@@ -6,14 +6,15 @@ from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from gradfit.data.experiments import NO_INPUTS, Drivers, Inputs
 from gradfit.data.points import RESPONSE
 from gradfit.errors import InputError, printable, unknown
 from gradfit.lazy import lazy
-from gradfit.models.equations import Equation, is_system, read_equations
+from gradfit.models.equations import TIMES, Equation, is_system, read_equations
 from gradfit.models.graph import Node, apply, constant, is_tangled, names, parameter, substitute, variable
 from gradfit.models.model import Model, formula_component
 
-__all__ = ["Ode", "System", "defined_in", "is_system", "names_in_system", "system_model"]
+__all__ = ["Ode", "System", "defined_in", "drivers_in", "is_system", "names_in_system", "system_model"]
 
 # The work of a stiff step grows as the square of the states, times the parameters or the states.
 MOST_STATES, MOST_ODE_PARAMETERS = 60, 100
@@ -41,6 +42,7 @@ class Ode(System):
     initial: Mapping[str, Node] = field(default_factory=dict)
     start: float = 0.0  # The time of the initial values.
     first_value: str = ""  # The equation of one of them.
+    inputs: Inputs = NO_INPUTS  # They are variables too.
 
     @property
     def least_x(self) -> float:
@@ -53,32 +55,48 @@ class Ode(System):
 
 
 def defined_in(text: str) -> tuple[str, ...]:
-    return tuple(e.name for e in read_equations(text)[0].values() if e.time is None)
+    return tuple(e.name for e in read_equations(text).by_left.values() if e.time is None)
 
 
 @lru_cache(maxsize=256)
 def names_in_system(text: str) -> tuple[str, ...]:
     """Those that may be columns of x."""
-    equations = read_equations(text)[0]
+    equations = read_equations(text).by_left
     own = {*equations, *(e.name + "'" * k for e in equations.values() for k in range(e.order))}
     return tuple(n for n in names("parameter", *(e.right for e in equations.values())) if n not in own)
 
 
+def drivers_in(text: str) -> Drivers | None:
+    """None where no equation is differential."""
+    equations, _, inputs = read_equations(text)
+    rights = {left: e.right for left, e in equations.items()}
+    own = [e.right for e in equations.values() if e.order or e.time is not None]
+    used = {*names("parameter", *own, *map(rights.__getitem__, _needed(own, rights, "parameter")))}
+    return Drivers(tuple(used - {*inputs}), inputs) if own else None
+
+
 @lru_cache(maxsize=256)
-def system_model(text: str, variables: tuple[str, ...], responses: tuple[str, ...] = ()) -> Model:
+def system_model(
+    text: str, variables: tuple[str, ...], responses: tuple[str, ...] = (), inputs: Inputs = NO_INPUTS
+) -> Model:
     """With several `responses`, the last variable is RESPONSE. With none, y has no name."""
-    equations, reserved = read_equations(text)
+    equations, reserved, of_time = read_equations(text)
     if not equations:
         raise InputError("The model has no equation. Write one as in A' = -k*A; A(0) = A0.")
     states = {e.name + "'" * k: e for e in equations.values() if e.time is None for k in range(e.order)}
     start = _initial_time(equations, states)
-    leaves = _leaves(variables, equations, states)
+    for name in (name for name in of_time if name not in (*variables[1:], *inputs.names)):
+        user = next(e for e in equations.values() if name in e.right.parameters)
+        raise user.error(f"no equation or column of x gives {name}(t). Add one, or write a product with *.")
+    if states and of_time != inputs.names:
+        raise InputError(f"A batch takes no measured input, such as {of_time[0]}(t). Use fit with group.")
+    leaves = _leaves((*variables, *inputs.names), equations, states)
     parameters = tuple(name for name in names_in_system(text) if name not in leaves)
     _check_parameters(parameters, equations, states, reserved)
     graphs = _resolved(equations, leaves)
     responses = responses or (_only_response(equations, graphs),)
     for name in responses:
-        if name not in graphs:
+        if name not in equations and name not in states:
             known = unknown("equation", name, defined_in(text))
             raise InputError(f"No equation explains the column {name!r} of y. {known}")
     outputs = tuple(graphs[name] for name in responses)
@@ -92,13 +110,14 @@ def system_model(text: str, variables: tuple[str, ...], responses: tuple[str, ..
     at_start = {name: parameter(f"{name}({start:.15g})") for name in states} | {TIME: constant(start)}
     initial = _initial_values(equations, leaves, at_start)
     rates = {f"<{name}>": graphs[name + "'"] for name in states}
-    needed = _needed(outputs, rates)
+    needed = _needed(outputs, rates, "variable")
     return Ode(
         *(text, (), parameters, variables),
         **common,
         rates={state: rate for state, rate in rates.items() if state in needed},
         initial={f"<{name}>": initial[at_start[name].value] for name in states if f"<{name}>" in needed},
         start=start,
+        inputs=inputs,
         first_value=next(printable(e.source) for e in equations.values() if e.time is not None),
     )
 
@@ -121,7 +140,7 @@ def _leaves(
     variables: tuple[str, ...], equations: Mapping[str, Equation], states: Collection[str]
 ) -> dict[str, Node]:
     """What the names mean that are neither parameters nor left sides. A state may well be called x."""
-    aliases = (variables[0], "x", "t", "time") if states else (variables[0], "x")
+    aliases = (variables[0], *TIMES) if states else (variables[0], "x")
     leaves = dict.fromkeys(aliases, variable(TIME if states else variables[0]))
     leaves |= {name: variable(name) for name in variables[1:]}
     for name in equations.keys() & variables[bool(states) :]:
@@ -198,8 +217,9 @@ def _selection(outputs: tuple[Node, ...], first: int = 0) -> Node:
     return apply("where", apply("less", variable(RESPONSE), first + half - 0.5), lower, upper)
 
 
-def _needed(outputs: tuple[Node, ...], rates: Mapping[str, Node]) -> set[str]:
+def _needed(roots: Collection[Node], graphs: Mapping[str, Node], leaf: str) -> set[str]:
+    """The names of the graphs that the roots use as leaves of this kind, directly or through each other."""
     needed: set[str] = set()
-    while more := (rates.keys() - needed) & set(names("variable", *outputs, *(rates[s] for s in needed))):
+    while more := (graphs.keys() - needed) & set(names(leaf, *roots, *(graphs[name] for name in needed))):
         needed |= more
     return needed

@@ -25,6 +25,7 @@ from gradfit.io.output import FilePath, replacing
 from gradfit.models.constraints import Constraints
 from gradfit.models.grouped import GroupedModel
 from gradfit.models.model import Model
+from gradfit.models.system import Ode
 from gradfit.noise.pattern import Findings, Noise
 from gradfit.problem.blocks import blocks_for
 from gradfit.problem.likelihoods import loss_named
@@ -99,7 +100,7 @@ def _migrate_format_1(fit: Field) -> None:
     fit["data"].value |= {"left_side": "", "left_out": None, "responses": [], "levels": None}
     fit["model"].value |= {"groups": None, "responses": []}
     fit.value.setdefault("held_by_search", [])
-    fit["model"].value["irfs"] = []
+    fit["model"].value |= {"irfs": [], "inputs": []}
     fit.value["priors"], fit.value["intervals"] = {}, {}
     if isinstance((noise := fit["errors"]["noise"]).value, dict):
         noise.value |= {"step": 0.0, "ceiling": None}
@@ -240,6 +241,7 @@ def _read_data(field: Field, model: Model) -> tuple[Dataset, np.ndarray | None]:
     data = Dataset(points, variables, *labels, clocks, field["dropped"].whole(), left_out=left_out)
     data.left_side = field["left_side"].text()
     data.groups = model.groups if isinstance(model, GroupedModel) else ()
+    data.inputs = one.inputs if isinstance(one := model.of_one_group, Ode) else data.inputs
     data.responses = {pair[0]: pair[-1] for item in field["responses"].items() if (pair := item.texts())}
     for name, count in {RESPONSE: len(data.responses), GROUP: len(data.groups)}.items():
         if name in variables and not np.isin(points.x[variables.index(name)], range(count)).all():

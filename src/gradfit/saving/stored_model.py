@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gradfit.data.experiments import Inputs
 from gradfit.data.irf import Irf
 from gradfit.errors import InputError
 from gradfit.inference.refit import constraints_of
@@ -24,7 +25,7 @@ from gradfit.models.graph import (
 from gradfit.models.grouped import GroupedModel, grouped_model
 from gradfit.models.language import parse_model
 from gradfit.models.model import MOST_PARAMETERS, Model, build_model
-from gradfit.models.system import System, system_model
+from gradfit.models.system import Ode, System, drivers_in, system_model
 from gradfit.models.tracing import graph_model
 from gradfit.problem.curve import Curve, layout_of
 from gradfit.saving.document import Field
@@ -59,6 +60,7 @@ def describe_model(solution: Solution) -> dict[str, Any]:
             {"name": own.name, "start": own.start, "step": own.step, "values": own.values}
             for own in model.irfs
         ],
+        "inputs": model.inputs.table.ravel() if isinstance(model, Ode) else [],
         "values": dict(zip(curve.free, curve.to_user(solution.theta), strict=True)),
         "fixed": constraints.fixed,
         "ties": constraints.ties,
@@ -130,7 +132,7 @@ def _model(field: Field) -> Model:
             raise field["parameters"].wrong("names of a function's arguments")
         return graph_model(_graph(field["function"], parameters, variables), text, parameters, variables)
     if responses := field["responses"].texts():
-        model = system_model(text, variables, responses)
+        model = system_model(text, variables, responses, _inputs(field["inputs"], text))
     else:
         irfs = tuple(map(_irf, field["irfs"].items()))
         terms = parse_model(text, variables, parameters, irfs)  # A parameter's name may now be a term's.
@@ -140,6 +142,15 @@ def _model(field: Field) -> Model:
     if model.parameters != parameters:
         raise field["parameters"].wrong("those of the model")
     return model
+
+
+def _inputs(field: Field, text: str) -> Inputs:
+    names = drivers.inputs if (drivers := drivers_in(text)) else ()
+    numbers = field.array(None, finite=True)
+    inputs = Inputs(names, numbers.tobytes())
+    if bool(names) != bool(numbers.size) or any((np.diff(run[:, 0]) <= 0).any() for run in inputs.runs):
+        raise field.wrong("the model's inputs, in the order of time")
+    return inputs
 
 
 def _irf(field: Field) -> Irf:

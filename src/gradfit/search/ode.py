@@ -76,11 +76,12 @@ class _Search:
         self.precedence = [free.index(n) for n in names("parameter", *upstream_first) if n in free]
         self.whole = self._first(len(problem.points))
         self.blur = 3 * LONG.accuracy * math.sqrt(self.whole.points.power)  # Of a score, by the integration.
-        probe, least = Integration(problem.curve, self.whole.points.x), MOST_STEPS
+        most = MOST_STEPS + STEPS_PER_POINT * len(self.draws.model.inputs.table)
+        probe, least = Integration(problem.curve, self.whole.points.x), most
         for theta in self.draws.within_bounds(self.draws.values(PROBES)):
             least = min(least, steps) if (steps := probe.run(theta, SHORT.accuracy, least)[1]) >= 0 else least
         usual = STEPS_PER_STATE * len(rates) + STEPS_PER_POINT * len(problem.points)
-        self.steps = min(MOST_STEPS, usual + STEPS_PER_PROBED * least)
+        self.steps = min(most, usual + STEPS_PER_PROBED * least)
 
     def _first(self, count: int) -> Problem:
         """The earliest points, or a sample of them that favours the start."""

@@ -108,6 +108,7 @@ class OdeDraws(Draws):
         self.outputs = [self._prepared(node) for node in model.outputs]
         self.known = dict(zip(layout.fixed, problem.curve.constants, strict=True))
         self.known |= dict(zip(model.constants, x[1:], strict=False))
+        self.known |= dict(zip(model.inputs.names, model.inputs.table.T[2:], strict=True))
         gaps = np.diff(np.unique(np.append(x[0], model.start)))
         self.span = float(gaps.sum()) or 1.0
         self.finest = float(min(gaps[0], np.median(gaps))) if gaps.size else 1.0

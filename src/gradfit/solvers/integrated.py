@@ -68,7 +68,7 @@ def _gram(table: Any, y: np.ndarray, weights: np.ndarray, stretch: Any, p: int, 
 @kernel(INT(*SYSTEM, reads(1), reads(1), writes(1, INT), writes(1), reads(2), writes(1), writes(2)))
 def _turns(
     header: np.ndarray,
-    start: float,
+    schedule: np.ndarray,
     x: np.ndarray,
     order: np.ndarray,
     known: np.ndarray,
@@ -84,7 +84,7 @@ def _turns(
     state: np.ndarray,
     trace: np.ndarray,
 ) -> int:
-    p, fit, status = len(table) - 1, pointer(state, 0), RUNNING
+    p, fit, plan, status = len(table) - 1, pointer(state, 0), pointer(schedule, 0), RUNNING
     system, times, rows, result = pointer(header, 0), pointer(x, 0), pointer(order, 0), pointer(table, 0)
     trial, gram = vector(fit, at.TRIAL, p), matrix(fit, at.TRIAL_GRAM, p)
     values, stretch, memory = pointer(room, 0), pointer(room, known.size), aligned(scratch)
@@ -96,7 +96,7 @@ def _turns(
             values[k] = warp[KNEES, k] * math.sinh(trial[k]) if warp.size else trial[k]
             stretch[k] = warp[KNEES, k] * math.cosh(trial[k]) if warp.size else 1.0
         budget = account[BUDGET] if fit[at.STEPS] else most_steps
-        spent = integrate(system, start, values, times, y.size, rows, tolerance, budget, result, memory)
+        spent = integrate(system, plan, values, times, y.size, rows, tolerance, budget, result, memory)
         account[SPENT] += abs(spent)
         _gram(result, y, weights, stretch, p, gram)
         if spent >= 0 and (fit[at.STEPS] == 0 or gram[p * (p + 2)] < fit[at.COST]):

@@ -12,6 +12,7 @@ from gradfit.solvers.solution import Solution
 
 # Of a response's spread. Less noise than this is the model's own rounding, or its integration's error.
 LEAST_LEVEL = 1e-7
+LEAST_FREEDOM = 3  # The degrees that a short response's residuals must keep, to give its level.
 OWN_LEVELS = "Each response has its own noise level, which its residuals give."
 UNSETTLED = "The responses' noise levels did not settle. Give sigma for each response."
 
@@ -39,19 +40,26 @@ def level_weights(points: Points, variables: tuple[str, ...], count: int) -> np.
     return weights
 
 
+def _leverages(solution: Solution) -> np.ndarray:
+    slopes = np.nan_to_num(solution.problem.table(solution.theta)[:-1])
+    return (np.linalg.qr(slopes.T)[0] ** 2).sum(axis=1)
+
+
 def with_levels(solution: Solution) -> tuple[Solution, np.ndarray]:
     """The fit at which each response's weight agrees with its residuals, and which responses borrow theirs.
 
-    One with no more points than parameters could be fitted exactly, and would then count infinitely. It is
-    taken to be as noisy, for its size, as the others.
+    One with no more points than parameters could be fitted exactly, and would then count infinitely. If the
+    fit comes near that, it is taken to be as noisy, for its size, as the others.
     """
     problem, points = solution.problem, solution.problem.points
     responses = responses_of(points, problem.curve.model.variables)
     sizes, table = spreads(points, responses), problem.table(solution.theta)
     rows = [np.flatnonzero(responses == k) for k in range(sizes.size)]
-    scant = np.array([own.size <= table[:-1, own].any(axis=1).sum() for own in rows])
-    parts = [Points(points.x[:, own], points.y[own]) for own in rows]
+    is_short = np.array([own.size <= table[:-1, own].any(axis=1).sum() for own in rows])
+    parts, scant = [Points(points.x[:, own], points.y[own]) for own in rows], np.zeros(sizes.size, bool)
     for _ in range(MOST_TURNS):
+        if (is_short & ~scant).any() and np.isfinite(solution.cost):
+            scant |= is_short & (np.bincount(responses, 1 - _leverages(solution)) < LEAST_FREEDOM)
         if scant.all() or not np.isfinite(solution.cost):
             return solution, scant
         residuals, shares = points.y - problem.predict(solution.theta), np.ones(sizes.size)

@@ -27,7 +27,7 @@ BISECTIONS = 64
 # After so many steps a state, and at each doubling, a run ends if its pace would take this many budgets.
 LONG_RUN, HOPELESS = 4096, 3
 # The arguments of `tabulate`, with which other kernels begin too.
-SYSTEM = reads(1, INT), FLOAT, reads(2), reads(1, INT), reads(1), FLOAT, INT, writes(2), writes(1)
+SYSTEM = reads(1, INT), reads(1), reads(2), reads(1, INT), reads(1), FLOAT, INT, writes(2), writes(1)
 
 
 @inline
@@ -41,6 +41,22 @@ def _interpolate(work: Work, is_stiff: bool, h: float, share: float) -> None:
 @inline
 def _held(work: Work) -> Any:
     return pointer(work.values, work.header[at.N_VALUES] + work.header[at.N_CONSTANTS])
+
+
+@inline
+def _first_piece(work: Work) -> Any:
+    runs = work.header[at.N_RUNS]
+    run = _held(work)[-1] if runs > 1 else 0.0  # With several, it is the last constant.
+    return pointer(work.schedule, int(work.schedule[1 + (int(run) if 0 <= run < runs else 0)]))
+
+
+@inline
+def _piece_at(work: Work, piece: Any, time: float) -> Any:
+    """This piece or a later one, which the system's functions then see."""
+    while piece[0] - work.start <= time * (1 + 10 * SHORTEST):
+        piece = pointer(piece, work.header[at.N_PIECE])
+    copy(pointer(_held(work), work.header[at.N_SWITCHES]), piece, work.header[at.N_PIECE])
+    return piece
 
 
 @inline
@@ -75,6 +91,7 @@ def _flip(work: Work, time: float) -> None:
     call(work, at.EDGES, time, work.now, work.results)
     call(work, at.RATES, time, work.now, work.new)
     copy(_held(work), work.switches, work.header[at.N_SWITCHES])
+    call(work, at.SWITCHES, time, work.now, _held(work))  # One flip may end another's sliding.
     call(work, at.RATES, time, work.now, work.between)
     edge = pointer(work.results, which * work.width)  # Its speed, then its sensitivities.
     for k in range(1, work.width):
@@ -106,6 +123,8 @@ def _experiment(work: Work, points: Any, i: int, last: int, budget: int) -> int:
     end, size, has_switches = x[order[last - 1]] - work.start, work.size, work.header[at.N_SWITCHES] > 0
     longest = end / FEWEST_FORCED_STEPS if work.header[at.IS_FORCED] else end
     stiff_from = min(SURELY_STIFF, STIFF * work.tolerances[0] ** (1 / explicit.ERROR_ORDER))
+    piece = _piece_at(work, _first_piece(work), 0.0)
+    fill(_held(work), math.nan, work.header[at.N_SWITCHES])
     call(work, at.INITIAL, 0.0, work.now, work.now)
     call(work, at.SWITCHES, 0.0, work.now, _held(work))
     fill(work.peaks, 0.0, work.n)
@@ -124,7 +143,7 @@ def _experiment(work: Work, points: Any, i: int, last: int, budget: int) -> int:
         if h == 0:  # At the start, and after a switch.
             h, steps, is_stiff = brief, 0, False
             call(work, at.RATES, time, work.now, pointer(work.now, size))
-        h = min(h, longest, max(end - time, brief))
+        h = min(h, longest, max(end - time, brief), piece[0] - work.start - time)
         spent += IMPLICIT_COST + work.n if is_stiff else 1
         if spent > budget or not h > SHORTEST * time + at.UNDERFLOW:
             return -spent
@@ -159,11 +178,14 @@ def _experiment(work: Work, points: Any, i: int, last: int, budget: int) -> int:
         for k in range(work.n):
             work.peaks[k] = max(work.peaks[k], abs(work.now[k * work.width]))
         time, h, steps = reached, growth * h, steps + 1
+        if work.header[at.N_RUNS]:
+            piece = _piece_at(work, piece, time)
         if flips:
             _flip(work, time)
             h, spent = 0.0, spent + SWITCH_COST
         elif is_stiff:
-            implicit.predict(work, 1.0, min(h, longest, max(end - time, brief)) * growth / h)
+            planned = min(h, longest, max(end - time, brief), piece[0] - work.start - time)
+            implicit.predict(work, 1.0, planned * growth / h)
             if steps % REVIEW == 0 and h * fastest_decay(work, time, work.now) < NO_LONGER_STIFF:
                 is_stiff = False
                 call(work, at.RATES, time, work.now, pointer(work.now, size))
@@ -177,10 +199,10 @@ def _experiment(work: Work, points: Any, i: int, last: int, budget: int) -> int:
     return spent
 
 
-@linked(INT(INTEGERS, FLOAT, FLOATS, FLOATS, INT, INTEGERS, FLOAT, INT, FLOATS, FLOATS))
+@linked(INT(INTEGERS, FLOATS, FLOATS, FLOATS, INT, INTEGERS, FLOAT, INT, FLOATS, FLOATS))
 def integrate(
     header: Any,
-    start: float,
+    schedule: Any,
     values: Any,
     x: Any,
     n: int,
@@ -195,7 +217,7 @@ def integrate(
     `order` sorts the n points by experiment and then by time. The `budget` is for each experiment, in
     explicit steps. Returns the steps of them all, negated if one has failed.
     """
-    work, spent, has_failed = at.laid_out(header, start, memory), 0, False
+    work, spent, has_failed = at.laid_out(header, schedule, memory), 0, False
     p, constants = header[at.N_FREE], pointer(work.values, header[at.N_VALUES])
     copy(work.values, values, header[at.N_VALUES])
     fill(work.jacobian, 0.0, work.n * work.n)
@@ -211,7 +233,7 @@ def integrate(
             constants[k] = x[(1 + k) * n + order[first]]
         last, belongs = first, True
         while belongs and last < n:
-            belongs = start <= x[order[last]] < math.inf
+            belongs = work.start <= x[order[last]] < math.inf
             for k in range(header[at.N_CONSTANTS]):
                 belongs &= x[(1 + k) * n + order[last]] == constants[k]
             last += belongs
@@ -225,7 +247,7 @@ def integrate(
 @kernel(INT(*SYSTEM))
 def tabulate(
     header: np.ndarray,
-    start: float,
+    schedule: np.ndarray,
     x: np.ndarray,
     order: np.ndarray,
     values: np.ndarray,
@@ -237,4 +259,5 @@ def tabulate(
     """`integrate`, for Python."""
     system, known, times, rows = pointer(header, 0), pointer(values, 0), pointer(x, 0), pointer(order, 0)
     result, memory = pointer(table, 0), at.aligned(scratch)
-    return integrate(system, start, known, times, order.size, rows, tolerance, budget, result, memory)
+    plan = pointer(schedule, 0)
+    return integrate(system, plan, known, times, order.size, rows, tolerance, budget, result, memory)

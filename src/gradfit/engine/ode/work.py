@@ -16,6 +16,9 @@ SIMD = 4  # The width of a row is a multiple of this.
 # A header holds the addresses of the system's functions, and then its sizes.
 INITIAL, RATES, OUTPUTS, JACOBIAN, SWITCHES, EDGES = range(6)
 N_STATES, WIDTH, N_FREE, N_VALUES, N_CONSTANTS, N_SWITCHES, N_OUTPUTS, IS_FORCED = range(6, 14)
+N_RUNS, N_PIECE = 14, 15
+# A schedule holds the initial time, the place of each run's first piece, and the pieces. In a piece of time
+# the inputs are straight: it holds its end, its beginning, and the inputs' values and then slopes there.
 TABLES, WEIGHTS = 24, 64  # Room for so many tables of all the states' rows, and numbers that combine them.
 
 # Errors are relative, so that no unit matters. A state that has fallen below this share of its own peak
@@ -33,6 +36,7 @@ class Work(NamedTuple):
     width: int
     size: int
     start: float  # The integrator counts time from here, which keeps the digits of short steps.
+    schedule: Any
     now: Any  # A table, which the ten of the stages follow.
     new: Any
     between: Any
@@ -45,7 +49,7 @@ class Work(NamedTuple):
     matrices: Any
     jacobian: Any
     peaks: Any
-    values: Any  # The parameters, the experiment's constants and the switches as they are held.
+    values: Any  # The parameters, the experiment's constants, the switches as they are held, and the piece.
     switches: Any  # As they are at some time.
 
 
@@ -54,7 +58,7 @@ def room(header: Any) -> int:
     """Enough numbers for `laid_out`."""
     n, known = header[N_STATES], header[N_VALUES] + header[N_CONSTANTS] + 2 * header[N_SWITCHES]
     rows = TABLES * n + 2 + header[N_OUTPUTS] + header[N_SWITCHES]
-    return rows * header[WIDTH] + WEIGHTS + 13 * (n + SIMD) ** 2 + known + SIMD
+    return rows * header[WIDTH] + WEIGHTS + 13 * (n + SIMD) ** 2 + known + header[N_PIECE] + SIMD
 
 
 @inline
@@ -63,17 +67,17 @@ def aligned(scratch: Any) -> Any:
 
 
 @inline
-def laid_out(header: Any, start: float, memory: Any) -> Work:
+def laid_out(header: Any, schedule: Any, memory: Any) -> Work:
     n, width = header[N_STATES], header[WIDTH]
     size = n * width
     new, between, error = _three(pointer(memory, 11 * size), size)
-    head = header, n, width, size, start, memory, new, between, error, pointer(error, size)
+    head = header, n, width, size, schedule[0], schedule, memory, new, between, error, pointer(error, size)
     weights = pointer(memory, TABLES * size)
     tolerances, units, results = _three(pointer(weights, WEIGHTS), width)
     matrices = pointer(results, (header[N_OUTPUTS] + header[N_SWITCHES]) * width)
     jacobian = pointer(matrices, 12 * (n + SIMD) ** 2)
     values = pointer(jacobian, n * n + n)
-    switches = pointer(values, header[N_VALUES] + header[N_CONSTANTS] + header[N_SWITCHES])
+    switches = pointer(values, header[N_VALUES] + header[N_CONSTANTS] + header[N_SWITCHES] + header[N_PIECE])
     peaks = pointer(jacobian, n * n)
     return Work(*head, weights, tolerances, units, results, matrices, jacobian, peaks, values, switches)
 

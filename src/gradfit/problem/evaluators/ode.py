@@ -39,7 +39,7 @@ class Integration:
                 f"Give the initial values at an earlier time, or leave those points out with range."
             )
         self.system = system  # Its machine code lasts only as long as it does.
-        self.curve, self.job, self.room = curve, (system.header, model.start, x, order), system.room
+        self.curve, self.job, self.room = curve, (system.header, system.schedule, x, order), system.room
         self.shape, self.budget = (
             (len(curve.free) + 1, order.size),
             min(MOST_STEPS, MOST_NUMBERS // system.size),
