@@ -75,3 +75,10 @@ def test_undefined_points_fail_their_own_curve_unless_they_are_left_out():
     assert gradfit.fit(X, y, "log(y) = line", range=(0, 9)).converged
     with pytest.raises(gradfit.InputError, match="poisson"):
         gradfit.fit(X, Y, "log(y) = line", loss="poisson")
+
+
+def test_the_argument_of_a_named_function_stands_for_x():
+    x = np.linspace(0, 5, 30)
+    y = 3 * np.exp(-x / 2)
+    for given in (x, {"time": x}, {"t": x}):
+        assert gradfit.fit(given, y, "V(t) = a*exp(-t/tau)").params["tau"].value == pytest.approx(2)

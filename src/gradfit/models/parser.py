@@ -161,6 +161,8 @@ class Parser:
     def name(self, token: Token) -> Node:
         if token.text in self.variables:
             return variable(token.text)
+        if self._is_argument(token):
+            return variable("x")
         if token.kind == "quoted":
             raise self.error(str(unknown("variable", token.text, self.variables)), token)
         if "[" in token.text and self.variables:  # Ties and derived values may name a group: vmax[treated].
@@ -171,6 +173,11 @@ class Parser:
         if token.text in functions.PUBLIC and token.text not in ("gamma", "min", "max", "floor"):
             raise self.error(f"{token.text!r} is a function; write {token.text}(...).", token)
         return parameter(token.text)
+
+    def _is_argument(self, token: Token) -> bool:
+        """In y(t) = a*exp(-t/tau), t stands for the data's x, unless the formula has an x as well."""
+        is_named = len(self.label) == 4 and self.label[2].text == token.text and "x" in self.variables
+        return is_named and all(other.text != "x" for other in self.tokens)
 
     def function_names(self) -> list[str]:
         return [*functions.PUBLIC, *functions.SHORTHANDS]
