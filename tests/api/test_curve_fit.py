@@ -171,4 +171,8 @@ def test_wofz_is_traced_on_both_sides_of_the_real_axis(gamma, part):
     y = function(X, 2, 0.7, 0.6, gamma) + np.random.default_rng(1).normal(0, 0.002, X.size)
     ours = gradfit.curve_fit(function, X, y, [1.8, 0.8, 0.5, 0.1])
     assert len(calls) <= 3
-    assert_same(ours, optimize.curve_fit(function, X, y, [1.8, 0.8, 0.5, 0.1], **TIGHT))
+    central = {
+        "method": "trf",
+        "jac": "3-point",
+    }  # One-sided differences leave the small covariances inexact.
+    assert_same(ours, optimize.curve_fit(function, X, y, [1.8, 0.8, 0.5, 0.1], **central, **TIGHT))

@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from formulas import function_of
 from scipy.signal import lfilter
 
 import gradfit
 from gradfit import InputError, fit_many
+from gradfit.models.parser import names_in
 
 X = np.linspace(0, 10, 80)
 DOSES = np.repeat(np.geomspace(1e-9, 1e-5, 12), 3)
@@ -245,3 +247,44 @@ def test_intervals_are_never_those_of_changed_data():
     y[3] *= 2
     with pytest.raises(InputError, match="index 3 changed after the fit"):
         fits.table(intervals=True)
+
+
+@pytest.mark.parametrize(
+    ("formula", "x", "ranges"),
+    [
+        # Run backwards, these two fit nearly as well.
+        (
+            "r + (s - r)/(1 + (a*x)^n)^(1 - 1/n)",
+            np.geomspace(1, 1e4, 90),
+            "0.03 0.1, 0.35 0.5, 0.01 0.1, 1.4 3",
+        ),
+        (
+            "(n + (u + m*x)*exp(H*(1/Tm - 1/x)))/(1 + exp(H*(1/Tm - 1/x)))",
+            290 + 8 * X,
+            "1 2, 4 6, -0.003 0.003, 2e4 6e4, 315 345",
+        ),
+        # And these draw one curve with other values: an alias, a sign, two rates exchanged.
+        ("a*cos(w*x + k*x^2 + p)", X, "1 3, 4 8, 0.05 0.3, -3 3"),
+        ("a/(1 + (Q*(x/f - 1))^2) + c", 999.99 + X / 500, "1 3, 5e5 2e6, 999.993 1000.007, 0 1"),
+        ("D*ka/(ka - ke)*(exp(-ke*x) - exp(-ka*x))", 2 * X, "1 5, 0.8 3, 0.08 0.3"),
+    ],
+)
+def test_mirror_images_and_aliases_end_as_in_fit(formula, x, ranges):
+    rng, names = np.random.default_rng(12), [name for name in names_in(formula) if name != "x"]
+    truth = [rng.uniform(*map(float, ends.split()), (300, 1)) for ends in ranges.split(",")]
+    y = function_of(formula, names)(x, *truth)
+    y += rng.normal(0, 0.03, y.shape) * np.ptp(y, axis=1, keepdims=True)
+    fits = fit_many(x, y, formula)
+    for row in range(0, 300, 20):
+        for name, wanted in gradfit.fit(x, y[row], formula).params.items():
+            assert fits.values[name][row] == pytest.approx(wanted.value, abs=0.01 * wanted.stderr), (
+                row,
+                name,
+            )
+
+
+def test_a_parameter_that_ends_at_0_under_a_square_has_converged():
+    y = curves("decay", 20, "white", seed=13) - 35
+    fits = fit_many(X, y, "a*exp(-x/tau) + c^2")
+    assert fits.converged.all()
+    assert fits.rss == pytest.approx(fit_many(X, y, "a*exp(-x/tau)").rss)

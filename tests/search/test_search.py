@@ -97,3 +97,23 @@ def test_a_faint_step_among_many_points_is_put_in_the_best_gap(seed):
     left, sums = np.arange(1, x.size), np.cumsum(y)[:-1]
     every_gap = y @ y - sums**2 / left - (y.sum() - sums) ** 2 / (x.size - left)
     assert gradfit.fit(x, y, "a*(x > k) + c").rss == pytest.approx(every_gap.min(), rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("formula", "high", "truth"),
+    [
+        ("a*(exp(-k1*x) - exp(-k2*x))", 20, {"a": 3, "k1": 0.2, "k2": 1.5}),
+        ("D*ka/(ka - ke)*(exp(-ke*x) - exp(-ka*x))", 20, {"D": 3, "ka": 1.5, "ke": 0.2}),
+        ("j*(exp(al*(x - E)/V) - exp(-(1 - al)*(x - E)/V))", 0.5, {"j": 2, "al": 0.4, "E": 0.3, "V": 0.04}),
+        ("A*exp(kappa*cos(x - mu)) + b", 6.28, {"A": 1, "kappa": 2.5, "mu": -1.2, "b": 0.5}),
+        ("a*sin(w*x + p)^2 + c", 10, {"a": 2, "w": 8.5, "p": 0.3, "c": 0.5}),
+        ("1 - exp(-z*w*x)*sin(w*sqrt(1 - z^2)*x + p)/sqrt(1 - z^2)", 10, {"z": 0.3, "w": 3, "p": 1.27}),
+    ],
+)
+def test_of_equal_curves_the_one_that_people_write_is_given(formula, high, truth):
+    x = np.linspace(0, high, 90)
+    clean = formulas.function_of(formula, truth)(x, *truth.values())
+    for seed in range(6):
+        y = clean + np.random.default_rng(seed).normal(0, 0.002 * np.ptp(clean), x.size)
+        found = gradfit.fit(x, y, formula, seed=seed).params
+        assert {name: found[name].value for name in truth} == pytest.approx(truth, rel=0.2), seed

@@ -14,7 +14,7 @@ from gradfit.batch import local
 from gradfit.problem.likelihoods import SQUARES
 from gradfit.problem.problem import Problem
 from gradfit.problem.stack import StackedProblem
-from gradfit.search.canonical import SAME_COST, canonicalise
+from gradfit.search.canonical import ALIASED_STEP, SAME_COST, canonicalise
 from gradfit.search.symmetries import exchanges, symmetries
 from gradfit.solvers.marquardt import CONVERGED, Settings
 from gradfit.solvers.scales import SCALE_TOLERANCE
@@ -60,7 +60,7 @@ def _traits(solved: StackedSolution) -> Iterator[tuple[Any, bool]]:
         yield from (((theta[:, k] < 0) != wanted, True), (wanted, False))
     for wave in found.waves:
         first, *second = (wave.angle_at(problem.curve, theta, x) for x in problem.points.x[:, 0, :2].T)
-        yield abs(first - (second or [first])[0]) > np.pi, True  # An alias, if the points are evenly spaced.
+        yield abs(first - (second or [first])[0]) > ALIASED_STEP, True
         if wave.phase is not None:
             k = wave.phase
             half_turn = wave.turn(problem.curve, theta, problem.points.extent[1]) / 2
@@ -76,6 +76,9 @@ def _traits(solved: StackedSolution) -> Iterator[tuple[Any, bool]]:
     if not layout.model.peaks and given.keys() >= layout.index.keys():
         for i, j in (pair for pairs in exchanges(layout) for pair in pairs if not layout.linear[pair[0]]):
             yield (theta[:, i] - theta[:, j]) * (start[i] - start[j]) < 0, True
+    elif not (given or layout.model.peaks or found.exchangeable_terms) and (sets := exchanges(layout)):
+        yield from ((theta[:, min(pair)] < theta[:, max(pair)], True) for pair in map(min, sets))
+        yield from ((theta[:, k] < 0, True) for k in np.flatnonzero(layout.linear))
 
 
 def _by_example(alike: StackedSolution) -> np.ndarray | None:
@@ -85,7 +88,8 @@ def _by_example(alike: StackedSolution) -> np.ndarray | None:
     one, old = problem.row(k), alike.theta[k]
     # Without its noise, the example is at an exact minimum, so that nothing else moves.
     exact = Problem(one.curve, replace(one.points, y=one.predict(old), weights=None), one.bounds)
-    new = canonicalise(Solution(exact, old.copy(), 0.0, np.append(0.0, old)[None]), problem.given(k)).theta
+    cost = ROUNDING * exact.points.power
+    new = canonicalise(Solution(exact, old.copy(), cost, np.append(cost, old)[None]), problem.given(k)).theta
     if (new == old).all():
         return alike.theta
     theta, phases = alike.theta.copy(), {wave.phase: wave for wave in symmetries(layout).waves}

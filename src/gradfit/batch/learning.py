@@ -7,7 +7,7 @@ import numpy as np
 from gradfit.batch import local
 from gradfit.batch.curves import SAMPLE, Curves
 from gradfit.batch.judge import HINT, Usual, alarm_for, judge
-from gradfit.batch.rescue import Rescue
+from gradfit.batch.rescue import Rescue, free_signs
 from gradfit.batch.stacking import evenly
 from gradfit.batch.templates import Templates
 from gradfit.problem.stack import StackedProblem
@@ -52,6 +52,8 @@ def learn(
     rescue.search_doubtful(unsearched, FEW_OF_WHOLE if whole else 0)
     if not started:
         rescue.search_worst(unsearched)
+        signs = free_signs(problem) if local.is_compiled(problem) else []
+        rescue.mirrors = [k for k in signs if rescue.mirror(k)]
     if not whole:  # Otherwise no curve is left to use the templates.
         rescue.usual = Usual.of(solved)
         _remember_the_good(rescue, everyone)

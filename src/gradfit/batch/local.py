@@ -83,8 +83,10 @@ def solve_stack(problem: StackedProblem, starts: np.ndarray, project: bool = Tru
     solved = descend(scaled(problem, starts), starts, project)
     if problem.estimates_scale:
         _settle_scales(solved)
-    if problem.moving.all() and (rows := np.flatnonzero(solved.inflation > TRUSTED_INFLATION)).size:
-        # These need QR. A fit to noise is not worth its time, unless it is linear and so has one answer.
+    is_hard = (solved.inflation > TRUSTED_INFLATION) | (solved.status == lm.STALLED)
+    if problem.moving.all() and (rows := np.flatnonzero(is_hard)).size:
+        # These need QR, or lie at a turning point. A fit to noise is not worth its time, unless it is
+        # linear and so has one answer.
         hard = solved[rows]
         worthwhile = hard.cost < (hard.problem.significant_rss if problem.needs_starts else np.inf)
         if worthwhile.any():

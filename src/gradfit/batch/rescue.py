@@ -32,12 +32,20 @@ SLACK = 10  # Two fits that stopped at one minimum may differ by so many toleran
 POINTS_PER_TURN, MOST_RETRIED_AT_ONCE = 1 << 14, 8192  # A thread's turn, and the limit as rounds double.
 
 
-def _mirrored(problem: StackedProblem, starts: np.ndarray) -> list[np.ndarray]:
-    """With one sign changed in each table. No step leads from a decay to a growth, by way of infinity."""
+def free_signs(problem: StackedProblem) -> list[int]:
+    """Those to try with the other sign. No step leads from a decay to a growth, by way of infinity."""
     lower, upper = problem.bounds
     signed = [k for k in symmetries(problem.curve.layout).signed if lower[k] < 0 < upper[k]]
-    flips = np.where(np.eye(starts.shape[1])[signed], -1, 1)
-    return [starts * flip for flip in flips] if len(flips) <= MOST_MIRRORED else []
+    return signed if len(signed) <= MOST_MIRRORED else []
+
+
+def _mirrored(starts: np.ndarray, k: int) -> np.ndarray:
+    """Each with the other sign, and with the size that is usual on that side, where there are such."""
+    mirrored, own = starts.copy(), starts[:, k]
+    for side in (own < 0, own > 0):
+        others = own[~side & np.isfinite(own)]
+        mirrored[side, k] = np.median(others) if others.size else -own[side]
+    return mirrored
 
 
 def _race(old: StackedSolution, tables: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -70,6 +78,7 @@ class Rescue:
     def __post_init__(self) -> None:
         self.stated = self.started & self.solved.converged
         self.passed_over = np.zeros(len(self.solved), bool)
+        self.mirrors: list[int] = []  # The signs whose change has paid.
 
     def verdict(self, rows: np.ndarray) -> Verdict:
         return judge(self.solved[rows], self.usual)
@@ -105,7 +114,8 @@ class Rescue:
             old = self.solved[part := rows[slice(*span)]]
             tables = templates.starts(old.problem, count)
             if count == RETRIES:
-                tables += _mirrored(old.problem, tables[0]) + tuned_starts(old, templates.theta)
+                tables += [_mirrored(tables[0], k) for k in free_signs(old.problem)]
+                tables += tuned_starts(old, templates.theta)
             starts, promising = _race(old, tables)
             return int(self.offer(part[promising], starts[promising]).sum()) if promising.any() else 0
 
@@ -114,6 +124,18 @@ class Rescue:
             gained += gain
             self.tick()
         return gained
+
+    def mirror(self, k: int) -> bool:
+        """Try every fit with one sign changed. Returns whether a curve with a signal gained.
+
+        A sigmoid run backwards may fit nearly as well as the right one, and then its residuals tell nothing.
+        """
+        solved, costs = self.solved, self.solved.cost.copy()
+        ends = local.run(solved.problem, _mirrored(solved.theta, k), _SHORT)
+        is_rival = (ends.cost < PROMISING * costs) & (np.abs(ends.cost / costs - 1) > _SHORT.tolerance)
+        if (rows := np.flatnonzero(is_rival & (costs < solved.problem.significant_rss))).size:
+            self.offer(rows, ends.theta[rows])
+        return bool((solved.cost < (1 - _SHORT.tolerance) * costs).any())
 
     def _retry_while_it_pays(self, queue: np.ndarray, templates: Templates, count: int) -> np.ndarray:
         """Returns the rows that were tried."""

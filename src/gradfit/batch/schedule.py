@@ -1,6 +1,6 @@
 """Fitting every curve: in pieces across threads, with the doubtful fits then given another chance."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -45,6 +45,7 @@ class Batch:
     hasty: bool = False  # Whether fits whose cost is plausible go unexamined.
     searching: bool = True  # Whether a doubtful fit may get the full search.
     templates: Templates | None = None
+    mirrors: Sequence[int] = ()  # The parameters whose other sign every curve must try.
     done: int = 0
     passed_over: int = 0  # The curves that keep the minimum at the user's start, though another is lower.
 
@@ -92,7 +93,7 @@ class Batch:
             problem = self.problem.on(self.curves.sample(self.problem.fewest_points))
         if len(problem):
             learnt = learn(problem, self.seed, self.started, self.tick, whole)
-            self.templates = learnt.templates
+            self.templates, self.mirrors = learnt.templates, learnt.mirrors
             if whole:
                 self.passed_over += int(learnt.passed_over.sum())
                 enter(canonicalise_stack(learnt.solved))
@@ -123,6 +124,8 @@ class Batch:
             starts = np.where(np.isnan(starts) | (layout.linear != 0), learnt, starts)
         given = {*problem.starts, *problem.shared}
         solved = local.solve_stack(problem, starts, project=not given.issuperset(layout.free))
+        for k in self.mirrors:
+            Rescue(solved, Usual(), self.alarm, self.seed, self.started).mirror(k)
         enter(canonicalise_stack(solved))
         if not problem.needs_starts:
             return None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ ANGLE_ROUNDING = 8 * np.finfo(float).eps  # What the few operations that make an
 ROUNDING, SAME_CURVE = 1e-24, 1e-16
 MOST_FLIPS, FEW_SIGNS = 3, 8  # Signs are changed three at a time, unless the combinations are too many.
 PHASE_ROUNDING, MOST_ROUNDING = 1e-20, 1e-6  # Such shares again: from where phases are held, and the limit.
+ALIASED_STEP = np.pi / 2  # From point to point. Beyond it, the square of a sine is an alias.
 MOST_COMPARED = 2048  # Points, at which two curves are compared.
 
 
@@ -53,11 +54,14 @@ def _alternatives(
                 changed = theta.copy()
                 changed[list(chosen)] *= -1
                 yield changed
+                for k in (own or [*phases])[:1]:  # Where no linear amplitude can make up for the sign.
+                    half_turn = phases[k].turn(problem.curve, changed, problem.points.extent[1]) / 2
+                    yield changed + half_turn * (np.arange(theta.size) == k)
     for wave in found.waves:
         yield from _lowest_alias(problem, theta, wave)
         turn = np.nan if wave.phase is None else wave.turn(problem.curve, theta, problem.points.extent[1])
         if wave.phase is not None and np.isfinite(turn):
-            for shift in (0, turn / 2):
+            for shift in np.arange(4) * turn / 4:  # A quarter turns sin² upside down.
                 changed, top = theta.copy(), start[wave.phase] + turn / 2
                 changed[wave.phase] = top - (top - theta[wave.phase] - shift) % turn
                 yield changed
@@ -69,25 +73,29 @@ def _swept(problem: Problem, theta: np.ndarray, wave: Wave) -> float:
 
 
 def _lowest_alias(problem: Problem, theta: np.ndarray, wave: Wave) -> Iterator[np.ndarray]:
-    """On a grid, a wave that turns by more than π from point to point equals a slower one."""
-    if _swept(problem, theta, wave) < np.pi * len(problem.points) / SPARSEST_GRID:
+    """On a grid, a wave that goes more than half its period from point to point equals a slower one."""
+    if _swept(problem, theta, wave) < ALIASED_STEP * len(problem.points) / SPARSEST_GRID:
         return
-    low, step = problem.points.extent[0], even_spacing(problem.points.x[0])
+    curve, (low, high), step = problem.curve, problem.points.extent, even_spacing(problem.points.x[0])
     if step is None:
         return
-    first, second = wave.angle_at(problem.curve, theta, np.array([low, low + step]))
-    folded = (second - first + np.pi) % (2 * np.pi) - np.pi
-    for rate in wave.rates if abs(second - first) > np.pi and folded else ():
-        for power in (1, -1):  # A frequency or a period.
-            changed = theta.copy()
-            changed[rate] *= (folded / (second - first)) ** power
-            if wave.phase is None:
-                yield changed
-                continue
-            lag = (first - wave.angle_at(problem.curve, changed, np.array(low))) / (2 * np.pi)
-            drift = lag * wave.turn(problem.curve, changed, problem.points.extent[1])
-            for sign in (1, -1):
-                yield changed + sign * drift * (np.arange(theta.size) == wave.phase)
+    ends = np.array([low, low + step])
+    first, second = wave.angle_at(curve, theta, ends)
+    # The period is 2π or, as for sin², π. A rate is a frequency or a period.
+    for period, rate, power in product((2 * np.pi, np.pi), wave.rates, (1, -1)):
+        if not (excess := period * np.round((second - first) / period)):
+            continue
+        changed = theta.copy()
+        changed[rate] *= 2.0**power
+        own = np.diff(wave.angle_at(curve, changed, ends))[0] - (second - first)  # Its share of the step.
+        changed[rate] = theta[rate] * (1 - excess / own) ** power
+        if wave.phase is None:
+            yield changed
+            continue
+        lag = (first - wave.angle_at(curve, changed, np.array(low))) / (2 * np.pi)
+        drift = lag * wave.turn(curve, changed, high)
+        for sign in (1, -1):
+            yield changed + sign * drift * (np.arange(theta.size) == wave.phase)
 
 
 def _distance(problem: Problem, theta: np.ndarray, start: np.ndarray, found: Symmetries) -> tuple[float, ...]:
@@ -98,7 +106,7 @@ def _distance(problem: Problem, theta: np.ndarray, start: np.ndarray, found: Sym
     wrong, speeds = _wrong_signs(theta, start, found), 0.0
     for wave in found.waves:
         stated = _swept(problem, np.where(start, start, theta), wave) if start[wave.rates].all() else 0.0
-        speeds += abs(float(f"{_swept(problem, theta, wave):.3g}") - stated)
+        speeds += abs(float(f"{_swept(problem, theta, wave):.3g}") - float(f"{stated:.3g}"))
     return (
         float(f"{speeds:.3g}"),
         wrong[found.signed].sum(),
@@ -115,7 +123,7 @@ def _is_odd(problem: Problem, theta: np.ndarray, start: list[float], wave: Wave)
     if (k := wave.phase) is not None:
         leaves[problem.curve.free[k]] = np.array([theta.item(k), theta.item(k), start[k]])
     first, last, as_started = compute(wave.angle, leaves).tolist()
-    too_fast = abs(last - first) > np.pi * len(problem.points) / SPARSEST_GRID
+    too_fast = abs(last - first) > ALIASED_STEP * len(problem.points) / SPARSEST_GRID
     upside_down = any((theta[k] < 0) != (start[k] < 0) for k in wave.amplitudes)
     return too_fast or upside_down or abs(last - as_started) > np.pi
 
@@ -136,9 +144,29 @@ def canonicalise(solution: Solution, given: Mapping[str, float], natural: bool =
         wrong = wrong[1:]  # One sign alone has no other combination to try.
     if wrong or (natural and any(_is_odd(problem, solution.theta, start, wave) for wave in found.waves)):
         solution = _moved(solution, canonical_values(problem, solution.theta, given))
+    if not given and layout.evaluator.is_compiled and not layout.model.peaks:
+        solution = _as_people_write(solution, found)
     if layout.model.peaks or not given.keys() >= layout.index.keys():
         return in_order(solution, given) if found.exchangeable_terms else solution
     return _in_order_of(solution, start) if exchanges(layout) else solution
+
+
+def _as_people_write(solution: Solution, found: Symmetries) -> Solution:
+    """With no start to follow: positive values, and of two rates that can change places, the larger first."""
+    layout = solution.problem.curve.layout
+    for k in [k for k in found.signed if solution.theta[k] < 0 and not found.waves][:MOST_FLIPS]:
+        solution = _turned_back(solution, [k]) if solution.theta[k] < 0 else solution
+    for pairs in () if found.exchangeable_terms else exchanges(layout):
+        both = solution, _exchanged(solution, pairs)
+        ranks = [((one.theta < 0).sum(), -one.theta[min(min(pairs))]) for one in both]
+        solution = both[ranks.index(min(ranks))]
+    return solution
+
+
+def _exchanged(solution: Solution, pairs: list[tuple[int, int]]) -> Solution:
+    theta, (ones, others) = solution.theta.copy(), map(list, zip(*pairs, strict=True))
+    theta[ones + others] = theta[others + ones]
+    return _moved(solution, theta, [k for k in ones + others if not solution.problem.curve.layout.linear[k]])
 
 
 def _turned_back(solution: Solution, wrong: list[int]) -> Solution:
@@ -201,9 +229,7 @@ def _in_order_of(solution: Solution, start: list[float]) -> Solution:
         before = solution
         for pairs in exchanges(layout):
             if _have_crossed(solution, start, pairs):
-                theta, (ones, others) = solution.theta.copy(), map(list, zip(*pairs, strict=True))
-                theta[ones + others] = theta[others + ones]
-                solution = _moved(solution, theta, [k for k in ones + others if not layout.linear[k]])
+                solution = _exchanged(solution, pairs)
         if solution is before:
             break
     return solution

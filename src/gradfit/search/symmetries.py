@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gradfit.engine.derivatives import gradient
 from gradfit.models.functions import compute
 from gradfit.models.graph import Node, names, parameter, substitute, total, walk
 from gradfit.models.named import NAMED
@@ -20,7 +21,6 @@ from gradfit.search.starts import PERIODIC
 from gradfit.solvers.solution import Solution
 
 FAR = 1e3  # A phase is moved by this multiple of its size, lest the rest of the angle take its digits.
-ROUNDING = 1e-13  # Of a change in an angle.
 
 
 class Wave(NamedTuple):
@@ -57,7 +57,7 @@ def symmetries(layout: Layout) -> Symmetries:
     for node in walk(*(piece.node for piece in layout.pieces)) if len(model.variables) == 1 else ():
         if node.op in PERIODIC and node.varies:
             own = [name for name in names("parameter", node) if name in index]
-            shifts = [name for name in own if _is_shift(node.args[0], name, model.variables[0])]
+            shifts = [name for name in own if _is_shift(node.args[0], name)]
             beside = {
                 name for piece in layout.pieces if node in walk(piece.node) for name in piece.node.parameters
             }
@@ -68,12 +68,10 @@ def symmetries(layout: Layout) -> Symmetries:
     return Symmetries(signed, waves, phases, _exchangeable_terms(layout, index))
 
 
-def _is_shift(angle: Node, name: str, x: str) -> bool:
+def _is_shift(angle: Node, name: str) -> bool:
     """Whether the parameter moves the angle by the same amount at every x."""
-    # Any values will do that are positive and not special.
-    leaves = dict.fromkeys(angle.parameters, 1.3) | {x: np.array([2.1, 3.7])}
-    change = compute(angle, leaves | {name: 1.7}) - compute(angle, leaves)
-    return bool(linear_parameters([angle], [name])) and bool(np.isclose(change[0], change[1], rtol=ROUNDING))
+    slope = gradient(angle, [name]).get(name)
+    return slope is not None and not slope[1].varies and bool(linear_parameters([angle], [name]))
 
 
 def _exchangeable_terms(layout: Layout, index: Mapping[str, int]) -> list[list[list[int]]]:

@@ -26,6 +26,7 @@ TRIAL_POINTS, POINTS_PER_PARAMETER = 256, 12  # The least that the short fits se
 JUDGED_POINTS = 8192  # More would not change which of the ends is best.
 FINALIST_SHARE = 8  # One start in so many goes on, and no fewer than this many.
 SAME_COST, EXACT = 1e-5, 1e-26  # Shares of a finalist's cost, and of the data's sum of squares.
+MINUS_SIGN = 5e-7  # A negative value's price, as such a share. It decides between forms of one curve.
 VARIED = 0.15, 0.6  # The least and the largest share of the best fit's parameters that are drawn again.
 UNANIMOUS = 0.7  # Of the finalists.
 FAINT = 0.2  # A fit that leaves this share of the variance may have missed a signal among few draws.
@@ -91,7 +92,7 @@ def _kept(draws: Draws, count: int, best: np.ndarray | None, given: np.ndarray) 
 
 
 def _leaders(outcomes: Outcomes, count: int, distinct: bool) -> np.ndarray:
-    order = np.argsort(outcomes.cost, kind="stable")
+    order = np.argsort(outcomes.cost * (1 + MINUS_SIGN * (outcomes.theta < 0).sum(axis=1)), kind="stable")
     costs = outcomes.cost[order]
     worthwhile = np.isfinite(costs)
     if distinct:
@@ -171,7 +172,7 @@ def find_start(
             leaves_noise = features.looks_like_noise(residuals)
         else:
             hits, idle = hits + (agreeing if cost <= lowest * (1 + SAME_COST) else 0), idle + 1
-        if cost < lowest:
+        if cost < lowest * (1 - MINUS_SIGN):
             best, lowest = theta, cost
         if best is None:
             continue
