@@ -3,6 +3,8 @@
 python benchmarks/groups.py    the coverage of a relative potency
 """
 
+from functools import partial
+
 import lmfit
 import numpy as np
 from harness import Case
@@ -28,8 +30,8 @@ def by_gradfit(x, y, labels, start):
     return result.rss, result.params["hill"].stderr
 
 
-def by_scipy(x, y, group):
-    """With the exact sparse Jacobian, and the errors from it."""
+def by_scipy(x, y, group, exact=True):
+    """With the exact sparse Jacobian or only its pattern, and the errors from it."""
     count = group.max() + 1
     columns = np.column_stack([group, count + group, 2 * count + group, np.full(x.size, 3 * count)])
 
@@ -41,9 +43,12 @@ def by_scipy(x, y, group):
         return sparse.csr_array((values.ravel(), columns.ravel(), np.arange(0, values.size + 1, 4)))
 
     start = np.repeat(list(START.values()), [count, count, count, 1])
+    derivatives = (
+        {"jac": jacobian} if exact else {"jac_sparsity": jacobian(np.linspace(1.1, 1.9, start.size)) != 0}
+    )
     with np.errstate(invalid="ignore"):
         found = optimize.least_squares(
-            lambda p: DOSES.function(x, *p[columns].T) - y, start, jacobian, x_scale="jac"
+            lambda p: DOSES.function(x, *p[columns].T) - y, start, x_scale="jac", **derivatives
         )
     variances = np.linalg.inv((found.jac.T @ found.jac).toarray()).diagonal()
     return 2 * found.cost, np.sqrt(variances[-1] * 2 * found.cost / (x.size - start.size))
@@ -70,7 +75,8 @@ def agree(ours, theirs):
 def cases(scale):
     x, y, group = plate(count := WELLS * scale)
     labels = np.array([f"well {k}" for k in group])
-    peers = {"SciPy, sparse exact Jacobian": by_scipy} | ({"lmfit": by_lmfit} if scale == 1 else {})
+    peers = {"SciPy, sparse exact Jacobian": by_scipy, "SciPy, jac_sparsity": partial(by_scipy, exact=False)}
+    peers |= {"lmfit": by_lmfit} if scale == 1 else {}
     for start, words in ((START, "from one start"), (None, "no starts")):
         for name, peer in peers.items():
             yield Case(

@@ -49,6 +49,10 @@ def canonicalise_stack(solved: StackedSolution) -> StackedSolution:
     return solved
 
 
+def is_canonical(solved: StackedSolution) -> bool:
+    return not any(is_wrong and np.any(trait) for trait, is_wrong in _traits(solved))
+
+
 def _traits(solved: StackedSolution) -> Iterator[tuple[Any, bool]]:
     """What the canonical form looks at in each curve, and whether any value but 0 calls for a change."""
     problem, theta, layout = solved.problem, solved.theta, solved.problem.curve.layout

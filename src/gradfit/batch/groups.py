@@ -1,24 +1,25 @@
 """One fit of several groups. A batch finds the minimum, and one problem then stands for all the groups."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from gradfit.batch import local
+from gradfit.batch.curves import Table
 from gradfit.batch.job import Job, Role
-from gradfit.batch.joint_errors import JointErrors, sums_of
+from gradfit.batch.joint import fit_jointly
+from gradfit.batch.joint_errors import standard_errors
 from gradfit.batch.ragged import Ragged
 from gradfit.data.points import Dataset, Points
 from gradfit.data.stack import Rows
 from gradfit.errors import InputError, unknown
-from gradfit.inference.standard_errors import ParameterErrors, StandardErrors
+from gradfit.inference.standard_errors import ParameterErrors
 from gradfit.models.constraints import Constraints
 from gradfit.models.grouped import GroupedModel, grouped_model, split_constraints, split_name
 from gradfit.models.model import MOST_PARAMETERS
 from gradfit.models.system import is_system, system_model
-from gradfit.problem.curve import columns_of
 from gradfit.problem.problem import Problem
 from gradfit.problem.spec import FitSpec
 from gradfit.problem.stack import StackedProblem
@@ -26,7 +27,9 @@ from gradfit.search.canonical import SAME_COST
 from gradfit.search.choose import search
 from gradfit.search.symmetries import exchanges, symmetries
 from gradfit.solvers.local import solve
+from gradfit.solvers.marquardt import CONVERGED
 from gradfit.solvers.solution import Solution
+from gradfit.solvers.stack import StackedSolution
 
 MOST_NAMED = 5
 MOST_RECHECKED = 100  # Parameters. The time of a step on all of them grows as their cube.
@@ -54,29 +57,38 @@ def fit_groups(
         train = replace(train, source=data.points.take(kept).source)
         job = replace(job, settled=stacked.curve.model)
         curves, stacked, _ = job.prepare(*_tables(train, data))
-    each = stacked.on(curves.stack(slice(0, curves.size)))
 
-    inner, layout = stacked.curve.model, stacked.curve.layout
+    inner, layout, everyone = stacked.curve.model, stacked.curve.layout, slice(0, curves.size)
     named = {split_name(name)[0] for name in own.names}
     common = frozenset([*stacked.shared, *(name for name in layout.fixed if name not in named)])
-    has_spline = "spline" in inner.kinds
-    spans = np.broadcast_to(each.curve.constants[..., -2:], (curves.size, 2)).tolist() if has_spline else []
-    model = grouped_model(inner, data.groups, common, tuple(map(tuple, spans)))
+    spans: tuple[Any, ...] = ()
+    if "spline" in inner.kinds:
+        constants = stacked.on(curves.stack(everyone)).curve.constants[..., -2:]
+        spans = tuple(map(tuple, np.broadcast_to(constants, (curves.size, 2)).tolist()))
+    model = grouped_model(inner, data.groups, common, spans)
     stated = model.constraints(for_all.resolve(inner), own)
     constraints = stated.resolve(model)
     _check_counts(model, constraints, _counts(train.x, data))
     problem = Problem.of(model, constraints, train, spec.loss)
 
-    fits = job.fit(curves, stacked, notes)
-    values = _alike(each, fits.values) if fits.converged.all() else fits.values
-    table = np.column_stack([np.broadcast_to(values[name], curves.size) for name in inner.parameters])
+    with job.batch(curves, stacked) as batch:
+        joint = fit_jointly(batch)
+    if solved := joint.finished(everyone) if stacked.shared else None:
+        joint.keep(solved)
+    each, notes = stacked.on(joint.stack(everyone)), notes + batch.notes
+    converged, fitted = joint.statuses == CONVERGED, np.isfinite(joint.costs)
+    own_theta = _alike(each, joint.theta.copy()) if converged.all() else joint.theta
     is_coupled = own.bounds or own.fixed or own.ties or problem.blocks or problem.estimates_scale
-    if fits.converged.all() and not is_coupled:
-        solution, errors = _as_batched(problem, model, each, table)
+    if converged.all() and not is_coupled:
+        if not (solved and np.array_equal(solved.theta, own_theta)):
+            solved = local.measure(each.holding(joint.values), own_theta)
+        solution, errors = _as_batched(problem, model, solved)
         # The batch's normal equations may have lost what QR can still tell, as for a line on timestamps.
         if math.inf not in errors.stderr or solution.theta.size > MOST_RECHECKED:
-            return solution, fits.notes, errors, stated
-    fitted, special = np.isfinite(fits.rss), {split_name(name)[1] for name in (*own.bounds, *own.fixed)}
+            return solution, notes, errors, stated
+    values = each.curve.named(own_theta)
+    table = np.column_stack([np.broadcast_to(values[name], curves.size) for name in inner.parameters])
+    special = {split_name(name)[1] for name in (*own.bounds, *own.fixed)}
     table[~fitted] = np.median(table[fitted], axis=0) if fitted.any() else 1.0
     for k, label in enumerate(data.groups):
         if label in special or not fitted[k]:
@@ -90,12 +102,12 @@ def fit_groups(
             f"constraint on one group, the limit is {MOST_PARAMETERS:,}. Fit fewer groups."
         )
     else:
-        cost = float(np.sum(fits.rss))
+        cost = float(joint.costs.sum())
         solution = Solution(problem, theta, cost, np.append(cost, theta)[None], UNFINISHED)
-    if solution.failure and (failed := [data.groups[k] for k in np.flatnonzero(~fits.converged)]):
+    if solution.failure and (failed := [data.groups[k] for k in np.flatnonzero(~converged)]):
         listed = ", ".join(failed[:MOST_NAMED] + ["…"] * (len(failed) > MOST_NAMED))
         solution.failure = UNFINISHED.format(f"{'s' * (len(failed) > 1)} {listed}")
-    return solution, fits.notes, None, stated
+    return solution, notes, None, stated
 
 
 def _job(data: Dataset, spec: FitSpec, for_all: Constraints, own: Constraints) -> Job:
@@ -126,13 +138,17 @@ def _located(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     return x.compress(known, axis=1), known.cumsum()[rows] - 1
 
 
-def _tables(points: Points, data: Dataset) -> tuple[dict[str, Ragged], Ragged, Ragged | None]:
+def _tables(points: Points, data: Dataset) -> tuple[dict[str, Table], Table, Table | None]:
     """x, y and sigma, with a row for each group."""
     x, rows = points.source or (points.x, slice(None))
     y, sigma = np.full((2, x.shape[1]), np.nan)
     y[rows], sigma[rows] = points.y, 1.0 if points.weights is None else 1 / points.weights
     order, counts = np.argsort(x[-1], kind="stable"), _counts(x, data)
-    *variables, ys, sigmas = (Ragged(row[order], counts) for row in (*x[:-1], y, sigma))
+    is_even = counts.min() == counts.max()
+    *variables, ys, sigmas = (
+        row[order].reshape(counts.size, -1) if is_even else Ragged(row[order], counts)
+        for row in (*x[:-1], y, sigma)
+    )
     return dict(zip(data.variables, variables, strict=False)), ys, None if points.weights is None else sigmas
 
 
@@ -140,13 +156,13 @@ def _counts(x: np.ndarray, data: Dataset) -> np.ndarray:
     return np.bincount(x[-1].astype(int), minlength=len(data.groups))
 
 
-def _alike(each: StackedProblem, values: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+def _alike(each: StackedProblem, theta: np.ndarray) -> np.ndarray:
     """Where two rates can change places, as absorption and elimination can, all take the order of most."""
     layout = each.curve.layout
     if each.starts or not layout.evaluator.has_graph or symmetries(layout).exchangeable_terms:
-        return values  # The starts or the terms' numbers give the order.
+        return theta  # The starts or the terms' numbers give the order.
     for pairs in exchanges(layout):
-        theta, (ones, others) = each.curve.from_user(values), np.transpose(pairs)
+        ones, others = np.transpose(pairs)
         is_greater = (theta[:, ones] > theta[:, others])[:, layout.linear[ones].argmin()]
         if (odd := np.flatnonzero(is_greater != (is_greater.mean() >= 0.5))).size:
             held, start = each.holding(theta[0, each.shared_places]).take(odd), theta[odd]
@@ -154,8 +170,7 @@ def _alike(each: StackedProblem, values: Mapping[str, np.ndarray]) -> Mapping[st
             new = local.solve_stack(held, start.clip(*held.bounds))
             same = new.cost <= local.measure(new.problem, theta[odd]).cost * (1 + SAME_COST)
             theta[odd[same]] = new.theta[same]
-            values = each.curve.named(theta)
-    return values
+    return theta
 
 
 def _check_counts(model: GroupedModel, constraints: Constraints, counts: np.ndarray) -> None:
@@ -172,30 +187,18 @@ def _check_counts(model: GroupedModel, constraints: Constraints, counts: np.ndar
 
 def _theta(problem: Problem, model: GroupedModel, table: np.ndarray) -> np.ndarray:
     """From the inner model's values, with a row for each group."""
-    arguments = np.empty(len(model.parameters))
+    arguments, index = np.empty(len(model.parameters)), problem.curve.layout.index
     arguments[model.places(model.inner.parameters)] = table
-    return arguments[[name in problem.curve.layout.index for name in model.parameters]]
+    return arguments[[name in index for name in model.parameters]]
 
 
 def _as_batched(
-    problem: Problem, model: GroupedModel, each: StackedProblem, table: np.ndarray
+    problem: Problem, model: GroupedModel, solved: StackedSolution
 ) -> tuple[Solution, ParameterErrors]:
     """The batch's minimum is the problem's own, and its errors need no matrix of all the parameters."""
-    own = each.curve.from_user(dict(zip(model.inner.parameters, table.T, strict=True)))
-    solved = local.measure(each, own)
-    solved.problem = each.holding(own[0, each.shared_places])
-    joint = JointErrors.of([sums_of(solved)], problem.noise_is_known)
-    stderr, weak = StandardErrors(solved, joint.covariance(solved)).errors
-
-    def in_theta(columns: list[np.ndarray]) -> np.ndarray:
-        by_name = dict(zip(each.curve.free, columns, strict=True))
-        filled = [by_name.get(name, table[:, 0]) for name in model.inner.parameters]
-        return _theta(problem, model, np.column_stack(filled))
-
-    theta, cost = _theta(problem, model, table), float(solved.cost.sum())
-    errors = ParameterErrors(
-        in_theta(stderr).tolist(), None if weak is None else in_theta(columns_of(weak)).astype(bool)
-    )
+    sources, cost = model.sources(solved.problem.curve.free), float(solved.cost.sum())
+    theta, (stderr, weak) = solved.problem.curve.to_user(solved.theta).take(sources), standard_errors(solved)
+    errors = ParameterErrors(stderr.take(sources).tolist(), None if weak is None else weak.take(sources))
     return Solution(problem, theta, cost, np.append(cost, theta)[None]), errors
 
 

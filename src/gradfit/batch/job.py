@@ -1,6 +1,7 @@
 """A request for a batch: checked, turned into curves and a problem, and run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -117,6 +118,16 @@ class Job:
 
     @np.errstate(all="ignore")
     def fit(self, curves: Curves, problem: StackedProblem, notes: tuple[str, ...]) -> Fits:
+        with self.batch(curves, problem) as batch:
+            if curves.size and problem.shared:
+                fit_jointly(batch).enter()
+            elif curves.size:
+                batch.run(batch.output.enter)
+        return batch.output.fits(curves, notes + batch.notes)
+
+    @contextmanager
+    def batch(self, curves: Curves, problem: StackedProblem) -> Iterator[Batch]:
+        """To be run, under a progress bar."""
         output = BatchOutput(problem, curves.size)
         with progress("Fitting", None if problem.shared else curves.size) as report:
             batch = Batch(curves, problem, output, self.spec.seed, self.workers and int(self.workers), report)
@@ -128,16 +139,7 @@ class Job:
                 batch.problem = replace(
                     problem, tolerance=problem.tolerance if problem.shared else tolerance, is_one_of_many=True
                 )
-            if curves.size and problem.shared:
-                fit_jointly(batch)
-            elif curves.size:
-                batch.run(output.enter)
-        if batch.passed_over:
-            notes += (
-                f"{batch.passed_over:,} or more curves keep the minimum at the given start, though another "
-                "fits much better. Leave the start out to get that one.",
-            )
-        return output.fits(curves, notes)
+            yield batch
 
 
 def _typical(values: np.ndarray) -> float:

@@ -1,24 +1,26 @@
 """One fit of all the curves, in which some parameters have a single value."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 
 from gradfit.batch import local
-from gradfit.batch.joint_errors import JointErrors, Sums, sums_of
-from gradfit.batch.joint_start import JUDGES, proposals
-from gradfit.batch.judge import ROUNDING
+from gradfit.batch.canonical import is_canonical
+from gradfit.batch.joint_errors import JointErrors, sums_of
+from gradfit.batch.joint_start import JUDGES, plain_starts, proposals
+from gradfit.batch.judge import ROUNDING, Usual, judge
 from gradfit.batch.schedule import Batch
 from gradfit.batch.templates import Templates
 from gradfit.data.stack import Stack
 from gradfit.errors import InputError
-from gradfit.lazy import lazy
 from gradfit.problem.stack import StackedProblem
+from gradfit.search.doubts import LITTLE
 from gradfit.solvers import marquardt as lm
 from gradfit.solvers.minimise import iterate
 from gradfit.solvers.scales import SCALE_TOLERANCE, estimated_scale
-from gradfit.solvers.shared import Swept
+from gradfit.solvers.shared import Swept, leap
 from gradfit.solvers.stack import StackedSolution
 from gradfit.threads import in_order
 
@@ -28,7 +30,9 @@ MOST_PROPOSALS = 4
 LATER_TURNS = 2  # Of looking for each curve's best minimum, which may change with the shared values.
 BETTER, ROBUSTLY_BETTER = 1e-6, 0.05  # As shares of the cost. A robust cost moves with its scale.
 SAME_COSTS = 1e-4  # Two proposals whose curves agree to this share have reached one minimum.
+MOSTLY = 0.75  # Where this share of many curves is beyond doubt, so are the shared values.
 _OUTER = lm.Settings(tolerance=1e-16, evaluations=200, damping=1e-6)
+_BRIEF = _OUTER._replace(evaluations=20)
 
 
 @dataclass(eq=False)
@@ -37,11 +41,16 @@ class Joint:
     Levenberg-Marquardt on the sum of the Schur complements: variable projection, once more."""
 
     batch: Batch
+    whole: Stack | None  # A small batch is read only once.
     values: np.ndarray  # The best shared values so far.
-    theta: np.ndarray  # Of each curve, at those.
-    scale: np.ndarray
-    costs: np.ndarray  # Infinite for a curve that takes no part.
-    status: int = lm.UNDEFINED
+
+    def __post_init__(self) -> None:
+        size = self.batch.curves.size
+        self.theta, self.scale = np.zeros((size, len(self.batch.problem.curve.free))), np.zeros(size)
+        self.costs = np.full(size, np.inf)  # A curve whose cost is infinite takes no part.
+        self.statuses = np.full(size, lm.UNDEFINED)
+        self.status = lm.UNDEFINED  # That of the shared values.
+        self.measured: StackedSolution | None = None  # All the finished fits, where they are at hand.
 
     @property
     def standing(self) -> tuple[int, float]:
@@ -52,12 +61,12 @@ class Joint:
 
     def turn(self, templates: Templates | None, searching: bool) -> bool:
         """Look for each curve's best minimum, and then move the shared values. Returns whether any gained."""
-        held, before = self.batch.problem.holding(self.values), self.costs.copy()
+        held, before, self.measured = self.batch.problem.holding(self.values), self.costs.copy(), None
         replace(self.batch, problem=held, templates=templates, searching=searching).run(self.offer)
         if (self.costs == before).all():
             return False
         for _ in range(MOST_ROUNDS):
-            self.values, self.status = self.descend(self.values)
+            self.descend(_OUTER)
             if not self.rescale():
                 break
         return True
@@ -66,115 +75,153 @@ class Joint:
         """Keep the fits that are clearly better than those so far."""
         points, margin = solved.problem.points, ROBUSTLY_BETTER if solved.problem.loss.is_robust else BETTER
         before = self.costs[points.rows]
-        better = solved.cost < np.fmin(before * (1 - margin), before - ROUNDING * points.total_ss)
-        rows = points.rows[better]
-        self.theta[rows], self.scale[rows] = solved.theta[better], solved.problem.scale[better]
-        self.costs[rows] = solved.cost[better]
+        self.keep(solved[solved.cost < np.fmin(before * (1 - margin), before - ROUNDING * points.total_ss)])
 
-    @lazy
-    def _whole(self) -> Stack | None:
-        """A small batch is read only once."""
-        return self.batch.curves.stack(slice(0, self.costs.size)) if self.batch.is_small else None
+    def keep(self, solved: StackedSolution) -> None:
+        rows = solved.problem.points.rows
+        self.theta[rows], self.scale[rows] = solved.theta, solved.problem.scale
+        self.costs[rows], self.statuses[rows] = solved.cost, solved.status
 
     def stack(self, rows: slice) -> Stack:
-        if self._whole is None:
+        if self.whole is None:
             return self.batch.curves.stack(rows)
-        return self._whole if rows.stop - rows.start == self.costs.size else self._whole.take(rows)
+        return self.whole if rows.stop - rows.start == self.costs.size else self.whole.take(rows)
 
-    def part(self, held: StackedProblem, rows: slice) -> StackedProblem:
+    def part(self, rows: slice) -> StackedProblem:
         points, kept = self.stack(rows), np.isfinite(self.costs[rows])
-        points = points if kept.all() else points.take(kept)
-        return replace(held.on(points), scale=self.scale[points.rows])
+        problem = self.batch.problem.on(points if kept.all() else points.take(kept))
+        problem.scale = self.scale[problem.points.rows]
+        return problem
 
-    def refit(self, held: StackedProblem, rows: slice) -> StackedSolution:
-        problem = self.part(held, rows)
-        solved = local.descend(problem, self.theta[problem.points.rows].clip(*held.bounds), project=True)
+    @np.errstate(all="ignore")
+    def refit(self, part: StackedProblem, values: np.ndarray) -> StackedSolution:
+        rows = part.points.rows
+        solved = local.descend(part.holding(values), self.theta[rows], project=True)
+        if np.isfinite(solved.cost).all():
+            return solved
         # A fit to noise may have run off to the brink of overflow. It must not hold back the others.
-        kept = np.isfinite(solved.cost) | (self.costs[problem.points.rows] < problem.significant_rss)
-        return solved if kept.all() else solved[kept]
+        return solved[np.isfinite(solved.cost) | (self.costs[rows] < solved.problem.significant_rss)]
+
+    def finished(self, rows: slice) -> StackedSolution:
+        """These curves' fits. None has converged unless the shared values have."""
+        if self.measured and len(self.measured) == rows.stop - rows.start:
+            return self.measured
+        solved = self.refit(self.part(rows), self.values)
+        solved.status[solved.converged] = self.status
+        return solved
+
+    def follow(self, start: StackedSolution) -> StackedSolution:
+        """From fits of the whole batch to the minimum nearby."""
+        free = replace(start.problem, bounds=self.batch.problem.bounds)
+        self.keep(start)
+        if (theta := leap(free, start.theta)) is None:
+            self.descend(_BRIEF)
+            return self.finished(slice(0, len(start)))
+        self.values, self.status = theta[0, free.shared_places], lm.CONVERGED
+        self.measured = local.measure(free.holding(self.values), theta)
+        self.measured.status[:] = self.status
+        self.keep(self.measured)
+        return self.measured
 
     @property
     def pieces(self) -> list[slice]:
         pieces = self.batch.pieces(0, self.batch.curves.size)
         return [rows for rows in pieces if np.isfinite(self.costs[rows]).any()]
 
-    def descend(self, start: np.ndarray) -> tuple[np.ndarray, int]:
-        """The shared values at the minimum, and the status."""
-        free, lowest = self.batch.problem, np.inf
-        places = free.shared_places
+    def descend(self, settings: lm.Settings) -> None:
+        """Move the shared values to their minimum."""
+        free, pieces, lowest = self.batch.problem, self.pieces, np.inf
+        places, (lower, upper) = free.shared_places, free.holding(self.values).bounds
+        at_hand = {rows.start: self.part(rows) for rows in pieces if self.whole is not None}
 
         def gram_at(values: np.ndarray) -> np.ndarray:
             nonlocal lowest
-            held, theta, costs = free.holding(values), self.theta.copy(), self.costs.copy()
+            theta, costs = self.theta.copy(), self.costs.copy()
 
-            @np.errstate(all="ignore")
-            def part(rows: slice) -> np.ndarray:
-                solved = self.refit(held, rows)
-                own = solved.problem.points.rows
-                theta[own], costs[own] = solved.theta, solved.cost
-                inside = (held.bounds[0] < solved.theta) & (solved.theta < held.bounds[1])
-                gram = Swept.of(solved.gram, inside).reduced(places)
-                gram[-1, -1] = costs[rows].sum(where=np.isfinite(self.costs[rows]))
+            def gram_of(rows: slice) -> np.ndarray:
+                solved = self.refit(part := at_hand.get(rows.start) or self.part(rows), values)
+                own, found = solved.problem.points.rows, solved.theta
+                theta[own], costs[own] = found, solved.cost
+                gram = Swept.of(solved.gram, (lower < found) & (found < upper)).reduced(places)
+                gram[-1, -1] = costs[part.points.rows].sum()
                 return gram
 
-            gram = np.sum(list(in_order(part, self.pieces, self.batch.threads)), axis=0)
+            gram = sum(in_order(gram_of, pieces, self.batch.threads), np.zeros(()))
             if gram[-1, -1] < lowest:
                 lowest, self.theta, self.costs = gram[-1, -1], theta, costs
             self.batch.tick()
             return gram
 
-        signal = sum(float(np.nansum(self.stack(rows).total_ss)) for rows in self.pieces[:4])
-        outcome, _ = iterate(gram_at, start, free.bounds[:, places], np.zeros(places.size), _OUTER, signal)
-        return outcome.theta, int(outcome.status)
+        signal = sum(float(np.nansum(self.stack(rows).total_ss)) for rows in pieces[:4])
+        found, _ = iterate(gram_at, self.values, free.bounds[:, places], 0.0 * places, settings, signal)
+        self.values, self.status = found.theta, int(found.status)
 
     def rescale(self) -> bool:
         """Estimate each curve's scale of a robust loss again. Returns whether any has moved."""
-        before, free = self.scale.copy(), self.batch.problem
-        for rows in self.pieces if free.loss.is_robust else ():
-            problem = self.part(free, rows)
+        before = self.scale.copy()
+        for problem in map(self.part, self.pieces if self.batch.problem.loss.is_robust else ()):
             self.scale[problem.points.rows] = estimated_scale(problem, self.theta[problem.points.rows])
         return bool(np.abs(self.scale - before).sum() > SCALE_TOLERANCE * before.sum())
 
+    def enter(self) -> None:
+        """Every curve, in the batch's output."""
+        batch, output = self.batch, self.batch.output
+        needed = batch.problem.holding(self.values).fewest_points
 
-def fit_jointly(batch: Batch) -> None:
-    """Enters every curve in the output."""
-    free, size, entrants = batch.problem, batch.curves.size, list[Joint]()
-    for proposal in islice(proposals(batch), MOST_PROPOSALS if size < JUDGES and not batch.started else 1):
-        theta = np.zeros((size, len(free.curve.free)))
-        joint = Joint(batch, proposal.values, theta, np.zeros(size), np.full(size, np.inf))
-        joint.turn(proposal.templates, searching=proposal.is_near)
-        if any(np.allclose(joint.costs, other.costs, rtol=SAME_COSTS, atol=0) for other in entrants):
-            continue
-        for _ in range(0 if proposal.is_near or not free.holding(joint.values).needs_starts else LATER_TURNS):
-            if not joint.turn(proposal.templates, searching=True):
-                break
-        entrants.append(joint)
-    joint = min(entrants, key=lambda entrant: entrant.standing)
+        @np.errstate(all="ignore")
+        def enter(rows: slice) -> None:
+            points = output.admit(self.stack(rows), needed)
+            output.counts[points.rows] = points.counts
+            if np.isfinite(self.costs[rows]).any():
+                output.enter(self.finished(rows))
+
+        sums = in_order(lambda rows: sums_of(self.finished(rows)), self.pieces, batch.threads)
+        is_known = batch.problem.loss.noise_is_known(batch.curves.sigma is not None)
+        output.joint_covariance = JointErrors.of(sums, is_known).covariance
+        output.blank(np.arange(batch.curves.size), lm.UNDEFINED)
+        list(in_order(enter, list(batch.pieces(0, batch.curves.size)), batch.threads))
+
+
+def fit_jointly(batch: Batch) -> Joint:
+    """From a plain start if that leaves no doubt, and else from the best of several proposals."""
+    whole, entrants = batch.curves.stack(slice(0, batch.curves.size)) if batch.is_small else None, []
+    if not batch.problem.shared:
+        batch.run((joint := Joint(batch, whole, np.empty(0))).keep)
+        return joint
+    for start in () if whole is None else plain_starts(batch, whole):
+        joint = Joint(batch, whole, start.theta[0, batch.problem.shared_places])
+        if (solved := joint.follow(start)).converged.all() and is_canonical(solved):
+            if (clear := _beyond_doubt(solved, batch.alarm)).all():
+                return joint
+            if len(solved) >= JUDGES and clear.mean() > MOSTLY:
+                joint.turn(Templates.of(solved[clear]), searching=True)
+                return joint
+            entrants.append(joint)
+    joint = min([*_proposed(batch, whole), *entrants], key=lambda entrant: entrant.standing)
     if not joint.pieces:
         raise InputError(
-            f"{free.curve.model.text} is not finite on any curve. Give starts where it is defined."
+            f"{batch.problem.curve.model.text} is not finite on any curve. Give starts where it is defined."
         )
-    _enter(joint, free.holding(joint.values), joint.status)
+    return joint
 
 
-def _enter(joint: Joint, held: StackedProblem, status: int) -> None:
-    batch, output = joint.batch, joint.batch.output
+def _beyond_doubt(solved: StackedSolution, alarm: float) -> np.ndarray:
+    """The fits that leave little of their curve, and only noise."""
+    verdict = judge(solved, Usual.of(solved))
+    is_close = solved.cost < LITTLE * solved.problem.points.total_ss
+    return is_close & ~verdict.failed & (verdict.misfit <= alarm)
 
-    @np.errstate(all="ignore")
-    def sums(rows: slice) -> Sums:
-        return sums_of(joint.refit(held, rows))
 
-    @np.errstate(all="ignore")
-    def enter(rows: slice) -> None:
-        points = output.admit(joint.stack(rows), held.fewest_points)
-        output.counts[points.rows] = points.counts
-        if np.isfinite(joint.costs[rows]).any():
-            solved = joint.refit(held, rows)
-            solved.status[solved.converged] = status
-            output.enter(solved)
-
-    is_known = held.loss.noise_is_known(batch.curves.sigma is not None)
-    errors = JointErrors.of(in_order(sums, joint.pieces, batch.threads), is_known)
-    output.joint_covariance = errors.covariance
-    output.blank(np.arange(batch.curves.size), lm.UNDEFINED)
-    list(in_order(enter, list(batch.pieces(0, batch.curves.size)), batch.threads))
+def _proposed(batch: Batch, whole: Stack | None) -> Iterator[Joint]:
+    seen, is_open = list[np.ndarray](), batch.curves.size < JUDGES and not batch.started
+    for proposal in islice(proposals(batch), MOST_PROPOSALS if is_open else 1):
+        joint = Joint(batch, whole, proposal.values)
+        joint.turn(proposal.templates, searching=proposal.is_near)
+        if any(np.allclose(joint.costs, costs, rtol=SAME_COSTS, atol=0) for costs in seen):
+            continue
+        is_done = proposal.is_near or not batch.problem.holding(joint.values).needs_starts
+        for _ in range(0 if is_done else LATER_TURNS):
+            if not joint.turn(proposal.templates, searching=True):
+                break
+        seen.append(joint.costs)
+        yield joint

@@ -6,9 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gradfit.inference.covariance import Covariance, noise_squares
+from gradfit.inference.standard_errors import StandardErrors, is_plain
 from gradfit.solvers.factor import CovarianceFactor
+from gradfit.solvers.local import WELL_CONDITIONED
 from gradfit.solvers.shared import Swept
 from gradfit.solvers.stack import StackedSolution
+from gradfit.solvers.steps import inverse_root
 
 Sums = tuple[np.ndarray, float, int]
 
@@ -17,7 +20,7 @@ Sums = tuple[np.ndarray, float, int]
 def sums_of(solved: StackedSolution) -> Sums:
     """Of curves whose shared parameters are held: the gram of those, the squares and the freedom left."""
     swept = Swept.of(solved.gram, solved.problem.moving)
-    dof = (solved.problem.n_points - swept.eliminated.sum(axis=0)).sum()
+    dof = (solved.problem.n_points - swept.eliminated.sum(axis=1)).sum()
     return swept.reduced(solved.problem.shared_places), noise_squares(solved).sum(), dof
 
 
@@ -44,3 +47,23 @@ class JointErrors(NamedTuple):
             own.directions()[..., solved.problem.shared_places], self.shared
         )
         return Covariance(factor, np.zeros(solved.theta.shape, bool), self.dof, self.variance)
+
+
+@np.errstate(all="ignore")
+def standard_errors(solved: StackedSolution) -> tuple[np.ndarray, np.ndarray | None]:
+    """Where these are all the curves: a row of errors for each, and which are only weakly identified."""
+    problem, places = solved.problem, solved.problem.shared_places
+    swept, layout = Swept.of(solved.gram, problem.moving), problem.curve.layout
+    root, inflation = inverse_root(swept.reduced(places))
+    if not layout.polynomial and max(inflation, solved.inflation.max()) <= WELL_CONDITIONED:
+        # The short cut of a single fit, unless the curves' own parameters can mimic the shared ones.
+        through_shared = np.square(swept.directions()[..., places] @ root).sum(axis=-1)
+        variances, n = solved.variances + through_shared, np.sum(problem.n_points + np.zeros(len(solved)))
+        dof = n - np.count_nonzero(swept.eliminated) - places.size
+        errors = np.sqrt(variances * (1.0 if problem.noise_is_known else noise_squares(solved).sum() / dof))
+        is_apart = (variances * np.einsum("nii->ni", solved.gram)[:, :-1] <= WELL_CONDITIONED).all()
+        if is_apart and is_plain(solved.theta, errors, 0).all(where=layout.linear == 0) and errors.min() > 0:
+            return errors, None
+    joint = JointErrors.of([sums_of(solved)], problem.noise_is_known)
+    stderr, weak = StandardErrors(solved, joint.covariance(solved)).errors
+    return np.column_stack(stderr), weak

@@ -13,9 +13,12 @@ from gradfit.batch.schedule import Batch
 from gradfit.batch.stacking import evenly
 from gradfit.batch.starts import pooled_start
 from gradfit.batch.templates import Templates
+from gradfit.data.stack import Stack
 from gradfit.errors import InputError
 from gradfit.problem.stack import StackedProblem
+from gradfit.search.ones import is_simple
 from gradfit.search.symmetries import exchanges
+from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.stack import StackedSolution
 
 CANDIDATES = 6  # The surest curves, each of which proposes its own values.
@@ -24,6 +27,9 @@ JUDGING_TOLERANCE = 1e-6
 # A curve's own fit bounds its cost from below. Holding a parameter at its true value raises the cost by about
 # one variance, and this many show that the value is near it.
 NEAR = 3.0
+POOLED = 4  # The curves on which one search finds a start for all.
+PROMISING = 0.3  # A plain start is given up if it leaves more than this share of the sum of squares.
+_BRIEF = Settings(tolerance=1e-2, evaluations=15, project=1)
 
 
 class Proposal(NamedTuple):
@@ -36,6 +42,33 @@ class Proposal(NamedTuple):
         finite = np.isfinite(solved.cost)
         templates = Templates.of(solved[finite]) if finite.any() else None
         return cls(solved.problem.bounds[0, solved.problem.shared_places], templates, is_near)
+
+
+def plain_starts(batch: Batch, whole: Stack) -> Iterator[StackedSolution]:
+    """Brief fits of a small batch that are worth finishing, all with the same shared values.
+
+    They start where the user said. A simple model also starts from ones, and from one search for all.
+    """
+    free, places = batch.problem.on(whole), batch.problem.shared_places
+    if free.estimates_scale or not (local.is_compiled(free) and whole.has(free.fewest_points + 1).all()):
+        return
+
+    def tables() -> Iterator[np.ndarray]:
+        given = free.given_starts()
+        if batch.started:
+            yield given
+        elif is_simple(free.curve.layout) and not free.starts:
+            yield np.where(np.isnan(given), 1.0, given)
+            yield pooled_start(free.take(evenly(len(free), POOLED)), batch.seed)[[0] * len(free)]
+
+    for starts in tables():
+        if free.curve.layout.linear[places].any():  # A shared level or amplitude is what the curves say.
+            own = np.where(free.curve.layout.linear == 0, starts.clip(*free.bounds)[:, None], free.bounds)
+            starts = local.run(free, starts, _BRIEF, np.ascontiguousarray(own)).theta
+        values = np.sort(starts[:, places], axis=0)[len(free) // 2].clip(*free.bounds[:, places])
+        solved = local.run(free.holding(values), starts, _BRIEF)
+        if np.isfinite(solved.cost).all() and solved.cost.sum() < PROMISING * whole.total_ss.sum():
+            yield solved
 
 
 def proposals(batch: Batch) -> Iterator[Proposal]:

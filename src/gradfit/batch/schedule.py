@@ -64,6 +64,13 @@ class Batch:
         """Python gains nothing from threads."""
         return self.workers if local.is_compiled(self.problem) else 1
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (
+            f"{self.passed_over:,} or more curves keep the minimum at the given start, though another "
+            "fits much better. Leave the start out to get that one.",
+        ) * bool(self.passed_over)
+
     def tick(self) -> None:
         self.report(self.done)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,15 @@ from gradfit.batch.kernels import survey
 from gradfit.data.stack import Stack
 
 
-def evenly(total: int, count: int) -> np.ndarray:
-    """Up to `count` rows spread over `total`, in steps that no grid or plate repeats."""
-    if total <= count:
-        return np.arange(total)
+@lru_cache(maxsize=32)
+def _spread(total: int, count: int) -> np.ndarray:
     golden = (np.arange(count) * (np.sqrt(5) - 1) / 2) % 1
     return np.unique(((np.arange(count) + golden) * (total / count)).astype(int))
+
+
+def evenly(total: int, count: int) -> np.ndarray:
+    """Up to `count` rows spread over `total`, in steps that no grid or plate repeats."""
+    return np.arange(total) if total <= count else _spread(total, count).copy()
 
 
 def make_stack(

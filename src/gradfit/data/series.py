@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -48,6 +49,12 @@ def numbered(group: Any, y: Any) -> Groups:
     texts, codes = _factorised(paired(group, y, ("group", "y")))
     if (codes := codes.ravel()).size != np.size(y):
         raise InputError(f"group has {codes.size:,} labels for {np.size(y):,} points. Give one for each.")
+    labels, places = _ordered(tuple(texts))
+    return Groups(labels, places[codes])
+
+
+@lru_cache(maxsize=4)  # Plate after plate has the same labels.
+def _ordered(texts: tuple[str, ...]) -> tuple[tuple[str, ...], np.ndarray]:
     labels = sorted(set(texts) - {""}, key=_natural)
     for label in labels:
         if "[" in label or "]" in label:
@@ -56,7 +63,7 @@ def numbered(group: Any, y: Any) -> Groups:
                 "cannot hold. Rename it."
             )
     place = {label: k for k, label in enumerate(labels)}
-    return Groups(tuple(labels), np.array([place.get(text, np.nan) for text in texts], float)[codes])
+    return tuple(labels), np.array([place.get(text, np.nan) for text in texts], float)
 
 
 def _factorised(group: Any) -> tuple[list[str], np.ndarray]:
@@ -68,9 +75,13 @@ def _factorised(group: Any) -> tuple[list[str], np.ndarray]:
         levels, codes = np.unique(cells, return_inverse=True)
         spelled = np.datetime_as_string(levels, "auto") if cells.dtype.kind == "M" else levels
         return list(map(_text, spelled)), codes.reshape(cells.shape)
-    found: dict[str, int] = {}
-    flat = [found.setdefault(c if type(c) is str else _text(c), len(found)) for c in cells.ravel().tolist()]
-    return [text.strip() for text in found], np.array(flat, int).reshape(cells.shape)
+    flat, found = cells.ravel(), dict[str, int]()
+    # A group's rows usually follow each other, and each run of them needs only one look.
+    is_first = np.append(True, flat[1:] != flat[:-1]) if flat.size and flat.dtype.kind == "U" else None
+    firsts = (flat if is_first is None else flat[is_first]).tolist()
+    codes = np.array([found.setdefault(c if type(c) is str else _text(c), len(found)) for c in firsts], int)
+    codes = codes if is_first is None else codes[is_first.cumsum() - 1]
+    return [text.strip() for text in found], codes.reshape(cells.shape)
 
 
 def _text(label: Any) -> str:

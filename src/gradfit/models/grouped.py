@@ -48,6 +48,11 @@ class GroupedModel(Model):
         chosen = [self.inner.parameters.index(own) for own in names]
         return (counts.cumsum() - counts)[chosen] + np.outer(range(len(self.groups)), counts[chosen] > 1)
 
+    def sources(self, names: tuple[str, ...]) -> np.ndarray:
+        """Where each copy of these parameters stands in a table of them with a row for each group."""
+        rows = np.arange(len(self.groups)) * len(names)
+        return np.concatenate([k + (rows[:1] if own in self.common else rows) for k, own in enumerate(names)])
+
     @lazy
     def derived(self) -> dict[str, Node]:
         return {

@@ -18,7 +18,7 @@ MOST_NONLINEAR, POINTS_PER_PARAMETER = 3, 5
 
 
 @lru_cache(maxsize=256)
-def _is_simple(layout: Layout) -> bool:
+def is_simple(layout: Layout) -> bool:
     """Waves, breaks and like terms have many minima."""
     if layout.evaluator.is_integrated or (layout.linear == 0).sum() > MOST_NONLINEAR:
         return False
@@ -29,7 +29,7 @@ def from_ones(problem: Problem) -> Solution | None:
     n, p = problem.n_points, len(problem.curve.free)
     if not (problem.cost_is_rss and POINTS_PER_PARAMETER * p <= n <= JUDGED_POINTS):
         return None
-    if not (found := _is_simple(problem.curve.layout) and attempt(problem, np.ones(p))):
+    if not (found := is_simple(problem.curve.layout) and attempt(problem, np.ones(p))):
         return None
     explains = found.cost < (LITTLE if n < FEW_POINTS else FAINT) * total_ss(problem.points, 1)
     return found if explains and leaves_noise(found) else None

@@ -69,10 +69,10 @@ class CovarianceFactor(NamedTuple):
     @classmethod
     def of_swept(cls, grams: np.ndarray, swept: Swept) -> "CovarianceFactor":
         """Over the parameters that were to be eliminated, with the others standing still."""
-        kept, column_norms = swept.eliminated.T, _column_norms(grams)
+        kept, column_norms = swept.eliminated, _column_norms(grams)
         own = grams.copy()
         own[:, :-1, :-1] = np.where(kept[:, None] & kept[..., None], own[:, :-1, :-1], np.eye(kept.shape[1]))
-        null_space = swept.directions() * (swept.redundant.T / column_norms)[:, None]
+        null_space = swept.directions() * ((swept.chosen & ~kept) / column_norms)[:, None]
         return cls(inverse_roots(own)[0] * kept[:, None], null_space, column_norms)
 
     def with_shared(self, directions: np.ndarray, shared: "CovarianceFactor") -> "CovarianceFactor":
