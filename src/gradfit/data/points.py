@@ -49,7 +49,7 @@ class Points:
     @classmethod
     def joined(cls, parts: Sequence["Points"]) -> "Points":
         weights = [part.weights for part in parts if part.weights is not None]
-        x, y = np.hstack([part.x for part in parts]), np.concatenate([part.y for part in parts])
+        x, y = np.concatenate([part.x for part in parts], axis=1), np.concatenate([part.y for part in parts])
         return cls(x, y, np.concatenate(weights) if weights else None)
 
     def means(self, starts: np.ndarray) -> "Points":
@@ -121,7 +121,7 @@ class Dataset:
 
     def unit_label(self, role: str) -> str:
         """That of "y" or "x" with its unit, unless the label, as a file's header, holds it already."""
-        first = self.x_label.split(", ")[0] if len(self.own_variables) > 1 else self.x_label
+        first = self.x_label.split(", ")[0] if role == "x" and len(self.own_variables) > 1 else self.x_label
         label, name = (self.y_label, "y") if role == "y" else (first, self.variables[0])
         clock = self.clocks.get(name)
         is_shown = clock is None or not clock.unit or (clock.origin is None and label.endswith((")", "]")))
@@ -233,7 +233,7 @@ def if_clean(x: np.ndarray, y: Any, sigma: Any) -> Points | None:
     """
     if x.dtype != _FLOAT or not x.size:
         return None
-    if type(sigma) in (float, int):
+    if type(sigma) in (float, int, np.float64):
         sigma = np.full(x.shape[1], float(sigma))
     columns = (y,) if sigma is None else (y, sigma)
     for column in columns:

@@ -122,8 +122,9 @@ def for_each_response(
 def as_responses(columns: Mapping[str, Dataset]) -> Dataset:
     """Each has lost only the rows in which it has a gap itself."""
     first, *others = columns.values()
-    labels = {name: part.unit_label("y") for name, part in columns.items()}
-    return replace(_stacked(columns, RESPONSE) if others else first, responses=labels)
+    data = _stacked(columns, RESPONSE) if others else first
+    data.responses = {name: part.unit_label("y") for name, part in columns.items()}
+    return data
 
 
 def as_complex(real: Dataset, imaginary: Dataset) -> Dataset:
@@ -148,7 +149,10 @@ def _stacked(columns: Mapping[str, Dataset], variable: str) -> Dataset:
     def one(each: list[Points | None]) -> Points | None:
         if not (own := {k: points for k, points in enumerate(each) if points is not None}):
             return None
-        whole, labels = Points.joined(list(own.values())), np.repeat(list(own), list(map(len, own.values())))
+        whole, labels = (
+            Points.joined(list(own.values())),
+            np.array(list(own)).repeat([*map(len, own.values())]),
+        )
         whole.x = np.concatenate([whole.x[:place], [labels], whole.x[place:]])
         return whole
 
