@@ -36,6 +36,7 @@ def _key(name: str, order: int, time: float | None = None) -> str:
     return name + "'" * order + ("" if time is None else f"({time:.15g})")
 
 
+@lru_cache(maxsize=256)
 def is_system(text: str) -> bool:
     return bool(_SYSTEM.search(_QUOTED.sub("n", text) if "`" in text else text))
 

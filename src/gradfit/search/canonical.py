@@ -13,7 +13,7 @@ from gradfit.models.graph import walk
 from gradfit.problem.curve import Layout
 from gradfit.problem.problem import Problem
 from gradfit.search.black_box_form import natural_form
-from gradfit.search.features import SPARSEST_GRID, even_spacing, thinned
+from gradfit.search.features import even_spacing, thinned
 from gradfit.search.starts import PERIODIC
 from gradfit.search.symmetries import Symmetries, Wave, exchanges, in_order, symmetries
 from gradfit.solvers.local import solve, solve_holding
@@ -72,12 +72,17 @@ def _swept(problem: Problem, theta: np.ndarray, wave: Wave) -> float:
     return abs(last - first)
 
 
+def _may_be_alias(first: float, second: float) -> bool:
+    """From the angles at two points. Unless they coincide, a grid's step is no longer than their gap."""
+    return not 0 < abs(second - first) <= ALIASED_STEP
+
+
 def _lowest_alias(problem: Problem, theta: np.ndarray, wave: Wave) -> Iterator[np.ndarray]:
     """On a grid, a wave that goes more than half its period from point to point equals a slower one."""
-    if _swept(problem, theta, wave) < ALIASED_STEP * len(problem.points) / SPARSEST_GRID:
-        return
-    curve, (low, high), step = problem.curve, problem.points.extent, even_spacing(problem.points.x[0])
-    if step is None:
+    curve, (low, high), x = problem.curve, problem.points.extent, problem.points.x[0]
+    if not _may_be_alias(*wave.angle_at(curve, theta, x.take([0, 1], mode="wrap"))) or not (
+        step := even_spacing(x)
+    ):
         return
     ends = np.array([low, low + step])
     first, second = wave.angle_at(curve, theta, ends)
@@ -117,15 +122,13 @@ def _distance(problem: Problem, theta: np.ndarray, start: np.ndarray, found: Sym
 
 def _is_odd(problem: Problem, theta: np.ndarray, start: list[float], wave: Wave) -> bool:
     """Whether the wave may be upside down, half a turn from its start in its phase, or an alias."""
-    low, high = problem.points.extent
     leaves: dict[str, Any] = problem.curve.named(theta)
-    leaves[problem.curve.model.variables[0]] = np.array([low, high, high])
+    leaves[problem.curve.model.variables[0]] = problem.points.x[0].take([0, 1, 1], mode="wrap")
     if (k := wave.phase) is not None:
         leaves[problem.curve.free[k]] = np.array([theta.item(k), theta.item(k), start[k]])
-    first, last, as_started = compute(wave.angle, leaves).tolist()
-    too_fast = abs(last - first) > ALIASED_STEP * len(problem.points) / SPARSEST_GRID
+    first, second, as_started = compute(wave.angle, leaves).tolist()
     upside_down = any((theta[k] < 0) != (start[k] < 0) for k in wave.amplitudes)
-    return too_fast or upside_down or abs(last - as_started) > np.pi
+    return _may_be_alias(first, second) or upside_down or abs(second - as_started) > np.pi
 
 
 def canonicalise(solution: Solution, given: Mapping[str, float], natural: bool = True) -> Solution:
