@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
@@ -25,8 +24,6 @@ from gradfit.solvers.stack import StackedSolution
 from gradfit.threads import in_order
 
 MOST_ROUNDS = 30  # Of estimating the scales anew.
-# Of few curves, the shared values that suit them best at first often lie in a valley that leads nowhere.
-MOST_PROPOSALS = 4
 LATER_TURNS = 2  # Of looking for each curve's best minimum, which may change with the shared values.
 BETTER, ROBUSTLY_BETTER = 1e-6, 0.05  # As shares of the cost. A robust cost moves with its scale.
 SAME_COSTS = 1e-4  # Two proposals whose curves agree to this share have reached one minimum.
@@ -213,8 +210,8 @@ def _beyond_doubt(solved: StackedSolution, alarm: float) -> np.ndarray:
 
 
 def _proposed(batch: Batch, whole: Stack | None) -> Iterator[Joint]:
-    seen, is_open = list[np.ndarray](), batch.curves.size < JUDGES and not batch.started
-    for proposal in islice(proposals(batch), MOST_PROPOSALS if is_open else 1):
+    seen = list[np.ndarray]()
+    for proposal in proposals(batch):
         joint = Joint(batch, whole, proposal.values)
         joint.turn(proposal.templates, searching=proposal.is_near)
         if any(np.allclose(joint.costs, costs, rtol=SAME_COSTS, atol=0) for costs in seen):

@@ -24,6 +24,9 @@ from gradfit.solvers.stack import StackedSolution
 CANDIDATES = 6  # The surest curves, each of which proposes its own values.
 JUDGES = 48  # The curves on which each proposal is tried.
 JUDGING_TOLERANCE = 1e-6
+# Of few curves, the shared values that suit them best at first often lie in a valley that leads nowhere.
+# Terms that can change places make more valleys, so all the candidates are then followed.
+MOST_PROPOSALS = 4
 # A curve's own fit bounds its cost from below. Holding a parameter at its true value raises the cost by about
 # one variance, and this many show that the value is near it.
 NEAR = 3.0
@@ -83,6 +86,8 @@ def proposals(batch: Batch) -> Iterator[Proposal]:
     free = batch.problem.on(sample.take(evenly(len(sample), JUDGES)))
     starts = [free.given_starts()]
     candidates = [np.median(starts[0][:, places], axis=0)]
+    is_open = batch.curves.size < JUDGES and not batch.started
+    orders, followed = list(_other_orders(free)), MOST_PROPOSALS if is_open else 1
     if one_by_one:
         solved = canonicalise_stack(learn(free, batch.seed, batch.started, batch.tick).solved)
         surest = np.argsort(solved.cost / free.points.total_ss * solved.inflation**0.5, kind="stable")
@@ -95,7 +100,7 @@ def proposals(batch: Batch) -> Iterator[Proposal]:
                 yield Proposal.of(best, is_near=True)
                 return
         starts += [solved.theta, np.tile(theta[0], (len(free), 1))]
-        for order in _other_orders(free):
+        for order in orders:
             starts.append(solved.theta[:, order])
             candidates.append(np.median(theta[:, order[places]], axis=0))
     if not (one_by_one and batch.started):
@@ -109,7 +114,8 @@ def proposals(batch: Batch) -> Iterator[Proposal]:
     tried = [[local.solve_stack(problem, own) for own in starts] for problem in held]
     costs = np.array([[solved.cost for solved in each] for each in tried])
     # Logarithms, so that one loud curve does not decide.
-    for k in np.argsort(np.log(costs.min(axis=1).clip(1e-300, 1e300)).sum(axis=1), kind="stable"):
+    ranked = np.argsort(np.log(costs.min(axis=1).clip(1e-300, 1e300)).sum(axis=1), kind="stable")
+    for k in ranked if orders and is_open else ranked[:followed]:
         best, *others = tried[k]
         for other in others:
             better = other.cost < best.cost
