@@ -68,7 +68,9 @@ def reaches_the_minimum(seed):
         best = 2 * optimize.least_squares(residuals, np.ones(len(start))).cost * units[1] ** 2
     rss = gradfit.fit(x, y, text, group=group, share=share).rss
     if not rss <= best * (1 + 1e-4):
-        print(f"seed {seed}: {text}, {count} groups of {n} that share {share}: {rss / best:.4g} times the rss")
+        print(
+            f"seed {seed}: {text}, {count} groups of {n} that share {share}: {rss / best:.4g} times the rss"
+        )
     return rss <= best * (1 + 1e-4)
 
 

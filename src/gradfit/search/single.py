@@ -27,6 +27,7 @@ from gradfit.search.given import (
     remarks,
     trust_region_end,
 )
+from gradfit.search.half_dose import from_half_dose
 from gradfit.search.ones import from_ones
 from gradfit.search.origin import counted_from, may_overflow, measured_from
 from gradfit.search.trials import find_start
@@ -69,7 +70,8 @@ def best_fit(
             return canonicalise(local, given, natural), ()
 
     with _hushed(not problem.evaluator.is_compiled):
-        found = (None if given or finder else from_ones(problem)) or searched(
+        quick = from_half_dose if problem.loss.takes_trials else from_ones
+        found = (None if given or finder else quick(problem)) or searched(
             problem,
             finder or (lambda easier, incumbent: find_start(easier, given, seed, incumbent=incumbent)),
         )
