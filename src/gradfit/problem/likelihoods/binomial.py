@@ -27,7 +27,7 @@ class Binomial(Likelihood):
     models_variance = derives_weights = takes_trials = True
     noise_name = "binomial noise"
     excess_evidence = (
-        1.0  # Litters, tanks and batches often differ. Check with benchmarks/assays_accuracy.py.
+        0.5  # Litters, tanks and batches often differ. Check with benchmarks/assays_accuracy.py.
     )
     level_range = (0.0, 1.0)
 
