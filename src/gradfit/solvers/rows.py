@@ -19,7 +19,8 @@ def signal(y: Any, weights: Any, count: int, weighted: bool) -> float:
     """The sum of the weighted data's squares, roughly: from a few points."""
     stride, total = count // 8 + 1, 0.0
     for i in range(0, count, stride):
-        total += (y[i] * weights[i] if weighted else y[i]) ** 2
+        value = y[i] * weights[i] if weighted else y[i]
+        total += value * value
     return total * stride
 
 

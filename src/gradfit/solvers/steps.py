@@ -150,7 +150,7 @@ def _invert_rows(grams: np.ndarray, roots: np.ndarray, inflations: np.ndarray, s
     p = roots.shape[1]
     zeros, factor = pointer(scratch, 0), pointer(scratch, p)
     for row in range(len(grams)):
-        gram, root = pointer(grams, row * (p + 1) ** 2), pointer(roots, row * p * p)
+        gram, root = pointer(grams, row * (p + 1) * (p + 1)), pointer(roots, row * p * p)
         fill(zeros, 0.0, p)
         factorise(gram, p, zeros, zeros, factor)
         inflations[row] = invert_factor(gram, p, factor, root, p, zeros)
