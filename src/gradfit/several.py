@@ -20,7 +20,7 @@ def fit_several(
     data: Dataset, is_test: np.ndarray | None, spec: FitSpec, find: Callable[..., Found]
 ) -> Result:
     kept = slice(None) if is_test is None else ~is_test
-    train, constraints, errors = data.points.take(kept), spec.constraints, None
+    train, constraints = data.points.take(kept), spec.constraints
     are_unlike = len(data.responses) > 1 and not data.is_complex
     if has_levels := are_unlike and train.weights is None and not spec.loss.models_variance:
         responses = responses_of(train, data.variables)
@@ -29,14 +29,15 @@ def fit_several(
     if data.groups:
         from gradfit.batch.groups import fit_groups
 
-        solution, notes, errors, constraints = fit_groups(data, train, kept, spec)
+        solution, notes, uncertainty, constraints = fit_groups(data, train, kept, spec)
     else:
         model = understand(spec.model, data, constraints)
         solution, notes, *_ = find(model, data.variables, train, constraints, spec.loss, spec.seed)
+        uncertainty = Uncertainty(solution)
     if has_levels:
-        (solution, scant), errors = with_levels(solution), None
+        solution, scant = with_levels(solution)
+        uncertainty = Uncertainty(solution)
         notes += (OWN_LEVELS, *map(_borrowed, compress(data.responses, scant)))
-    uncertainty = Uncertainty(solution, errors=errors)
     if callable(spec.model):
         _ = uncertainty.stderr  # What the function captures may change later.
     return Result(solution, data, is_test, notes, constraints=constraints, given_uncertainty=uncertainty)

@@ -182,3 +182,54 @@ def test_rates_that_can_change_places_have_one_order_in_all_groups():
     y = ka / (ka - ke) * (np.exp(-ke * t) - np.exp(-ka * t)) + rng.normal(0, 0.04, t.size)
     found = gradfit.fit(t, y, "a*ka/(ka - ke)*(exp(-ke*x) - exp(-ka*x))", group=group).params
     assert len({found[f"ka[{k}]"].value > found[f"ke[{k}]"].value for k in range(12)}) == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        ("michaelis_menten", {"share": ["km"]}),
+        ("michaelis_menten", {"share": ["km"], "sigma": 2.0}),
+        ("michaelis_menten", {}),
+        ("a + b*x + c*x^2", {"share": ["c"], "ties": {"a": "b/10"}}),
+        ("a*b*x/(km + x)", {"share": ["km"]}),
+    ],
+)
+def test_intervals_found_group_by_group_are_those_of_the_whole(monkeypatch, tmp_path, model, options):
+    rng, group = np.random.default_rng(1), np.repeat(range(30), 9)
+    x, size = np.tile(X[:9], 30), rng.uniform(80, 120, 30)[group]
+    y = (size * x / (1.5 + x) if "c*" not in model else size * (x + 0.1) - x**2) + rng.normal(0, 2, x.size)
+    whole = gradfit.fit(x, y, model, group=group, **options)
+    monkeypatch.setattr("gradfit.batch.groups.MANY_GROUPS", 10)
+    apart = gradfit.fit(x, y, model, group=group, **options)
+    assert type(apart.uncertainty) is not type(whole.uncertainty)
+    apart.save(tmp_path / "fit.json")
+    ratio = {"m": "vmax[3]/vmax[7]", "a": "a[3]*b[3]/(a[7]*b[7])"}[model[0]]
+
+    def answers(fit):
+        found = [*fit.params.values(), *fit.derived.values(), fit.derive(ratio), fit.invert(50.0, group=4)]
+        found = [own for own in found if 0 < own.stderr < np.inf]
+        band = np.ptp(fit.band(x, "prediction", group), axis=0)
+        return [own.stderr for own in found], [*(np.ptp(own.interval) for own in found), *band]
+
+    errors, widths = answers(whole)
+    for fit in apart, gradfit.load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(apart)):
+        own_errors, own_widths = answers(fit)
+        assert own_errors == pytest.approx(errors, rel=1e-5)
+        # Now and then one group's nine points seem correlated or uneven, and its intervals follow that.
+        is_same = np.isclose(own_widths, widths, rtol=0.05, atol=0)
+        assert is_same.mean() > 0.85 and min(own_widths) > 0
+        assert fit.aic == pytest.approx(whole.aic)
+        np.testing.assert_allclose(fit.covariance, whole.covariance, rtol=1e-4, atol=1e-9)
+
+
+def test_a_ratio_of_two_among_many_groups_follows_their_own_noise():
+    rng, group = np.random.default_rng(2), np.repeat(range(130), 27)
+    x, noise = np.tile(X, 130), np.where(group < 65, 1.0, 5.0)
+    result = gradfit.fit(
+        x, 100 * x / (1.5 + x) + noise * rng.normal(size=x.size), MODEL, group=group, share="km"
+    )
+    true_width = 2 * 1.96 * np.sqrt(2 / np.square(X / (1.5 + X)).sum()) / 100
+    widths = [np.ptp(result.derive(f"vmax[{k}]/vmax[{k + 1}]").interval) for k in range(0, 130, 5)]
+    assert np.median(np.reshape(widths, (2, -1)), axis=1) == pytest.approx(
+        [true_width, 5 * true_width], rel=0.25
+    )

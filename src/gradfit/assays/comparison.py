@@ -12,6 +12,7 @@ from gradfit.errors import InputError, printable
 from gradfit.inference.fit import Fit
 from gradfit.models.grouped import split_name
 from gradfit.noise.chance import tries_for
+from gradfit.noise.pattern import Findings
 from gradfit.problem.problem import Problem
 from gradfit.report.tables import Table
 from gradfit.report.text import table_text
@@ -129,9 +130,8 @@ def _cost(fit: Fit, fuller: Fit) -> float:
 
 def _variance(fit: Fit) -> float | None:
     """What a needless parameter takes from the cost, on average. None where the stated noise holds."""
-    problem, noise = fit.solution.problem, fit.uncertainty.noise
-    if problem.noise_is_known:
-        excess, dof = noise.findings.excess if noise else 1.0, fit.uncertainty.dof
+    if (problem := fit.solution.problem).noise_is_known:
+        excess, dof = (fit.uncertainty.findings or Findings()).excess, fit.uncertainty.dof
         return excess if excess > 1 and Significance.of(excess * dof, dof).p_value < OVERDISPERSED else None
     _, weight, psi_prime = problem.influence(fit.solution.theta)
     return float(fit.uncertainty.variance * psi_prime / weight)
@@ -156,11 +156,13 @@ def _test(simpler: Fit, fuller: Fit) -> Significance | None:
 @np.errstate(all="ignore")
 def _tries(fit: Fit, drop: float) -> float:
     """Where one more peak, wave or decay makes all the difference: among how many the fit could choose."""
+    if fit.solution.problem.series is not None:
+        return 0.0
     own, theta = fit.uncertainty, fit.solution.theta
     for k in sorted(
         np.flatnonzero(fit.curve.layout.linear).tolist(), key=lambda k: abs(theta[k]) / own.stderr[k]
     ):
-        if fit.solution.problem.series is None and (tries := tries_for(fit.solution.problem, theta, k, ())):
+        if tries := tries_for(fit.solution.problem, theta, k, ()):
             return tries if own.valley.rise_at(k, 0.0) <= drop else 0.0
     return 0.0
 

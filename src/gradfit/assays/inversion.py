@@ -85,7 +85,7 @@ def solutions(curve: StandardCurve, y: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 def _unknowns(curve: StandardCurve, y: np.ndarray, replicates: np.ndarray) -> list[Unknown]:
     rows, x, slopes = solutions(curve, y)
-    of_curve = curve.fit.uncertainty.covariance.stderr(curve.gradients(x))
+    of_curve = curve.uncertainty.covariance.stderr(curve.gradients(x))
     errors = np.sqrt(of_curve**2 + curve.noise_variance(x) / replicates[rows]) / np.abs(slopes)
     ends = [_ends(curve, y, replicates, rows, x, side).tolist() for side in (-1, 1)]
     firsts, (low, high), found = rows.searchsorted(range(y.size + 1)), curve.standards[[0, -1]], []

@@ -52,7 +52,7 @@ def effective_dose(curve: StandardCurve, percent: float) -> Estimate:
         raise InputError(
             "An effective dose needs a curve that levels off. For the x of a given y, use invert."
         )
-    shares, uncertainty = np.array([1 - percent / 100, percent / 100]), curve.fit.uncertainty
+    shares, uncertainty = np.array([1 - percent / 100, percent / 100]), curve.uncertainty
 
     def dose_at(theta: np.ndarray) -> tuple[float, np.ndarray]:
         """With its gradient. Doses err by factors, so it is their logarithm."""
@@ -110,13 +110,13 @@ def _plateau(curve: StandardCurve, x: np.ndarray) -> float:
 @np.errstate(all="ignore")
 def limits(curve: StandardCurve) -> Limits:
     """The blank is at 0, or at the lowest standard where the curve has no value there."""
-    if curve.fit.solution.problem.loss.takes_trials:  # A blank that never responds has no noise to go by.
+    if curve.problem.loss.takes_trials:  # A blank that never responds has no noise to go by.
         return Limits(math.nan, math.nan)
     blank = np.array(
         [0.0 if np.isfinite(curve(np.zeros(1))) and curve.standards[0] >= 0 else curve.standards[0]]
     )
     # From the band, which follows uneven noise: a blank is often far quieter than the other standards.
-    deviation = np.sqrt(curve.reaches(blank)[1]).mean() / curve.fit.uncertainty.student
+    deviation = np.sqrt(curve.reaches(blank)[1]).mean() / curve.uncertainty.student
     needed, grid = (
         deviation * np.array([DETECTED, QUANTIFIED]),
         np.append(blank, curve.grid[curve.grid > blank]),

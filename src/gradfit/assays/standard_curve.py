@@ -9,8 +9,10 @@ import numpy as np
 from gradfit.data.series import group_numbers
 from gradfit.data.windows import Windows
 from gradfit.errors import InputError
+from gradfit.inference.bands import band
 from gradfit.inference.fit import Fit
 from gradfit.lazy import lazy
+from gradfit.models.calling import check_unchanged
 from gradfit.problem.pointwise import acts_pointwise
 
 CELLS, MOST_STANDARDS = 256, 2048  # The grid has even steps, steps by factors, and the standards themselves.
@@ -22,17 +24,21 @@ class StandardCurve:
         data = fit.data
         if len(data.own_variables) > 1 or len(data.responses) > 1:
             raise InputError("Only a fit of one response to one variable can be solved for that variable.")
-        if not acts_pointwise(fit.solution.problem, fit.solution.theta):
-            raise InputError("This model needs all of x at once, so it cannot be solved for one x.")
         if np.ndim(group) or (group is None) == bool(data.groups):
             listed = ", ".join(data.groups)
             raise InputError(f"Name one group, of {listed:.200}." if listed else "This fit has no groups.")
-        self.fit, self.labels = fit, group_numbers(data, [group]) if data.groups else np.empty(0)
-        self.theta, self.least = fit.solution.theta, fit.curve.model.of_one_group.least_x
-        rows = (fit.train.x[1:] == self.labels[:, None]).all(axis=0)
+        number = int(group_numbers(data, [group])[0]) if data.groups else 0
+        self.uncertainty = fit.uncertainty.of_group(number)
+        self.problem, self.theta = self.uncertainty.solution.problem, self.uncertainty.solution.theta
+        check_unchanged(fit.curve.model, fit.rmse)
+        if not acts_pointwise(self.problem, self.theta):
+            raise InputError("This model needs all of x at once, so it cannot be solved for one x.")
+        points, self.least = self.problem.points, fit.curve.model.of_one_group.least_x
+        self.labels = np.full(len(points.x) - 1, number)
+        rows = (points.x[1:] == number).all(axis=0)
         if windows := Windows.of(window, None):
-            rows &= windows.inside(fit.train.x[0])
-        self.points = fit.train.take(rows)
+            rows &= windows.inside(points.x[0])
+        self.points = points.take(rows)
         self.standards, self.places, self.counts = np.unique(
             self.points.x[0], return_inverse=True, return_counts=True
         )
@@ -49,26 +55,23 @@ class StandardCurve:
         return np.vstack([x, np.outer(self.labels, np.ones(x.size))])
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        values = self.fit.curve.predict(self.theta, self.rows(np.fmax(x, self.least)))
+        values = self.problem.curve.predict(self.theta, self.rows(np.fmax(x, self.least)))
         return np.where(x >= self.least, values, np.nan)
 
     def reaches(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Squared, and below and above the curve: how far its band reaches, and how far noise does."""
-        places, middle = dict(zip(self.fit.data.variables, self.rows(x), strict=True)), self(x)
-        curve, both = (
-            np.square(self.fit.band(places, kind) - middle) for kind in ("confidence", "prediction")
-        )
+        rows, middle = self.rows(x), self(x)
+        curve, both = (np.square(band(self.uncertainty, rows, is_new) - middle) for is_new in (False, True))
         return curve, np.fmax(both - curve, 0)
 
     def noise_variance(self, x: np.ndarray) -> np.ndarray:
         """Of one reading, as the standard errors assume it."""
-        problem = self.fit.solution.problem
-        stated = np.ones(len(self.points)) / problem.loss.stated_weights(self.points) ** 2
+        stated = np.ones(len(self.points)) / self.problem.loss.stated_weights(self.points) ** 2
         usual = np.interp(x, self.standards, np.bincount(self.places, stated) / self.counts)
-        return self.fit.uncertainty.variance * usual * problem.loss.variance(self(x), 0.0)
+        return self.uncertainty.variance * usual * self.problem.loss.variance(self(x), 0.0)
 
     def gradients(self, x: np.ndarray) -> np.ndarray:
-        return self.fit.curve.jacobian(self.theta, self.rows(x))[:-1].T
+        return self.problem.curve.jacobian(self.theta, self.rows(x))[:-1].T
 
     @lazy
     def grid(self) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gradfit.batch import local
 from gradfit.batch.curves import Table
+from gradfit.batch.group_uncertainty import GroupUncertainty
 from gradfit.batch.job import Job, Role
 from gradfit.batch.joint import fit_jointly
 from gradfit.batch.joint_errors import standard_errors
@@ -16,8 +17,9 @@ from gradfit.data.points import Dataset, Points
 from gradfit.data.stack import Rows
 from gradfit.errors import InputError, unknown
 from gradfit.inference.standard_errors import ParameterErrors
+from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.constraints import Constraints
-from gradfit.models.grouped import GroupedModel, grouped_model, split_constraints, split_name
+from gradfit.models.grouped import MANY_GROUPS, GroupedModel, grouped_model, split_constraints, split_name
 from gradfit.models.model import MOST_PARAMETERS
 from gradfit.models.system import is_system, system_model
 from gradfit.problem.problem import Problem
@@ -33,6 +35,7 @@ from gradfit.solvers.stack import StackedSolution
 
 MOST_NAMED = 5
 MOST_RECHECKED = 100  # Parameters. The time of a step on all of them grows as their cube.
+BY_GROUP = "With so many groups, the intervals allow for the noise that each group shows, as in a batch."
 UNFINISHED = (
     "The fit did not converge in the group{}. Look at its points, and fix, bound or share the parameters "
     "that they do not determine."
@@ -42,8 +45,8 @@ UNFINISHED = (
 @np.errstate(all="ignore")
 def fit_groups(
     data: Dataset, train: Points, kept: Rows, spec: FitSpec
-) -> tuple[Solution, tuple[str, ...], ParameterErrors | None, Constraints]:
-    """The solution, its notes, its errors where the batch could give them, and the constraints by group.
+) -> tuple[Solution, tuple[str, ...], Uncertainty, Constraints]:
+    """The solution, its notes, its uncertainty, and the constraints by group.
 
     `train` holds the `kept` rows of the data.
     """
@@ -79,13 +82,18 @@ def fit_groups(
     converged, fitted = joint.statuses == CONVERGED, np.isfinite(joint.costs)
     own_theta = _alike(each, joint.theta.copy()) if converged.all() else joint.theta
     is_coupled = own.bounds or own.fixed or own.ties or problem.blocks or problem.estimates_scale
-    if converged.all() and not is_coupled:
+    is_many = curves.size > MANY_GROUPS and fitted.all()
+    if (converged.all() or is_many) and not is_coupled:
         if not (solved and np.array_equal(solved.theta, own_theta)):
             solved = local.measure(each.holding(joint.values), own_theta)
         solution, errors = _as_batched(problem, model, solved)
+        if not converged.all():
+            solution.failure = _unfinished(data.groups, converged)
+        if is_many and stacked.evaluator.is_pointwise and len(data.responses) < 2:
+            return solution, (*notes, BY_GROUP), GroupUncertainty(solution, errors, model, solved), stated
         # The batch's normal equations may have lost what QR can still tell, as for a line on timestamps.
         if math.inf not in errors.stderr or solution.theta.size > MOST_RECHECKED:
-            return solution, notes, errors, stated
+            return solution, notes, Uncertainty(solution, errors=errors), stated
     values = each.curve.named(own_theta)
     table = np.column_stack([np.broadcast_to(values[name], curves.size) for name in inner.parameters])
     special = {split_name(name)[1] for name in (*own.bounds, *own.fixed)}
@@ -104,10 +112,15 @@ def fit_groups(
     else:
         cost = float(joint.costs.sum())
         solution = Solution(problem, theta, cost, np.append(cost, theta)[None], UNFINISHED)
-    if solution.failure and (failed := [data.groups[k] for k in np.flatnonzero(~converged)]):
-        listed = ", ".join(failed[:MOST_NAMED] + ["…"] * (len(failed) > MOST_NAMED))
-        solution.failure = UNFINISHED.format(f"{'s' * (len(failed) > 1)} {listed}")
-    return solution, notes, None, stated
+    if solution.failure and not converged.all():
+        solution.failure = _unfinished(data.groups, converged)
+    return solution, notes, Uncertainty(solution), stated
+
+
+def _unfinished(labels: tuple[str, ...], converged: np.ndarray) -> str:
+    failed = [labels[k] for k in np.flatnonzero(~converged)]
+    listed = ", ".join(failed[:MOST_NAMED] + ["…"] * (len(failed) > MOST_NAMED))
+    return UNFINISHED.format(f"{'s' * (len(failed) > 1)} {listed}")
 
 
 def _job(data: Dataset, spec: FitSpec, for_all: Constraints, own: Constraints) -> Job:

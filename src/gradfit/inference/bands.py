@@ -11,6 +11,13 @@ FEWEST_AT_A_TIME = 512  # Points. Fewer would not be worth a call.
 
 
 def band(uncertainty: Uncertainty, x: np.ndarray, for_new_points: bool) -> tuple[np.ndarray, np.ndarray]:
+    low, high = np.empty((2, x.shape[1]))
+    for own, rows, own_x in uncertainty.along(x):
+        low[rows], high[rows] = _band(own, own_x, for_new_points)
+    return low, high
+
+
+def _band(uncertainty: Uncertainty, x: np.ndarray, for_new_points: bool) -> tuple[np.ndarray, np.ndarray]:
     problem, theta = uncertainty.solution.problem, uncertainty.solution.theta
     n = x.shape[1]
     middle, half = problem.curve.predict(theta, x), np.empty(n)

@@ -82,9 +82,9 @@ def on_parameters(uncertainty: Uncertainty, held: Sequence[str]) -> Iterator[str
 
 
 def on_noise(uncertainty: Uncertainty) -> Iterator[str]:
-    if (noise := uncertainty.noise) is None:
+    if (findings := uncertainty.findings) is None:
         return
-    (rho, uneven, excess, structure, step), problem = noise.findings, uncertainty.solution.problem
+    (rho, uneven, excess, structure, step), problem = findings, uncertainty.solution.problem
     kinds = [
         *([f"correlated noise ({rho:.2g} between neighbours)"] if rho else []),
         *(["uneven noise"] if uneven else []),

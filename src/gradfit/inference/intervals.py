@@ -22,6 +22,7 @@ _SHARES = np.linspace(0, 1, 33)
 
 def estimate(uncertainty: Uncertainty, node: Node, formula: str | None = None) -> Estimate:
     """With its `formula`, the interval is kept, and can allow for rival models."""
+    uncertainty, node = uncertainty.about(node)
     value, stderr, _ = tangent = value_and_stderr(uncertainty, node)
     return Estimate(value, float(stderr), partial(interval, uncertainty, formula, node, tangent))
 

@@ -4,7 +4,7 @@ Where the model is nearly linear that is the value ± a half-width, which a few 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -20,8 +20,9 @@ from gradfit.inference.student import NORMAL_95
 from gradfit.inference.widths import NoiseModel, Widths
 from gradfit.lazy import lazy
 from gradfit.models.calling import check_unchanged
+from gradfit.models.graph import Node
 from gradfit.noise.chance import FREQUENCIES, chance_level, tries_for
-from gradfit.noise.pattern import WHITE, Character
+from gradfit.noise.pattern import WHITE, Character, Findings
 from gradfit.search.ranking import Alternatives
 from gradfit.solvers.profile import Valley
 from gradfit.solvers.solution import Solution
@@ -71,6 +72,21 @@ class Uncertainty(Widths):
 
     def __getstate__(self) -> dict[str, Any]:
         return {"rivals": self.rivals} | vars(self) | {"_rivals": list}
+
+    def about(self, node: Node) -> tuple["Uncertainty", Node]:
+        """What answers for this formula, and in which terms. A fit of many groups asks only a few of them."""
+        return self, node
+
+    def along(self, x: np.ndarray) -> Iterator[tuple["Uncertainty", Any, np.ndarray]]:
+        """Likewise for the curve at x: what answers for which of the points, and their x in its terms."""
+        yield self, slice(None), x
+
+    def of_group(self, k: int) -> "Uncertainty":
+        return self
+
+    @property
+    def findings(self) -> Findings | None:
+        return self.noise.findings if self.noise else None
 
     @lazy
     def rivals(self) -> list[tuple[StandardErrors, float]]:

@@ -17,6 +17,7 @@ from gradfit.models.model import HALF_SPAN, MIDDLE, Model
 from gradfit.models.parser import Parser
 
 MOST_GROUPED_PARAMETERS = 20_000
+MANY_GROUPS = 128  # With more, intervals are found group by group, which then takes less time.
 Value = TypeVar("Value")
 _OF_A_GROUP = re.compile(r"([^[]*)\[(.*)\]", re.DOTALL)
 
@@ -31,6 +32,10 @@ class GroupedModel(Model):
     @property
     def of_one_group(self) -> Model:
         return self.inner
+
+    @lazy
+    def numbers(self) -> dict[str, int]:
+        return {label: k for k, label in enumerate(self.groups)}
 
     def name(self, own: str, label: str) -> str:
         """Of a parameter or a derived value of the inner model, in this group."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from gradfit.inference.estimate import Estimate
 from gradfit.inference.fit import Fit
+from gradfit.models.grouped import MANY_GROUPS
 from gradfit.models.left_side import with_left_side
 from gradfit.report.extras import Extras, Intervals
 from gradfit.report.record import PEAK_VALUES, by_response
@@ -161,6 +162,8 @@ def _quality(fit: Fit, extras: Extras) -> Iterator[tuple[str, str]]:
 
 
 def _correlations(fit: Fit, knots: set[str]) -> Table:
+    if len(fit.data.groups) > MANY_GROUPS:  # The matrix would take longer than all the rest.
+        return Table("", (), [], ())
     names, free, matrix = list(fit.params), set(fit.curve.free), fit.correlation
     pairs = (
         (i, k)

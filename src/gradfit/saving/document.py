@@ -12,15 +12,25 @@ import numpy as np
 from gradfit.errors import InputError
 
 MOST_LISTED = 1000  # Longer arrays are packed, which halves their size and saves most of the time.
+# Of an array with no larger share of entries that are not 0, as the groups' covariance, only those are kept.
+SPARSE, MOST_SPARSE = 0.25, 1 << 27  # The second is a gibibyte, like the largest file.
 _SPECIAL = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 
 
 def plain(value: Any) -> Any:
     """As JSON's own types. It has no infinity and no NaN, so those become "inf", "-inf" and "nan"."""
     if isinstance(value, np.ndarray) and value.size > MOST_LISTED and value.dtype.kind == "f":
+        if np.count_nonzero(value) > SPARSE * value.size:
+            return {"shape": list(value.shape), "float64": _packed(value, "<f8")}
+        if value.size > MOST_SPARSE:
+            raise InputError(
+                "This fit has too many parameters to be saved. Write its JSON, or fit fewer groups."
+            )
+        places = np.flatnonzero(value)
         return {
             "shape": list(value.shape),
-            "float64": base64.b64encode(value.astype("<f8").tobytes()).decode(),
+            "float64": _packed(value.flat[places], "<f8"),
+            "at": _packed(places, "<u4"),
         }
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist() if np.isfinite(value).all() else plain(value.tolist())
@@ -29,6 +39,10 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _packed(values: np.ndarray, kind: str) -> str:
+    return base64.b64encode(values.astype(kind).tobytes()).decode()
 
 
 def compact(value: Any) -> str:
@@ -41,8 +55,12 @@ def checksum(text: str) -> str:
 
 def _numbers(value: Any) -> np.ndarray:
     if type(value) is dict:
-        packed = base64.b64decode(value["float64"], validate=True)
-        return np.frombuffer(packed, "<f8").reshape(tuple(value["shape"])).astype(float)
+        packed = np.frombuffer(base64.b64decode(value["float64"], validate=True), "<f8")
+        if "at" not in value:
+            return packed.reshape(tuple(value["shape"])).astype(float)
+        found = np.zeros(min(math.prod(map(int, value["shape"])), MOST_SPARSE))
+        found[np.frombuffer(base64.b64decode(value["at"], validate=True), "<u4")] = packed
+        return found.reshape(tuple(value["shape"]))
     cells = np.array(value, object)
     numbers = [float(cell) if type(cell) in (float, int) else _SPECIAL[cell] for cell in cells.flat]
     return np.array(numbers).reshape(cells.shape)
@@ -101,7 +119,7 @@ class Field:
         """None in the shape is any length."""
         try:
             found = _numbers(self.value)
-        except (KeyError, TypeError, ValueError, OverflowError, RuntimeError):
+        except (LookupError, TypeError, ValueError, OverflowError, RuntimeError):
             raise self.wrong("numbers" if shape else "a number") from None
         if not found.size and found.ndim < len(shape):  # An empty list does not show its further lengths.
             found = found.reshape(found.shape + tuple(size or 0 for size in shape[found.ndim :]))
