@@ -37,7 +37,7 @@ MOST_NAMED = 5
 MOST_RECHECKED = 100  # Parameters. The time of a step on all of them grows as their cube.
 BY_GROUP = "With so many groups, the intervals allow for the noise that each group shows, as in a batch."
 UNFINISHED = (
-    "The fit did not converge in the group{}. Look at its points, and fix, bound or share the parameters "
+    "The fit did not converge in the group{}. Look at the points, and fix, bound or share the parameters "
     "that they do not determine."
 )
 

@@ -83,6 +83,7 @@ def joint_uncertainties(
             factors = joint.covariance(_held(solved)).factor
             for k, factor in enumerate(map(CovarianceFactor._make, zip(*factors, strict=True))):
                 alone = Uncertainty(solved.row(k), usual=usual)
+                alone.covariance = alone.covariance._replace(variance=variances[first + k])  # For its bands.
                 gram, root = solved.gram[k, :-1, :-1], factor.root
                 white = root.T @ gram @ root * variances[first + k]
                 noise = Noise(Findings(), white, white[None][:0], weight + own_dofs[first + k])
