@@ -164,3 +164,9 @@ def test_measured_decays(name, shared):
     model = f"convolve({' + '.join(f'a{k}*exp(-x/tau{k})' for k in numbers)}, irf, shift) + c"
     found = values(gradfit.fit({"x": x, "irf": irf}, y, model, loss="poisson"))
     assert [found[f"tau{k}"] for k in numbers] == pytest.approx(case["taus"], rel=case["tolerance"])
+
+
+def test_the_components_of_groups_add_up_to_the_fit():
+    x, y = {name: np.tile(own, 2) for name, own in X.items()}, np.append(COUNTS, 2 * COUNTS)
+    frame = gradfit.fit(x, y, TWO, group=np.repeat(["a", "b"], T.size)).to_frame("components")
+    assert frame.iloc[:, -3:].sum(axis=1).to_numpy() == pytest.approx(frame["fit"].to_numpy())

@@ -205,3 +205,16 @@ def test_bad_priors(options, message):
 def test_the_json_says_how_far_each_prior_was_moved():
     result = gradfit.fit([1, 2, 3], [4.0, 4, 4], "constant", sigma=3**0.5, priors={"offset": (2, 1)})
     assert result.to_dict()["priors"] == {"offset": {"mean": 2, "deviation": 1, "moved": pytest.approx(1)}}
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "loss"),
+    [("a + b*(x > k)", Y - CLEAN + 3 * (X > 2.05), "squares"), ("a + b*x", Y, "relative")],
+)
+def test_a_prior_as_good_as_the_data_halves_the_variance(model, y, loss):
+    alone = gradfit.fit(X, y, model, loss=loss).params["b"]
+    both = gradfit.fit(
+        X, y, model, loss=loss, priors={"b": (alone.value + alone.stderr, alone.stderr)}
+    ).params["b"]
+    assert (both.value - alone.value) / alone.stderr == pytest.approx(0.5, abs=0.05)
+    assert both.stderr == pytest.approx(alone.stderr / 2**0.5, rel=0.05)

@@ -84,8 +84,16 @@ class GroupedModel(Model):
     def parts(self, values: Mapping[str, Any], x: np.ndarray) -> dict[str, np.ndarray]:
         table = np.array([values[name] for name in self.parameters])[self.places(self.inner.parameters)]
         names = (*self.inner.parameters, MIDDLE.value, HALF_SPAN.value)
-        columns = np.column_stack([table, self.spans] if self.spans else [table])[x[-1].astype(int)].T
-        return self.inner.parts(dict(zip(names, columns, strict=False)), x[:-1])
+        table, found = (
+            np.column_stack([table, self.spans] if self.spans else [table]),
+            dict[str, np.ndarray](),
+        )
+        order = np.argsort(x[-1], kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(x[-1, order], prepend=-1)))[1:]:
+            own = dict(zip(names, table[int(x[-1, rows[0]])], strict=False))
+            for label, part in self.inner.parts(own, x[:-1, rows]).items():
+                found.setdefault(label, np.empty(order.size))[rows] = part
+        return found
 
     def constraints(self, for_all: Constraints, own: Constraints) -> Constraints:
         """`for_all` is resolved against the inner model. What `own` says of a group takes its place."""

@@ -30,7 +30,9 @@ def estimated_scale(problem: Problem, theta: np.ndarray, fit: Outcomes | None = 
     """As the residuals at `theta` show it. The `fit` that ended there tells how much of them it absorbed."""
     points, n_free = problem.points, theta.shape[-1]
     if fit is not None and problem.blocks and not problem.loss.is_robust:
-        factor = inverse_roots(fit.gram.reshape(-1, n_free + 1, n_free + 1))[0].reshape(*theta.shape, -1)
+        grams = fit.gram.reshape(-1, n_free + 1, n_free + 1)
+        grams = grams + (grams == 0) * np.eye(n_free + 1)  # A step's place, for one, has no derivative.
+        factor = inverse_roots(grams)[0].reshape(*theta.shape, -1)
         n_free = n_free - leverages(problem.block_rows(theta), factor).sum(axis=-1)
     return problem.loss.estimate_scale(problem.residuals(theta), points, n_free, problem.present)
 
@@ -52,6 +54,7 @@ def with_scale(
     Returns the problem with that scale, a start that is all but its solution, and the turns' traces.
     """
     scale, traces = float(estimated_scale(problem, start)), list[np.ndarray]()
+    scale = scale if math.isfinite(scale) else problem.scale  # Relative to a curve of 0, it is infinite.
     step = change = 1.0
     for _ in range(MOST_TURNS):
         # What is left of the cost moves the scale by no more than its square root.
