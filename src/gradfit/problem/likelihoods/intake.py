@@ -3,6 +3,7 @@
 Trials pass through the intake in sigma's place, so that labels, masks and windows apply to them alike.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -27,7 +28,9 @@ def read_for(loss: Likelihood, sigma: Any, trials: Any, read: Callable[[Any], Re
     try:
         return read(trials)
     except InputError as error:
-        raise InputError(str(error).replace("sigma", "trials").replace("Sigma", "Trials")) from None
+        raise InputError(
+            re.sub(r"\bsigma\b(?![-_])", "trials", str(error)).replace("Sigma", "Trials")
+        ) from None
 
 
 @np.errstate(all="ignore")
