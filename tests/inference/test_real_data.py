@@ -199,6 +199,14 @@ def test_an_area_allows_for_the_shapes_that_fit_about_as_well(tmp_path):
     assert gradfit.load(tmp_path / "fit.json").peaks[0].area.interval == found[0]
 
 
+def test_so_does_an_area_after_auto_or_in_a_batch():
+    curve = 0.85 * np.exp(-4 * np.log(2) * (X - 5) ** 2) + 0.15 / (1 + 4 * (X - 5) ** 2) + 0.2
+    area, curves = 0.85 * np.sqrt(np.pi / np.log(16)) + 0.15 * np.pi / 2, curve + 0.03 * normal(30, 200)
+    batch = np.transpose(gradfit.fit_many(X, curves, "peaks").intervals["area"])
+    for found in (batch, intervals(X, curves[:12], "auto", "area")):
+        assert coverage(found, area) >= 0.8 and half_width(found) < 0.12 * area
+
+
 @pytest.mark.parametrize(
     ("model", "name"), [("gaussian + constant", "area"), ("sine + constant", "amplitude")]
 )
@@ -227,6 +235,30 @@ def test_a_limit_within_reach_of_the_noise(noise, limit):
     curves = np.minimum(PEAK + noise * normal(30, 200), limit)
     assert coverage(intervals(X, curves, "gaussian", "height"), 10) >= 0.8
     assert coverage(intervals(X, limit - curves, "gaussian + constant", "height"), -10) >= 0.8
+
+
+def test_two_equal_readings_among_exact_ones_are_saturated():
+    x = np.linspace(0, 10, 40)
+    curves = np.minimum(10 * np.exp(-np.log(16) * (x - 5) ** 2) + 0.1 * normal(20, 40), 7)
+    assert coverage(intervals(x, curves, "gaussian", "height"), 10) >= 0.8
+
+
+@pytest.mark.parametrize("loss", ["squares", "poisson"])
+def test_a_batch_treats_saturated_readings_as_a_single_fit_does(loss):
+    curves = np.random.default_rng(0).poisson(np.outer([20, 40, 60, 50], PEAK) + 9).clip(0, 300) * 1.0
+    curves[3, ::7] = np.nan
+    fits = gradfit.fit_many(X, curves, "gaussian + constant", loss=loss)
+    for k, one in enumerate(gradfit.fit(X, y, "gaussian + constant", loss=loss) for y in curves):
+        row = [
+            table[k] for table in (fits.values["height"], fits.stderr["height"], *fits.intervals["height"])
+        ]
+        height = one.params["height"]
+        assert row == pytest.approx([height.value, height.stderr, *height.interval], rel=1e-5)
+        assert fits.n_points[k] == one.n_train
+    shared = gradfit.fit_many(X, curves, "gaussian + constant", loss=loss, share=["fwhm"])
+    for found in (fits, shared):
+        assert found.values["height"] == pytest.approx([200, 400, 600, 500], rel=0.04)
+        assert "In 3 of the curves" in found.notes[0]
 
 
 def test_a_wave_is_clipped_on_both_sides():

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import suppress
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from gradfit.request import understand
 from gradfit.search.choose import search
 from gradfit.search.laws import LEAST_POINTS
 from gradfit.search.origin import counted_from, is_far, may_overflow, measured_from
-from gradfit.search.score import deviance, schwarz, score
+from gradfit.search.ranking import MOST_REFITTED, bic
 from gradfit.search.single import TOO_FAR, check_doses
 from gradfit.solvers.solution import Solution
 
@@ -26,7 +26,6 @@ VOTERS = 9  # The curves that each choose a model.
 MOST_CANDIDATES = 4  # The commonest of their choices are fitted to them all.
 # The ratio of signal to noise variance that a voter needs, unless it is above this quantile of the curves.
 CLEAR, CLEAREST = 2.0, 0.9
-ROUNDING = 1e-24  # Of the data's sum of squares. Below it, all fits are equally exact.
 
 Fitter = Callable[[Model | Terms, Points], Solution]
 
@@ -57,6 +56,20 @@ def settle(spec: FitSpec, curves: Curves, tick: Callable[[], None]) -> tuple[Mod
         chosen = _best_for_all(terms, voters, fit)
         return chosen, (f"Chose {chosen.text} for all curves, from {len(voters)} of them.",)
     return _suited_to_x(build_model(terms, variables), curves, fit)
+
+
+def rival_models(spec: FitSpec, curves: Curves, chosen: Model) -> list[Model]:
+    """The chosen peaks in the other shapes, and on the other backgrounds, that suit some of the curves."""
+    if not (isinstance(spec.model, str) and chosen.peaks):
+        return []
+    terms, forms = parse_model(spec.model, variables := tuple(curves.x), (), curves.irfs), list[Model]()
+    for points in _voters(curves) if any(term.is_open for term in terms) else ():
+        with suppress(InputError):
+            found = search(terms, variables, points, spec.constraints, spec.loss, spec.seed)
+            forms += [own.problem.curve.model for own, _ in [(found.solution, 0), *found.alternatives()]]
+    models = {own.text: own for own in forms if len(own.peaks) == len(chosen.peaks)}
+    votes = Counter(own.text for own in forms if own.text in models and own.text != chosen.text)
+    return [models[text] for text, _ in votes.most_common(MOST_REFITTED)]
 
 
 def _suited_to_x(model: Model, curves: Curves, fit: Fitter) -> tuple[Model, tuple[str, ...]]:
@@ -108,18 +121,10 @@ def _best_for_all(terms: Terms, voters: list[Points], fit: Fitter) -> Model:
     def total(text: str) -> float:
         try:
             return sum(
-                _bic(found if found.problem.curve.model.text == text else fit(models[text], points), found)
+                bic(found if found.problem.curve.model.text == text else fit(models[text], points), found)
                 for points, found in own.items()
             )
         except InputError:
             return np.inf
 
     return models[min([text for text, _ in votes.most_common(MOST_CANDIDATES)], key=total)]
-
-
-def _bic(solution: Solution, reference: Solution) -> float:
-    """Costs compare only at one scale, which is the reference's."""
-    problem = replace(solution.problem, scale=reference.problem.scale)
-    cost = problem.gram(solution.theta)[-1, -1] if problem.estimates_scale else solution.cost
-    cost, n = max(cost, ROUNDING * problem.points.power), problem.n_points
-    return score(deviance(problem, cost, n), solution.theta.size, schwarz(n))

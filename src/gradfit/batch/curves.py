@@ -53,6 +53,7 @@ class Curves:
         self.sorting = len(self.x) == 1
         self.is_impossible = SQUARES.is_impossible  # For values of y that the likelihood refuses.
         self.observed = SQUARES.observed
+        self.left_out: np.ndarray | None = None  # A row for each curve, of the points that are saturated.
         self._check_units()
 
     def _variable(self, values: Any, name: str) -> Table:
@@ -129,12 +130,29 @@ class Curves:
             kept.x, kept.y, kept.sigma = deepcopy((self.x, self.y, self.sigma))
         return kept
 
-    def stack(self, rows: Rows) -> Stack:
+    def take(self, rows: np.ndarray) -> "Curves":
+        def part_of(table: Any) -> Any:
+            return table if table is None or table.ndim == 1 else self.read(table, rows)
+
+        part = copy(self)
+        part.shape, part.size, part.y = rows.shape, rows.size, self.read(self.y, rows)
+        part.x, part.sigma = {name: part_of(x) for name, x in self.x.items()}, part_of(self.sigma)
+        part.start, part.fixed = self._given(rows)
+        return part
+
+    def _given(self, rows: Rows) -> list[dict[str, np.ndarray]]:
+        return [{name: v[rows] for name, v in given.items()} for given in (self.start, self.fixed)]
+
+    def tables(self, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """x, y and sigma, with the points in the caller's order."""
         y, variables = self.read(self.y, rows), [self.read(x, rows) for x in self.x.values()]
         x = np.stack(np.broadcast_arrays(*variables), axis=1) if len(variables) > 1 else variables[0][:, None]
-        start, fixed = ({name: v[rows] for name, v in given.items()} for given in (self.start, self.fixed))
-        y, sigma = self.observed(y, None if self.sigma is None else self.read(self.sigma, rows))
-        return make_stack(_numbered(rows), x, y, sigma, start, fixed, self.sorting, self.is_impossible)
+        y = y if self.left_out is None else np.where(self.left_out[rows], np.nan, y)
+        return x, *self.observed(y, None if self.sigma is None else self.read(self.sigma, rows))
+
+    def stack(self, rows: Rows) -> Stack:
+        start, fixed = self._given(rows)
+        return make_stack(_numbered(rows), *self.tables(rows), start, fixed, self.sorting, self.is_impossible)
 
     def sample(self, needed: int) -> Stack:
         """Curves from all over the batch that have so many points, however few of them there are."""

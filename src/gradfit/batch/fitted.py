@@ -1,7 +1,9 @@
 """A finished batch's curves, for what is computed only on request: predictions and intervals."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,8 @@ from gradfit.noise.series import SHORT
 from gradfit.problem.curve import Curve
 from gradfit.problem.stack import StackedProblem
 from gradfit.progress import progress
+from gradfit.search.ranking import close_to
+from gradfit.solvers.solution import Solution
 from gradfit.threads import spans
 
 POINTS_AT_A_TIME = 1 << 18
@@ -34,9 +38,11 @@ class FittedCurves:
     values: Sequence[np.ndarray] | np.ndarray  # Each of the layout's values, along the curves.
     scale: np.ndarray
     rss: np.ndarray
+    # Fits the same peaks in other forms, where gradfit chose theirs.
+    rivals: Callable[["FittedCurves"], Iterable["FittedCurves"]] | None = None
 
     def predict(self, x: Any) -> np.ndarray:
-        layout, leading, size = self.problem.curve.layout, self.curves.shape, self.curves.size
+        layout, leading = self.problem.curve.layout, self.curves.shape
         rows, shape = new_x(x, layout.model.variables, self.curves.clocks)
         if layout.model.has_spot and len(shape) == 2:  # The pixels of one image.
             return self.predict(dict(zip(layout.model.variables, rows, strict=True))).reshape(leading + shape)
@@ -44,14 +50,21 @@ class FittedCurves:
             raise InputError(
                 f"x has shape {shape}. Give one row for all curves, or one for each of {leading}."
             )
-        modelled, known = np.full((size, n := shape[-1] if shape else 1), np.nan), np.isfinite(self.rss)
+        x = rows.reshape(len(rows), math.prod(shape[:-1]), shape[-1] if shape else 1).swapaxes(0, 1)
+        return self.at(np.ascontiguousarray(x), np.arange(self.curves.size)).reshape(leading + shape[-1:])
+
+    def at(self, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """These curves. x has the axes of curves, variables and points, and may have one row for all."""
+        layout, n = self.problem.curve.layout, x.shape[2]
+        modelled, known = np.full((rows.size, n), np.nan), np.isfinite(self.rss[rows])
         if modelled.size and known.any():
-            x = np.ascontiguousarray(rows.reshape(len(rows), -1, n).swapaxes(0, 1))
-            points = replace(NO_CURVES, rows=np.arange(size), x=x, y=modelled, counts=np.array([n]))
-            theta, constants = np.hsplit(np.stack(list(self.values), axis=1), [len(layout.free)])
-            problem = replace(self.problem, curve=Curve(layout, constants), points=points, scale=self.scale)
+            points = replace(NO_CURVES, rows=rows, x=x, y=modelled, counts=np.array([n]))
+            values = np.stack([column[rows] for column in self.values], axis=1)
+            theta, constants = np.hsplit(values, [len(layout.free)])
+            curve = Curve(layout, constants)
+            problem = replace(self.problem, curve=curve, points=points, scale=self.scale[rows])
             modelled[known] = problem.take(known).predict(theta[known])
-        return modelled.reshape(leading + shape[-1:])
+        return modelled
 
     @np.errstate(all="ignore")
     def intervals(self) -> dict[str, np.ndarray]:
@@ -60,8 +73,8 @@ class FittedCurves:
         nodes = {name: parameter(name) for name in model.parameters} | model.derived
         ends = np.full((len(nodes), 2, self.curves.size), np.nan)
         with progress("Intervals", fitted.size) as report:
-            for k, uncertainty in enumerate(self._uncertainties(fitted) if fitted.size else ()):
-                ends[..., fitted[k]] = [estimate(uncertainty, node).interval for node in nodes.values()]
+            for k, own in enumerate(self._uncertainties(fitted) if fitted.size else ()):
+                ends[..., fitted[k]] = [estimate(own, node, name).interval for name, node in nodes.items()]
                 report(k)
         found = dict(zip(nodes, ends, strict=True))
         for name in self.problem.shared if fitted.size else ():  # Each curve has its own view of them.
@@ -69,14 +82,25 @@ class FittedCurves:
         return {name: own.reshape(2, *self.curves.shape) for name, own in found.items()}
 
     def _uncertainties(self, rows: np.ndarray) -> Iterator[Uncertainty]:
-        def pieces() -> Iterator[local.StackedSolution]:
-            size = max(1, POINTS_AT_A_TIME // self.curves.n)
-            return (self._solutions(rows[begin:end]) for begin, end in spans(rows.size, size))
-
         usual = usual_noise(self._solutions(sampled(self.rss))) if self.curves.n <= 4 * SHORT else WHITE
         if self.problem.shared:
-            return joint_uncertainties(pieces, usual)
-        return (Uncertainty(solved.row(k), usual=usual) for solved in pieces() for k in range(len(solved)))
+            yield from joint_uncertainties(partial(self._pieces, rows), usual)
+            return
+        rivals = [rival._each(rows) for rival in (self.rivals(self) if self.rivals else ())]
+        for own, *others in zip(self._each(rows), *rivals, strict=True):
+            assert own is not None
+            close = partial(close_to, own, list(filter(None, others))) if rivals else list
+            yield Uncertainty(own, usual=usual, alternatives=close)
+
+    def _pieces(self, rows: np.ndarray) -> Iterator[local.StackedSolution]:
+        size = max(1, POINTS_AT_A_TIME // self.curves.n)
+        return (self._solutions(rows[begin:end]) for begin, end in spans(rows.size, size))
+
+    def _each(self, rows: np.ndarray) -> Iterator[Solution | None]:
+        """None for a curve that has no fit."""
+        known = np.isfinite(self.rss[rows])
+        solutions = (solved.row(k) for solved in self._pieces(rows[known]) for k in range(len(solved)))
+        return (next(solutions) if is_known else None for is_known in known)
 
     def _solutions(self, rows: np.ndarray) -> local.StackedSolution:
         problem = replace(self.problem.on(self.curves.stack(rows)), scale=self.scale[rows])

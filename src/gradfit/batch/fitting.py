@@ -129,7 +129,7 @@ def fit_curves(job: Job, reading: Reading, x: Any, y: Any, sigma: Any) -> tuple[
     columns = tables_of(x, y, sigma, reading, job.spec.model)
     curves, problem, notes = job.prepare(columns.x, columns.y, columns.sigma)
     curves.clocks = {name: clock for name, clock in columns.clocks.items() if name in curves.x}
-    fits = job.fit(curves, problem, (*columns.notes, *notes))
+    fits = job.fit_readings(curves, problem, (*columns.notes, *notes))
     model = problem.curve.model
     if (
         not problem.evaluator.is_pointwise

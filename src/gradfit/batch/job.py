@@ -1,18 +1,22 @@
 """A request for a batch: checked, turned into curves and a problem, and run."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from gradfit.batch.choice import settle
+from gradfit.batch.choice import rival_models, settle
 from gradfit.batch.curves import Curves
 from gradfit.batch.fits import Fits
+from gradfit.batch.fitted import FittedCurves
 from gradfit.batch.joint import fit_jointly
 from gradfit.batch.output import BatchOutput
+from gradfit.batch.saturation import allowing_for_saturation
 from gradfit.batch.schedule import Batch
 from gradfit.data.irf import Irf, take_irfs
 from gradfit.errors import InputError
@@ -62,13 +66,8 @@ class Job:
     @np.errstate(all="ignore")
     def prepare(self, x: Any, y: Any, sigma: Any) -> tuple[Curves, StackedProblem, tuple[str, ...]]:
         """Everything checked, and the model settled."""
-        curves, constraints, loss = (
-            Curves(
-                x, y, sigma, self.settled.variables if self.settled else candidate_variables(self.spec.model)
-            ),
-            self.spec.constraints,
-            self.spec.loss,
-        )
+        variables = self.settled.variables if self.settled else candidate_variables(self.spec.model)
+        curves, loss = Curves(x, y, sigma, variables), self.spec.loss
         loss.check(np.empty(0), sigma is not None)
         curves.irfs = self.irfs or take_irfs(curves.x, reading_for(self.spec.model)[1].irfs)
         curves.is_impossible = loss.is_impossible
@@ -81,9 +80,7 @@ class Job:
             }
             for option in ("start", "fixed")
         )
-        constraints = replace(
-            constraints, fixed={**constraints.fixed, **{name: _typical(v) for name, v in fixes.items()}}
-        )
+        constraints = self._fixing(fixes)
         with progress("Choosing the model") as report:
             model, notes = (
                 (self.settled, ())
@@ -114,16 +111,43 @@ class Job:
         return tuple(name for name in names if name not in constraints.fixed and name not in constraints.ties)
 
     def run(self, x: Any, y: Any, sigma: Any) -> Fits:
-        return self.fit(*self.prepare(x, y, sigma))
+        return self.fit_readings(*self.prepare(x, y, sigma))
+
+    def fit(self, curves: Curves, problem: StackedProblem, notes: tuple[str, ...]) -> Fits:
+        """Of all the points as they stand."""
+        return self._solve(problem, curves).fits(curves, notes)
+
+    def fit_readings(self, curves: Curves, problem: StackedProblem, notes: tuple[str, ...]) -> Fits:
+        """Of a detector's readings, which may be saturated."""
+        fits = allowing_for_saturation(curves, partial(self._solve, problem)).fits(curves, notes)
+        fits._fitted.rivals = self._rivals
+        return fits
+
+    def _rivals(self, chosen: FittedCurves) -> Iterator[FittedCurves]:
+        """The batch in each rival form, from where the chosen one found the peaks."""
+        layout, curves = chosen.problem.curve.layout, copy(chosen.curves)
+        places = {peak.names[role] for peak in layout.model.peaks for role in ("center", "fwhm")}
+        curves.start = {n: own for n, own in zip(layout.free, chosen.values, strict=False) if n in places}
+        for model in rival_models(self.spec, curves, layout.model) if not self.share else ():
+            with suppress(InputError):  # The constraints may name a parameter that it lacks.
+                resolved = self._fixing(curves.fixed).resolve(model)
+                problem = StackedProblem.without_curves(model, resolved, self.spec.loss, ())
+                yield self._solve(problem, curves).fitted(curves)
+
+    def _fixing(self, fixes: Mapping[str, np.ndarray]) -> Constraints:
+        """With a stand-in for each fixed value that differs by curve."""
+        stated = self.spec.constraints
+        return replace(stated, fixed={**stated.fixed, **{name: _typical(v) for name, v in fixes.items()}})
 
     @np.errstate(all="ignore")
-    def fit(self, curves: Curves, problem: StackedProblem, notes: tuple[str, ...]) -> Fits:
+    def _solve(self, problem: StackedProblem, curves: Curves) -> BatchOutput:
         with self.batch(curves, problem) as batch:
             if curves.size and problem.shared:
                 fit_jointly(batch).enter()
             elif curves.size:
                 batch.run(batch.output.enter)
-        return batch.output.fits(curves, notes + batch.notes)
+        batch.output.notes = batch.notes
+        return batch.output
 
     @contextmanager
     def batch(self, curves: Curves, problem: StackedProblem) -> Iterator[Batch]:

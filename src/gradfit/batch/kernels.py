@@ -1,5 +1,6 @@
 """Compiled passes over a table of curves. As in `solve_rows`, a table with one row serves every curve."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,35 @@ def _sums(y: Any, weights: Any, count: int, weighted: bool) -> tuple[float, floa
     return power - level * (level / mass) if count else 0.0, rough / (THIRD_DIFFERENCE * max(1, count - 3))
 
 
+@partial(inline, fastmath=True)  # Only so are the extremes found with vector instructions.
+def _may_be_stuck(y: Any, count: int, side: float) -> bool:
+    """Whether the outermost readings on this side are at least twice as many as those of the next level."""
+    end, tied = side * y[0], 0
+    for i in range(count):
+        end = side * y[i] if side * y[i] > end else end
+    for i in range(count):
+        tied += side * y[i] == end
+    if tied < 2:
+        return False
+    level, below, runs = -1e300, 0, 0
+    for i in range(count):
+        own = side * y[i] if side * y[i] < end else -1e300
+        level = own if own > level else level
+    for i in range(count):
+        below += side * y[i] == level
+    for i in range(count - 1):
+        runs += (y[i] == y[i + 1]) & (side * y[i] < level)
+    return tied >= 2 * below and (tied > 2 or runs < 2)
+
+
 @kernel(types.void(reads(2), reads(2), BOOL, reads(1, INT), writes(2)))
 def survey(y: np.ndarray, weights: np.ndarray, weighted: bool, counts: np.ndarray, out: np.ndarray) -> None:
-    """A row of each curve's cost under a constant, and one of the noise variance that it shows."""
+    """Rows of each curve's cost under a constant, the noise variance that it shows, and its `stuck_side`."""
     n = y.shape[1]
     for row in range(len(y)):
-        count = row_of(counts, row, 1)[0]
-        out[0, row], out[1, row] = _sums(pointer(y, row * n), row_of(weights, row, n), count, weighted)
+        own, count = pointer(y, row * n), row_of(counts, row, 1)[0]
+        out[0, row], out[1, row] = _sums(own, row_of(weights, row, n), count, weighted)
+        out[2, row] = 1 if _may_be_stuck(own, count, 1.0) else -1 if _may_be_stuck(own, count, -1.0) else 0
 
 
 @inline

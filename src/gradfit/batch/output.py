@@ -29,7 +29,8 @@ class BatchOutput:
         self.rss, self.counts, self.codes = np.empty(size), np.empty(size, np.int64), np.empty(size, np.int8)
         # What the curves are drawn from. A polynomial or a spline has a basis of its own.
         self.theta = np.empty((size, len(layout.values))) if layout.spans else None
-        self.scale = np.zeros(size)
+        self.scale, self.stuck_side = np.zeros(size), np.zeros(size, np.int8)
+        self.notes: tuple[str, ...] = ()
         # Where curves share parameters: their covariance.
         self.joint_covariance: Callable[[StackedSolution], Covariance] | None = None
 
@@ -54,6 +55,7 @@ class BatchOutput:
         if not len(solved):
             return
         self.counts[rows := _as_slice(numbers)] = problem.n_points
+        self.stuck_side[rows] = problem.points.stuck_side
         if solved.status.max() == UNDEFINED:
             self.blank(numbers, UNDEFINED)
             self.enter(solved[solved.status != UNDEFINED])
@@ -89,6 +91,19 @@ class BatchOutput:
                 plain &= is_plain(self.values[k, rows], stderr, curve.layout.linear[index])
         return plain
 
+    def adopt(self, rows: np.ndarray, other: "BatchOutput", chosen: np.ndarray) -> None:
+        """The `chosen` fits of another batch, which is of these rows."""
+        for name in "values", "stderr", "rss", "counts", "codes", "scale":
+            getattr(self, name)[..., rows[chosen]] = getattr(other, name)[..., chosen]
+        if self.theta is not None and other.theta is not None:
+            self.theta[rows[chosen]] = other.theta[chosen]
+
+    def fitted(self, curves: Curves) -> FittedCurves:
+        values = dict(zip(self.nodes, self.values, strict=True))
+        names = self.problem.curve.layout.values
+        drawn = [values[name] for name in names] if self.theta is None else self.theta.T
+        return FittedCurves(self.problem, curves, drawn, self.scale, self.rss)
+
     def fits(self, curves: Curves, notes: tuple[str, ...]) -> Fits:
         layout, shape = self.problem.curve.layout, curves.shape
         index = {name: k for k, name in enumerate(self.nodes)}
@@ -97,11 +112,11 @@ class BatchOutput:
             for names in (layout.model.parameters, layout.model.derived)
             for table in (self.values, self.stderr)
         )
-        drawn = [self.values[index[name]] for name in layout.values] if self.theta is None else self.theta.T
-        fitted = FittedCurves(self.problem, curves.kept(), drawn, self.scale, self.rss)
         rss, counts, codes = (table.reshape(shape) for table in (self.rss, self.counts, self.codes))
         estimates = values, stderr, derived, derived_stderr
-        return Fits(layout.model.text, *estimates, rss, counts, codes, notes, fitted)
+        return Fits(
+            layout.model.text, *estimates, rss, counts, codes, notes + self.notes, self.fitted(curves.kept())
+        )
 
 
 def _as_slice(rows: np.ndarray) -> Rows:

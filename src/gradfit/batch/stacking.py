@@ -46,11 +46,12 @@ def make_stack(
         if not plain or (weights is not None and weights.min() <= 0) or np.any(is_impossible(y)):
             x, y, weights, counts, packing, places = _packed(x, y, weights, is_impossible, fixed)
             surveyed = _surveyed(y, weights, counts.clip(0))
-    return Stack(rows, x, y, weights, counts, packing, places, ends, surveyed[0], surveyed[1], start, fixed)
+    total, rough, stuck = surveyed
+    return Stack(rows, x, y, weights, counts, packing, places, ends, total, rough, stuck, start, fixed)
 
 
 def _surveyed(y: np.ndarray, weights: np.ndarray | None, counts: np.ndarray) -> np.ndarray:
-    found = np.empty((2, len(y)))
+    found = np.empty((3, len(y)))
     survey.run(y, y if weights is None else weights, weights is not None, counts, found)
     return found
 

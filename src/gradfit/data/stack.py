@@ -28,6 +28,9 @@ class Stack:
     ends: np.ndarray  # The least and the greatest value of the first variable.
     total_ss: np.ndarray  # The cost of a constant.
     roughness: np.ndarray  # The noise variance as the data alone show it; too high where features are sharp.
+    stuck_side: (
+        np.ndarray
+    )  # 1 where readings may be at a detector's upper limit, else -1 for a lower, else 0.
     start: dict[str, np.ndarray] = field(default_factory=dict)  # What the user gave for each curve.
     fixed: dict[str, np.ndarray] = field(default_factory=dict)
 
@@ -93,7 +96,7 @@ _FIELDS = [own.name for own in fields(Stack)]
 _NONE = np.empty(0)
 NO_CURVES = Stack(
     *(np.empty(0, int), np.empty((0, 1, 1)), np.empty((0, 1)), None, np.empty(0, int), None),
-    *(np.empty((0, 1)), np.empty((0, 2)), _NONE, _NONE),
+    *(np.empty((0, 1)), np.empty((0, 2)), _NONE, _NONE, _NONE),
 )
 
 

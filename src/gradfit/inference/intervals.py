@@ -45,11 +45,12 @@ def interval(uncertainty: Uncertainty, formula: str | None, node: Node | None, t
 @np.errstate(all="ignore")
 def _over_rivals(uncertainty: Uncertainty, formula: str, own: Interval) -> Interval:
     """A profile over the models too: the closer a rival, the more of its interval counts."""
+    if not {name.rstrip("0123456789") for name in parse_formula(formula, ()).parameters} <= PEAK_ROLES:
+        return own
     (low, high), node = own, written(formula, uncertainty.solution.problem.curve.model)
     _, stderr, gradient = value_and_stderr(uncertainty, node)
-    roles = {name.rstrip("0123456789") for name in parse_formula(formula, ()).parameters}
     own_half = uncertainty.half_widths((gradient @ uncertainty.directions)[None])[0]
-    for rival, behind in uncertainty.rivals if roles <= PEAK_ROLES and 0 < stderr < math.inf else ():
+    for rival, behind in uncertainty.rivals if 0 < stderr < math.inf else ():
         value, error, _ = value_and_stderr(rival, written(formula, rival.solution.problem.curve.model))
         # What the residuals add to the variance, they add to every model's.
         half = math.sqrt((1 - behind) * max(own_half**2 + (error**2 - stderr**2) * uncertainty.student**2, 0))

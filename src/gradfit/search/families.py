@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -97,6 +98,17 @@ def plane(variables: Iterable[str]) -> Terms:
     return tuple(terms)
 
 
+def _other_forms(
+    law: Solution, variables: tuple[str, ...], constraints: Constraints, seed: int
+) -> list[tuple[Solution, float]]:
+    """Of a law's lone peak: the shapes and backgrounds that the search for peaks would weigh."""
+    with suppress(InputError):
+        peaks = (Term("peaks", len(law.problem.curve.model.peaks)),)
+        found = fit_peaks(peaks, variables, law.problem.points, constraints, law.problem.loss, seed)
+        return [(found.solution, 0.0), *found.alternatives()]
+    return []
+
+
 def choose_family(
     variables: tuple[str, ...], points: Points, constraints: Constraints, loss: Likelihood, seed: int
 ) -> Found:
@@ -122,7 +134,9 @@ def choose_family(
     found = selection.conclude(points, loss)
     found = found._replace(notes=(*found.notes, *_remarks(selection.leader)))
     if not shapes:
-        return found
+        has_peak = found.solution.problem.curve.model.peaks and selection.levels.size >= FEWEST_FOR_PEAKS
+        forms = partial(_other_forms, found.solution, variables, constraints, seed)
+        return found._replace(alternatives=forms) if has_peak else found
     others = [rival for rival in found.rank() if rival.model not in {shape.model for shape in shapes}]
     rank = sorted([*shapes[:RANKED_SHAPES], *others], key=lambda rival: rival.behind).copy
     return found._replace(rank=rank, alternatives=alternatives)

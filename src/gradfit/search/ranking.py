@@ -3,12 +3,16 @@
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
+from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 from gradfit.errors import InputError
+from gradfit.search.score import deviance, schwarz, score
 from gradfit.solvers.solution import Solution
 
 MOST_REFITTED, MOST_WORK = 5, 3e7  # Rivals, and their points times their parameters squared.
+ROUNDING = 1e-24  # Of the data's sum of squares. Below it, all fits are equally exact.
 Form = TypeVar("Form")
 # Fits of the same peaks in other forms, each with how far it is behind, from 0 to 1. Intervals need them.
 Alternatives = Callable[[], list[tuple[Solution, float]]]
@@ -27,6 +31,21 @@ def rivals(entries: Iterable[tuple[str, float]]) -> list[Rival]:
     for text, margin in entries:
         behind.setdefault(text, float(margin))
     return [Rival(text, margin) for text, margin in behind.items() if math.isfinite(margin)]
+
+
+def bic(solution: Solution, reference: Solution) -> float:
+    """Costs compare only at one scale, which is the reference's."""
+    problem = replace(solution.problem, scale=reference.problem.scale)
+    cost = problem.gram(solution.theta)[-1, -1] if problem.estimates_scale else solution.cost
+    cost, n = max(cost, ROUNDING * problem.points.power), problem.n_points
+    return score(deviance(problem, cost, n), solution.theta.size, schwarz(n))
+
+
+def close_to(chosen: Solution, others: Iterable[Solution]) -> list[tuple[Solution, float]]:
+    """Those that fit about as well, or better."""
+    own = bic(chosen, chosen)
+    ranked = sorted(((other, max(bic(other, chosen) - own, 0.0)) for other in others), key=itemgetter(1))
+    return refitted(ranked, lambda solution: solution, len(chosen.problem.points))
 
 
 def refitted(
