@@ -1,6 +1,6 @@
 """How often the 95 % intervals of assays hold the truth, and how often their tests pass a true hypothesis.
 
-python benchmarks/assays_accuracy.py [--runs 2000] [--only TEXT]
+python benchmarks/assays_accuracy.py [--first 0] [--runs 2000] [--only TEXT]
 """
 
 import argparse
@@ -60,6 +60,13 @@ def two_groups(rng):
     }
 
 
+def sparse_groups(rng):
+    x, labels = np.tile(np.geomspace(1, 1000, 6), 2), np.repeat(["a", "b"], 6)
+    y = sigmoid(x, np.where(labels == "a", 40, 100)) + 0.15 * rng.normal(size=x.size)
+    parallel = gradfit.fit(x, y, "dose_response", group=labels, share=["top", "bottom", "hill"])
+    return {"potency": holds(parallel.derive("ec50[b]/ec50[a]"), 2.5)}
+
+
 def quantal(rng, dispersion=1.0, trials=40):
     p = 1 / (1 + (6 / QUANTAL) ** 2)
     if dispersion > 1:
@@ -99,6 +106,7 @@ CASES = [
     dose_response,
     proportional_noise,
     two_groups,
+    sparse_groups,
     quantal,
     small_groups,
     overdispersed,
@@ -109,12 +117,13 @@ CASES = [
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--runs", type=int, default=2000)
     parser.add_argument("--only", default="")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Not every reading")
     for case in (case for case in CASES if options.only in case.__name__):
-        runs = [case(np.random.default_rng(seed)) for seed in range(options.runs)]
+        runs = [case(np.random.default_rng(options.first + seed)) for seed in range(options.runs)]
         shares = (f"{name} {100 * np.mean([run[name] for run in runs]):.1f} %" for name in runs[0])
         print(f"{case.__name__}: {', '.join(shares)}", flush=True)
 

@@ -1,7 +1,4 @@
-"""One fit of a plate of groups, beside SciPy's sparse solver and lmfit, and its intervals' coverage.
-
-python benchmarks/groups.py    the coverage of a relative potency
-"""
+"""One fit of a plate of groups, beside SciPy's sparse solver and lmfit."""
 
 from functools import partial
 
@@ -87,21 +84,3 @@ def cases(scale):
                 agree,
                 goal=20,
             )
-
-
-def potency_coverage(doses, replicates, noise, trials=2000):
-    """Of the ratio of two EC50s, which is 3, from parallel curves."""
-    x = np.tile(np.repeat(np.geomspace(0.03, 100, doses), replicates), 2)
-    group, rng = np.repeat(["standard", "test"], x.size // 2), np.random.default_rng(0)
-    curve, hits = DOSES.function(x, 0.1, 1.0, np.where(group == "test", 3.0, 1.0), 1.2), 0
-    for _ in range(trials):
-        y = curve + noise * rng.normal(size=x.size)
-        result = gradfit.fit(x, y, DOSES.model, group=group, share=["bottom", "top", "hill"])
-        low, high = result.derive("ec50[test]/ec50[standard]").interval
-        hits += low <= 3 <= high
-    return hits / trials
-
-
-if __name__ == "__main__":
-    for design in ((8, 3, 0.03), (8, 1, 0.05), (6, 2, 0.1)):
-        print("{} doses, {} replicates, noise {}:".format(*design), f"{potency_coverage(*design):.1%}")

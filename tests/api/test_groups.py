@@ -233,3 +233,16 @@ def test_a_ratio_of_two_among_many_groups_follows_their_own_noise():
     assert np.median(np.reshape(widths, (2, -1)), axis=1) == pytest.approx(
         [true_width, 5 * true_width], rel=0.25
     )
+
+
+@pytest.mark.parametrize(("unit", "blank"), [(1.0, False), (1e-9, False), (1.0, True)])
+def test_a_plate_reaches_scipys_minimum_in_any_unit_and_with_a_doubtful_well(unit, blank):
+    rng, group = np.random.default_rng(3), np.repeat(range(50), 12)
+    x, ec50 = np.tile(np.geomspace(0.01, 100, 12), 50), rng.uniform(0.3, 3, 50)
+    y = 1 / (1 + (x / ec50[group]) ** 1.3) + rng.normal(0, 0.02, x.size) + 0.5 * blank * (np.arange(600) == 8)
+    found = optimize.least_squares(
+        lambda p: p[group] / (1 + (x / p[50 + group]) ** p[-1]) - y, [*np.ones(50), *ec50, 1.3], method="lm"
+    )
+    errors = np.sqrt(np.linalg.inv(found.jac.T @ found.jac).diagonal() * 2 * found.cost / (600 - 101))
+    result = gradfit.fit(unit * x, y, "top/(1 + (x/ec50)^hill)", group=group, share="hill")
+    np.testing.assert_allclose(table(result) / np.repeat([1, unit, 1], [50, 50, 1]), [found.x, errors], 1e-4)

@@ -32,6 +32,14 @@ def test_binomial_fits_are_logistic_regression_whether_counted_or_one_by_one():
     assert numbers(gradfit.fit(DOSE.repeat(TRIALS), each, LOGIT, loss="binomial")) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("unit", [1e-7, 1.0, 1e4])
+def test_a_place_and_a_slope_need_no_search_in_any_unit(monkeypatch, unit):
+    monkeypatch.setattr("gradfit.search.single.searched", None)
+    (a, _), (b, _) = logistic_regression(DOSE, DEAD, TRIALS)
+    result = gradfit.fit(unit * DOSE, DEAD, "1/(1 + (e/x)^b)", loss="binomial", trials=TRIALS)
+    assert numbers(result)[:, 0] == pytest.approx([unit * np.exp(-a / b), b])
+
+
 def test_overdispersion_widens_the_interval_and_leaves_the_standard_error():
     dead, trials = np.array([45, 20, 170, 150, 285, 260]), np.full(6, 300)
     result = gradfit.fit(DOSE, dead, LOGIT, loss="binomial", trials=300)

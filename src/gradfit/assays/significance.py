@@ -34,7 +34,8 @@ class Significance(NamedTuple):
     def __str__(self) -> str:
         name, value = ("chi²", self.chi2) if self.f is None else ("F", self.f)
         dof = f"{' and '.join(f'{n:,}' for n in self.dof)} degree{'s' * (self.dof != (1,))} of freedom"
-        return f"{name} = {significant(value or 0.0, 3)} on {dof}, p = {significant(self.p_value, 2)}"
+        p = f"= {significant(self.p_value, 2)}" if self.p_value else "< 1e-300"
+        return f"{name} = {significant(value or 0.0, 3)} on {dof}, p {p}"
 
 
 def lack_of_fit(fit: Fit) -> Significance | None:

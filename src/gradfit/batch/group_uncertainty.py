@@ -18,14 +18,13 @@ from gradfit.inference.uncertainty import Effort, FreeIntervals, Uncertainty
 from gradfit.inference.widths import NoiseModel
 from gradfit.lazy import lazy
 from gradfit.models.graph import Node, parameter, substitute
-from gradfit.models.grouped import GroupedModel, split_name
+from gradfit.models.grouped import GroupedModel, by_group, split_name
 from gradfit.noise.pattern import Findings, Noise
 from gradfit.solvers.factor import CovarianceFactor
 from gradfit.solvers.solution import Solution
 from gradfit.solvers.stack import StackedSolution
 
 VARIANTS = 2  # Those that every view's noise has.
-EXCESS_EVIDENCE = 3.4  # In standard deviations of χ², as for a single fit.
 
 
 class GroupUncertainty(Uncertainty):
@@ -46,10 +45,7 @@ class GroupUncertainty(Uncertainty):
         return self.views[k]
 
     def along(self, x: np.ndarray) -> Iterator[tuple[Uncertainty, Any, np.ndarray]]:
-        order = np.argsort(x[-1], kind="stable")
-        groups, firsts = np.unique(x[-1, order].astype(int), return_index=True)
-        for k, rows in zip(groups.tolist(), np.split(order, firsts[1:]), strict=False):
-            yield self.views[k], rows, x[:-1].take(rows, axis=1)
+        return ((self.views[k], rows, own_x) for k, rows, own_x in by_group(x))
 
     def about(self, node: Node) -> tuple[Uncertainty, Node]:
         from scipy import sparse
@@ -74,14 +70,14 @@ class GroupUncertainty(Uncertainty):
         """Kept, so that `about` can put a sparse identity in its place."""
         return super().directions
 
-    dof = property(lambda self: int(self.views[0].covariance.dof) if not self.absolute else self._spare)
     variance = property(lambda self: self.views[0].variance)
     jumps = property(lambda self: [])
 
     @lazy
-    def _spare(self) -> int:
-        own = sum(np.count_nonzero(view.factor.root.any(axis=0)) - len(view.shared) for view in self.views)
-        return int(self.solution.problem.n_points - own - len(self.solved.problem.shared))
+    def dof(self) -> int:
+        own = sum(np.count_nonzero(view.factor.root[:, : self.solved.p].any(axis=0)) for view in self.views)
+        shared = np.count_nonzero(self.views[0].factor.root[:, self.solved.p :].any(axis=0))
+        return int(self.solution.problem.n_points - own - shared)
 
     @property
     def findings(self) -> Findings | None:
@@ -90,7 +86,9 @@ class GroupUncertainty(Uncertainty):
             return None
         excess = np.square(self.solution.problem.residuals(self.solution.theta)).sum() / self.dof
         return (
-            Findings(excess=float(excess)) if excess > 1 + EXCESS_EVIDENCE * (2 / self.dof) ** 0.5 else None
+            Findings(excess=float(excess))
+            if excess > 1 + self.solution.problem.loss.excess_evidence * (2 / self.dof) ** 0.5
+            else None
         )
 
     @lazy

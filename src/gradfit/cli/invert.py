@@ -107,6 +107,9 @@ def _from_table(
     values, unit = role_values(table, "y", numbers[0], is_variable=False)[keep], table.unit(numbers[0])
     lines = f"{table.row_noun}s {table.line(0)}–{table.line(-1)}"
     tell("\n".join([f"Read {lines} of {table.source}: y is {table.describe(numbers[0])}.", *table.notes]))
+    if gaps := [str(table.line(row)) for row in np.flatnonzero(keep)[np.isnan(values)].tolist()]:
+        # A reader's "OVRFLW" is no random gap: the mean of the other wells is then too low.
+        tell(f"Left out of the means, for want of a number: {table.row_noun} {', '.join(gaps):.200}.")
     labels = {role: list(map(printable, table.columns[n - 1].texts()[keep])) for role, n in named.items()}
     if "sample" not in labels:
         labels = {table.row_noun: [str(table.line(row)) for row in np.flatnonzero(keep).tolist()]} | labels

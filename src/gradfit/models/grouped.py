@@ -1,7 +1,7 @@
 """One model for several groups, with a copy of each parameter for each: vmax[treated], vmax[untreated]."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -142,6 +142,14 @@ def grouped_model(
     return GroupedModel(
         inner.text, (), names, variables, inner=inner, groups=groups, common=common, spans=spans
     )
+
+
+def by_group(x: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """For each group that the last variable numbers: its rows, and their other variables."""
+    order = np.argsort(x[-1], kind="stable")
+    groups, firsts = np.unique(x[-1, order].astype(int), return_index=True)
+    for group, rows in zip(groups.tolist(), np.split(order, firsts[1:]), strict=False):
+        yield group, rows, x[:-1].take(rows, axis=1)
 
 
 def split_name(name: str) -> tuple[str, str]:

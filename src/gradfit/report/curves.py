@@ -8,7 +8,7 @@ import numpy as np
 
 from gradfit.inference.fit import Fit
 from gradfit.models.functions import compute
-from gradfit.models.grouped import split_name
+from gradfit.models.grouped import GroupedModel
 from gradfit.models.model import Component
 from gradfit.report.sampling import VISIBLE, traced
 from gradfit.report.style import CURVE, MOST_NUMBERED_PEAKS
@@ -95,11 +95,13 @@ def curves_of(
 def _curve(
     fit: Fit, trace: Trace, across: Axis, up: Axis, landmarks: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    values = fit.curve.named(fit.solution.theta)
-    roles = (peak.names for peak in fit.curve.model.peaks)
-    around_peaks = [values[own["center"]] + values[own["fwhm"]] * ACROSS_A_PEAK for own in roles]
     # In a formula, any parameter may be the place of a narrow feature. Those of other groups are not.
-    values = {name: value for name, value in values.items() if split_name(name)[1] in ("", trace.name)}
+    model, arguments = fit.curve.model, fit.curve.arguments(fit.solution.theta)
+    if isinstance(model, GroupedModel):
+        arguments = arguments[model.places(model.inner.parameters)[model.numbers[trace.name]]]
+    values = dict(zip(model.of_one_group.parameters, arguments, strict=True))
+    roles = (peak.names for peak in model.of_one_group.peaks)
+    around_peaks = [values[own["center"]] + values[own["fwhm"]] * ACROSS_A_PEAK for own in roles]
     try:
         x, y = traced(
             _predictor(fit, trace),

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradfit.engine.rows import predict_rows
 from gradfit.models.graph import parameter
-from gradfit.models.grouped import GroupedModel
+from gradfit.models.grouped import GroupedModel, by_group
 from gradfit.problem.curve import Curve, Layout, layout_of
 from gradfit.problem.evaluators.evaluator import Evaluator, Rows, Tangent
 from gradfit.problem.gradients import linearised
@@ -42,12 +42,9 @@ class Grouped(Evaluator):
         self, curve: Curve, x: np.ndarray
     ) -> Iterator[tuple[Curve, np.ndarray, np.ndarray, np.ndarray]]:
         """For each group that x has: its curve, the places of its parameters, its rows and their x."""
-        order, places = np.argsort(x[-1], kind="stable"), self.model.places(self._inner(curve.layout).free)
-        groups, firsts = np.unique(x[-1, order].astype(int), return_index=True)
-        own = self.curve_of(curve, 0)
-        for group, rows in zip(groups.tolist(), np.split(order, firsts[1:]), strict=False):
-            own = self.curve_of(curve, group) if own.layout.spans else own
-            yield own, places[group], rows, x[:-1].take(rows, axis=1)
+        places, own = self.model.places(self._inner(curve.layout).free), self.curve_of(curve, 0)
+        for group, rows, own_x in by_group(x):
+            yield self.curve_of(curve, group) if own.layout.spans else own, places[group], rows, own_x
 
     def values(self, curve: Curve, theta: np.ndarray, x: np.ndarray) -> np.ndarray:
         found, arguments, inner = np.empty(x.shape[1]), curve.arguments(theta), self._inner(curve.layout)
