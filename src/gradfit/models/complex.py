@@ -8,7 +8,7 @@ from functools import reduce
 from gradfit.data.points import RESPONSE
 from gradfit.errors import InputError
 from gradfit.models.functions import COMPLEX
-from gradfit.models.graph import IMAGINARY, ONE, ZERO, Node, apply, rebuild, summands, total, variable, walk
+from gradfit.models.graph import IMAGINARY, ONE, ZERO, Node, apply, factors, rebuild, total, variable, walk
 from gradfit.models.model import Component, Piece
 
 MOST_PRODUCTS = 8  # A whole power up to this is multiplied out, which is exact where the base is 0.
@@ -142,18 +142,27 @@ def _sketch(root: Node) -> Node:
     parts, new = _all_parts(root), {IMAGINARY: ONE}
     for node in (node for node in walk(root) if node is not IMAGINARY):
         args, (real, imaginary) = [new[arg] for arg in node.args], parts[node.args[0] if node.args else node]
-        terms = [term for _, term in summands(node)]
-        is_sum = node.op in ("add", "sub") and ZERO not in parts[node]
         if node.op in COMPLEX:
             new[node] = args[0]
         elif node.op == "exp" and imaginary is not ZERO:
             new[node] = (ONE if real is ZERO else apply("exp", real)) * (1 + 0.1 * apply("cos", imaginary))
-        elif is_sum and len(across := [new[t] for t in terms if parts[t][0] is ZERO and t.varies]) == 2:
-            # Two reactances cancel at a resonance, as ωL and 1/ωC do.
-            along = total(new[term] for term in terms if new[term] not in across)
-            new[node] = apply("sqrt", along**2 + (across[0] * (1 - across[1] / across[0])) ** 2)
-        elif is_sum and ZERO in (real, parts[node.args[1]][0]):
+        elif node.op in ("add", "sub") and ZERO not in parts[node] and ZERO in (real, parts[node.args[1]][0]):
             new[node] = apply("sqrt", args[0] ** 2 + args[1] ** 2)
+        elif node.op == "div":
+            new[node] = _poles_first(factors(rebuild(node, args)))
         else:
             new[node] = rebuild(node, args) if args else node
     return new[root]
+
+
+def _poles_first(parts: list[tuple[int, Node]]) -> Node:
+    """A parameter is drawn for its first use, and a denominator tells its size best."""
+    product = ONE
+    for power, factor in list(parts):  # Two in parallel: ab/(a + b) hides that either may set the size.
+        pair = [(1, arg) for arg in factor.args]
+        if power < 0 and factor.op == "add" and pair[0] != pair[1] and all(own in parts for own in pair):
+            parts = [part for part in parts if part not in (*pair, (power, factor))]
+            parts.append((-1, total(1 / arg for arg in factor.args)))
+    for power, factor in sorted(parts, key=lambda part: not (part[0] < 0 and part[1].varies)):
+        product = product * factor if power > 0 else product / factor
+    return product
