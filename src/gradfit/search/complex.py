@@ -67,13 +67,14 @@ def _positive_first(
     is_size = [name not in phases and given.get(name, 1) > 0 for name in problem.curve.free]
     positive = np.where(is_size & (problem.bounds[1] > 0), problem.bounds.clip(0), problem.bounds)
     best, n, by_part = None, len(problem.points), problem.points.x[-1].argsort(kind="stable")
-    for bounds in (positive, problem.bounds):
-        if (start := find_start(replace(problem, bounds=bounds), given, seed, incumbent=incumbent)) is None:
+    for turn, bounds in enumerate((positive, positive, problem.bounds)):  # Nested arcs need many draws.
+        start = find_start(replace(problem, bounds=bounds), given, seed + turn % 2, incumbent=incumbent)
+        if start is None:
             continue
         residuals = problem.residuals((found := solve(problem, start)).theta)[by_part]
         likeness = float(np.clip(np.nan_to_num(correlation_of(residuals)), 0, 0.999))
         independent = min(n, max(n / memory(likeness), POINTS_PER_PARAMETER * start.size))
-        if best is None or found.cost * (1 + CHANCE_MARGIN / independent) < best.cost:
+        if best is None or found.cost * (1 + (bounds is not positive) * CHANCE_MARGIN / independent) < best.cost:
             best = found
         if looks_like_noise(residuals):
             break
@@ -108,6 +109,7 @@ def _by_resonances(root: Node, x: Node, free: Collection[str]) -> tuple[Node, di
     return root, {}
 
 
+@np.errstate(all="ignore")
 def _monomial(node: Node) -> tuple[complex, Counter[Node]]:
     """A product's constant factor, and the power of each of its other factors."""
     number, powers = 1 + 0j, Counter[Node]()
