@@ -4,7 +4,9 @@ Slid along the tangent at its foot, and weighted for that slope, a point has the
 residual, and the distance's gradient as its ordinary Jacobian.
 """
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ import numpy as np
 from gradfit.data.points import Points
 from gradfit.lazy import lazy
 from gradfit.problem.problem import Problem
-from gradfit.problem.stated.feet import feet
+from gradfit.problem.stated import feet
 from gradfit.problem.stated.problem import StatedProblem
 
 # Where errors in x change some weights so many times as much as others, the search is repeated with them. A
@@ -37,7 +39,7 @@ class OrthogonalProblem(StatedProblem):
         "The errors in x count too: the fit is by orthogonal distance, and chi² sums the squared distances."
     )
     latest: Problem  # What `slid` last gave.
-    _theta, _least, _shifts = b"", np.inf, np.empty(0)  # Where that was; the least cost so far, and its feet.
+    _theta, _least, _feet = b"", np.inf, np.zeros(1)  # Where that was; the least cost so far, and its feet.
 
     def misjudged_weights(self, converged: bool) -> np.ndarray | None:
         own, slid, shares = self.points, self.latest.points, self.latest.weights / self.weights
@@ -46,34 +48,46 @@ class OrthogonalProblem(StatedProblem):
         return shares if shares.max() > most * shares.min() or (not converged and shares.min() > 0) else None
 
     @lazy
-    def _shrinking(self) -> float:
-        """The feet are sought in sigmas. Where only their ratio is meant, those may dwarf the curve."""
-        widest = WIDEST * float(np.ptp(self.points.x[0]))
-        return max(1.0, float((self.points.ratios / self.weights).max()) / widest) if widest else 1.0
+    def _in_sigmas(self) -> tuple[np.ndarray, float]:
+        """The data for `find_feet`, and by how much its sigmas are shrunk. Where only their ratio is meant,
+        they may dwarf the curve."""
+        (low, high), points = self.points.extent, self.points
+        data = np.array([points.x[0], points.y, self.weights, points.ratios / self.weights])
+        if high == low or (shrinking := float(data[3].max()) / (WIDEST * (high - low))) <= 1:
+            return data, 1.0
+        return data * np.array([[1], [1], [shrinking], [1 / shrinking]]), shrinking
 
-    @np.errstate(all="ignore")
-    def slid(self, theta: np.ndarray) -> Problem:
+    def _located(self, x: np.ndarray, rows: Any) -> np.ndarray:
+        """Within the model's domain, and beside the labels of their groups."""
+        least, labels = self.curve.model.of_one_group.least_x, self.points.x[1:]
+        x = x[None] if least == -np.inf else x[None].clip(least)
+        if not len(labels):
+            return x
+        return np.vstack([x, (own := labels[:, rows]).repeat(x.size // own.shape[1], axis=1)])
+
+    def _predict(self, theta: np.ndarray, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return self.curve.predict(theta, self._located(x, rows))
+
+    def slid(self, theta: np.ndarray, short: float = 0.0) -> Problem:
         """The ordinary problem that has this one's cost and gradient at `theta`."""
-        points, curve, least = self.points, self.curve, self.curve.model.of_one_group.least_x
-
-        def located(x: np.ndarray, rows: Any) -> np.ndarray:
-            x = x[None] if least == -np.inf else x[None].clip(least)
-            labels = points.x[1:, rows] if len(points.x) > 1 and x.size else None
-            return x if labels is None else np.vstack([x, labels.repeat(x.size // labels.shape[1], axis=1)])
-
         if self._theta != theta.tobytes():
-            shifts = self._shifts.copy() if self._shifts.size else np.zeros(len(points))
-            data = points.x[0], points.y, self.weights * self._shrinking, points.ratios
-            (x, y, weights), cost = feet(lambda x, rows: curve.predict(theta, located(x, rows)), data, shifts)
-            if cost < self._least:  # A wild trial must not lead the feet astray.
-                self._least, self._shifts = cost, shifts
-            slid = Points(located(x, slice(None)), y, weights / self._shrinking)
-            self.latest = Problem(curve, slid, self.bounds, self.loss, self.scale)
+            (data, shrinking), table = self._in_sigmas, np.empty((feet.ROWS, len(self.points)))
+            table[: feet.X] = self._feet
+            with np.errstate(all="ignore"):
+                feet.find_feet(partial(self._predict, theta), data, table, short)
+                if (cost := table[feet.COST].sum()) < self._least:
+                    self._least, self._feet = cost, table[: feet.X]  # A wild trial must not lead them astray.
+            table[feet.WEIGHT] /= shrinking
+            slid = Points(self._located(table[feet.X], slice(None)), table[feet.Y], table[feet.WEIGHT])
+            self.latest = Problem(self.curve, slid, self.bounds, self.loss, self.scale)
             self._theta = theta.tobytes()
         return self.latest
 
     def gram_of_points(self, theta: np.ndarray, rough: bool = False) -> np.ndarray:
-        return self.slid(theta).gram_of_points(theta, rough)
+        if not math.isfinite((gram := self.slid(theta, feet.SHORT).gram_of_points(theta, rough))[-1, -1]):
+            self._theta = b""
+            return self.slid(theta).gram_of_points(theta, rough)
+        return gram
 
     def table(self, theta: np.ndarray) -> np.ndarray:
         return self.slid(theta).table(theta)
