@@ -74,7 +74,10 @@ def _positive_first(
         residuals = problem.residuals((found := solve(problem, start)).theta)[by_part]
         likeness = float(np.clip(np.nan_to_num(correlation_of(residuals)), 0, 0.999))
         independent = min(n, max(n / memory(likeness), POINTS_PER_PARAMETER * start.size))
-        if best is None or found.cost * (1 + (bounds is not positive) * CHANCE_MARGIN / independent) < best.cost:
+        if (
+            best is None
+            or found.cost * (1 + (bounds is not positive) * CHANCE_MARGIN / independent) < best.cost
+        ):
             best = found
         if looks_like_noise(residuals):
             break

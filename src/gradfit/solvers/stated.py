@@ -1,7 +1,5 @@
 """From an ordinary fit to the nearby one under errors in x or a covariance matrix."""
 
-from dataclasses import replace
-
 from gradfit.data.points import Points
 from gradfit.problem.likelihoods import Likelihood
 from gradfit.problem.stated import posed_on
@@ -17,4 +15,4 @@ def refined(
 ) -> Solution:
     points.source = ordinary.problem.points.source
     settings = settings or THOROUGH._replace(tolerance=PRECISION**2 / len(points), damping=1e-6)
-    return solve(posed_on(replace(ordinary.problem, loss=loss), points), ordinary.theta, settings)
+    return solve(posed_on(ordinary.problem, points, loss), ordinary.theta, settings)

@@ -1,16 +1,25 @@
 """Generalised least squares: the Cholesky factor of y's covariance makes the residuals independent."""
 
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from gradfit.data.points import Points
-from gradfit.engine.program import Program
 from gradfit.errors import InputError
 from gradfit.lazy import lazy
 from gradfit.problem.stated.problem import StatedProblem
 
 LEAST_OWN = 1e-7  # Of a point's sigma, once the points before it are known. Less than this is rounding.
+
+
+@cache
+def _lapack() -> Any:
+    """Imported on first use, since it would slow every command's start."""
+    from scipy.linalg import lapack
+
+    return lapack
 
 
 @dataclass(eq=False, kw_only=True)
@@ -28,9 +37,7 @@ class CorrelatedPoints(Points):
     @lazy
     def factor(self) -> np.ndarray:
         """Cholesky's, which takes independent errors of 1 to the real ones."""
-        from scipy.linalg import lapack
-
-        factor, failed = lapack.dpotrf(self.covariance.T, lower=True)
+        factor, failed = _lapack().dpotrf(self.covariance.T, lower=True)
         if failed or not (factor.diagonal() / self.sigma).min() > LEAST_OWN:
             raise InputError(
                 "The covariance matrix must be positive definite, but some sum of the points has no variance "
@@ -40,9 +47,7 @@ class CorrelatedPoints(Points):
 
     def whitened(self, values: np.ndarray) -> np.ndarray:
         """With each point's own sigma, so that the weights apply as ever."""
-        from scipy.linalg import lapack
-
-        return lapack.dtrtrs(self.factor, values.T, lower=True)[0].T * self.sigma
+        return _lapack().dtrtrs(self.factor, values.T, lower=True)[0].T * self.sigma
 
 
 class CorrelatedProblem(StatedProblem):
@@ -50,10 +55,14 @@ class CorrelatedProblem(StatedProblem):
     name = "A covariance matrix"
     note = "The errors of y are correlated as their matrix says, and chi² allows for that."
 
-    def job(self, theta: np.ndarray, rough: bool = False) -> tuple[Program, np.ndarray, np.ndarray]:
-        program, values, table = self.tangent_job(theta, rough)
-        offset = np.outer(np.arange(len(table)) == theta.size, self.points.y)
-        return program, values, np.ascontiguousarray(self.points.whitened(table - offset) + offset)
+    def table(self, theta: np.ndarray, rough: bool = False) -> np.ndarray:
+        table = np.array(self._tangent(theta, rough))
+        np.subtract(self.points.y, table[-1], out=table[-1])
+        return self.points.weigh(self.points.whitened(table))
+
+    @np.errstate(all="ignore")
+    def gram_of_points(self, theta: np.ndarray, rough: bool = False) -> np.ndarray:
+        return (table := self.table(theta, rough)).dot(table.T)
 
     def residuals(self, theta: np.ndarray) -> np.ndarray:
         return self.points.weigh(self.points.whitened(self.points.y - self.predict(theta)))

@@ -69,7 +69,9 @@ def _retreat(point: Any, foot: Any, n: int, t: float) -> float:
 
 
 @kernel(INT(reads(2), reads(1), INT, writes(1, INT), writes(1), writes(1), writes(2), FLOAT))
-def _step(data: Any, curve: Any, count: int, rows: Any, trials: Any, places: Any, table: Any, short: float) -> int:
+def _step(
+    data: Any, curve: Any, count: int, rows: Any, trials: Any, places: Any, table: Any, short: float
+) -> int:
     """A step for each of the `rows`, from the `curve` at the three `places` around its trial shift.
 
     With no curve yet, the trials are the table's shifts. Returns how many of the rows are left to do.

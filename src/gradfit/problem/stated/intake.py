@@ -55,15 +55,16 @@ def with_sigma_x(data: Dataset, sigma_x: Any) -> Dataset:
         raise InputError(
             f"sigma_x has length {errors.size:,} but y has length {count:,}. Give one for each, or one."
         )
-    errors = np.broadcast_to(errors, count)[rows if data.source else slice(None)]
+    errors = errors[rows] if errors.size > 1 and data.source else errors
+    points = UncertainPoints(points.x, points.y, points.weights, ratios=points.weigh(errors))
+    if 0 <= errors.min() <= errors.max() < np.inf:
+        return replace(data, points=points)
     if (wrong := (errors < 0) | np.isinf(errors)).any() or (missing := np.isnan(errors)).all():
         k = int(wrong.argmax())
         raise InputError(
             f"sigma_x is {errors[k]:g} at index {rows[k]}, but must be positive, or 0 for an exact x."
         )
-    points = UncertainPoints(points.x, points.y, points.weights, ratios=points.weigh(errors))
-    if not (gaps := int(missing.sum())):
-        return replace(data, points=points)
+    gaps = int(missing.sum())
     source, dropped = (data.source[0] if data.source else points.x, rows[~missing]), data.dropped + gaps
     notes = *data.notes, f"Dropped {gaps:,} rows that have no sigma_x."
     return replace(data, points=points.take(~missing), source=source, dropped=dropped, notes=notes)
@@ -72,6 +73,8 @@ def with_sigma_x(data: Dataset, sigma_x: Any) -> Dataset:
 @np.errstate(all="ignore")
 def with_covariance(read: Callable[[Any], Dataset], y: Any, covariance: Any) -> Dataset:
     """`read` takes each point's sigma, and may change it, as a left side does. The correlations stay."""
+    from scipy.linalg import issymmetric
+
     matrix = as_array(paired(covariance, y, ("sigma", "y"), axis=0), "sigma")
     if (shape := matrix.shape) != (n := np.size(y),) * 2:
         raise InputError(
@@ -93,7 +96,7 @@ def with_covariance(read: Callable[[Any], Dataset], y: Any, covariance: Any) -> 
     rows, points = _kept(data, "A covariance matrix")[1], data.points
     own = np.array(matrix, float) if rows.size == n else matrix[np.ix_(rows, rows)].astype(float)
     sigma = sigma[rows]
-    if (own != own.T).any() and (wrong := ~(abs(own - own.T) <= ASYMMETRY * np.outer(sigma, sigma))).any():
+    if not issymmetric(own) and (wrong := ~(abs(own - own.T) <= ASYMMETRY * np.outer(sigma, sigma))).any():
         i, k = rows[list(divmod(wrong.argmax(), rows.size))]
         raise InputError(
             f"The covariance matrix must be finite and symmetric, but has {matrix[i, k]:g} at [{i}, {k}] and "

@@ -77,7 +77,8 @@ class OrthogonalProblem(StatedProblem):
                 feet.find_feet(partial(self._predict, theta), data, table, short)
                 if (cost := table[feet.COST].sum()) < self._least:
                     self._least, self._feet = cost, table[: feet.X]  # A wild trial must not lead them astray.
-            table[feet.WEIGHT] /= shrinking
+            if shrinking != 1:
+                table[feet.WEIGHT] /= shrinking
             slid = Points(self._located(table[feet.X], slice(None)), table[feet.Y], table[feet.WEIGHT])
             self.latest = Problem(self.curve, slid, self.bounds, self.loss, self.scale)
             self._theta = theta.tobytes()
