@@ -139,6 +139,11 @@ class Model:
         return [n.value for n in graph.walk(*(t.formula for t in self.terms if t.formula)) if n.op == "irf"]
 
     @lazy
+    def convolutions(self) -> list[Node]:
+        """As they are written."""
+        return [n for n in graph.walk(*(t.formula for t in self.terms if t.formula)) if n.op == "convolve"]
+
+    @lazy
     def is_complex(self) -> bool:
         return RESPONSE in self.variables and any(c.written for c in self.components)
 

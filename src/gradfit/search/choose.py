@@ -69,6 +69,10 @@ def _finder(model: Model, given: Mapping[str, float], seed: int, loss: Likelihoo
         from gradfit.search.complex import find_complex
 
         return partial(find_complex, given, seed)
+    if model.convolutions:
+        from gradfit.search.positive import find_decay
+
+        return partial(find_decay, given, seed)
     return None
 
 

@@ -1,4 +1,4 @@
-"""The start for complex data: with positive elements if they will do, and in parameters that are easy to fit.
+"""The start for complex data, which is sought in parameters that are easy to fit.
 
 Check a change with benchmarks/complex_accuracy.py.
 """
@@ -18,13 +18,11 @@ from gradfit.models.functions import compute
 from gradfit.models.graph import IMAGINARY, ONE, ZERO, Node, parameter
 from gradfit.models.tracing import graph_model
 from gradfit.problem.problem import Problem
-from gradfit.search.features import CHANCE_MARGIN, correlation_of, looks_like_noise, memory
 from gradfit.search.origin import FAR
-from gradfit.search.trials import find_start
-from gradfit.solvers.local import solve, solve_holding
+from gradfit.search.positive import find_positive
+from gradfit.solvers.local import solve_holding
 
 PHASE = "<phase>"
-POINTS_PER_PARAMETER = 4  # However smooth a misfit is, it counts as so many independent points.
 
 
 def find_complex(
@@ -41,7 +39,7 @@ def find_complex(
     sizes = layout.index.keys() - phases - {*graph.names("parameter", *layout.tied.values())}
     root, replaced = _by_resonances(root, x, sorted(sizes, key=lambda name: (name in given, name)))
     if root is written:
-        return _positive_first(problem, given, seed, phases, incumbent)
+        return find_positive(given, seed, phases, problem, incumbent)
 
     names = graph.names("parameter", root, *map(parameter, curve.model.parameters))
     names = tuple(name for name in names if name not in replaced)
@@ -51,37 +49,13 @@ def find_complex(
         graph_model(root, curve.model.text, names, curve.model.variables),
         Constraints({}, bounds, fixed, layout.ties),
     )
-    if (theta := _positive_first(easier, given, seed, {*phases, PHASE}, None)) is None:
+    if (theta := find_positive(given, seed, {*phases, PHASE}, easier, None)) is None:
         return None
     values = easier.curve.named(theta)
     for name, node in reversed(replaced.items()):
         values[name] = float(compute(node, values))
     held = [k for name, k in layout.index.items() if name not in phases and not layout.linear[k]]
     return solve_holding(problem, curve.from_user(values).clip(*problem.bounds), held).theta
-
-
-def _positive_first(
-    problem: Problem, given: Mapping[str, float], seed: int, phases: set[str], incumbent: np.ndarray | None
-) -> np.ndarray | None:
-    """An arc of negative elements can draw the same curve as a real one, or patch a circuit's misfit."""
-    is_size = [name not in phases and given.get(name, 1) > 0 for name in problem.curve.free]
-    positive = np.where(is_size & (problem.bounds[1] > 0), problem.bounds.clip(0), problem.bounds)
-    best, n, by_part = None, len(problem.points), problem.points.x[-1].argsort(kind="stable")
-    for turn, bounds in enumerate((positive, positive, problem.bounds)):  # Nested arcs need many draws.
-        start = find_start(replace(problem, bounds=bounds), given, seed + turn % 2, incumbent=incumbent)
-        if start is None:
-            continue
-        residuals = problem.residuals((found := solve(problem, start)).theta)[by_part]
-        likeness = float(np.clip(np.nan_to_num(correlation_of(residuals)), 0, 0.999))
-        independent = min(n, max(n / memory(likeness), POINTS_PER_PARAMETER * start.size))
-        if (
-            best is None
-            or found.cost * (1 + (bounds is not positive) * CHANCE_MARGIN / independent) < best.cost
-        ):
-            best = found
-        if looks_like_noise(residuals):
-            break
-    return None if best is None else best.theta
 
 
 def _turning_about(root: Node, angles: Mapping[Node, Node], middle: Mapping[Node, Node]) -> Node:
