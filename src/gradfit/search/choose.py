@@ -72,7 +72,7 @@ def _finder(model: Model, given: Mapping[str, float], seed: int, loss: Likelihoo
     if model.convolutions:
         from gradfit.search.positive import find_decay
 
-        return partial(find_decay, given, seed)
+        return partial(find_decay, given, seed, loss.models_variance)
     return None
 
 

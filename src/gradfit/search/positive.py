@@ -12,6 +12,7 @@ from gradfit.search.trials import MOST_ROUNDS, find_start
 from gradfit.solvers.local import solve
 
 DECISIVE = 2.0  # The factor in the cost that a negative size must gain, unless it is a needed amplitude.
+LEAST_LEVEL = 0.01  # In counts: a background under which a stray count is still possible.
 DECAY_ROUNDS = 2  # A sum of decays has few minima, and each of its trials runs through every channel.
 
 
@@ -48,9 +49,15 @@ def find_positive(
 
 
 def find_decay(
-    given: Mapping[str, float], seed: int, problem: Problem, incumbent: np.ndarray | None
+    given: Mapping[str, float], seed: int, is_counted: bool, problem: Problem, incumbent: np.ndarray | None
 ) -> np.ndarray | None:
-    model = problem.curve.model
-    levels = (component.node for component in model.components if not component.node.varies)
-    signed = graph.names("parameter", *levels, *(node.args[2] for node in model.convolutions))
-    return find_positive(given, seed, signed, problem, incumbent, DECAY_ROUNDS)
+    if incumbent is not None and is_counted:  # The first weights, from the counts, are good enough.
+        return None
+    model, y = problem.curve.model, problem.points.y
+    levels = [c.node.value for c in model.components if c.node.op == "parameter"]
+    if is_counted and y.any():  # Least squares may dip below 0, from where the likelihood's steps go astray.
+        is_level = np.isin(problem.curve.free, levels)
+        least = np.clip(is_level * LEAST_LEVEL * y[y > 0].min(), *problem.bounds)
+        problem = replace(problem, bounds=np.where(is_level, problem.bounds.clip(least), problem.bounds))
+    shifts = graph.names("parameter", *(node.args[2] for node in model.convolutions))
+    return find_positive(given, seed, {*levels, *shifts}, problem, incumbent, DECAY_ROUNDS)
