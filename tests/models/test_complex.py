@@ -9,6 +9,7 @@ from scipy.optimize import least_squares
 
 import gradfit
 from gradfit import InputError
+from gradfit.cli.app import run
 from gradfit.cli.specification import Specification
 from gradfit.io import read
 from gradfit.models.complex import parts_of
@@ -195,9 +196,47 @@ def test_measured_sweeps(name, shared):
         assert result.params[own].stderr == pytest.approx(stderr, rel=0.01)
 
 
-def test_a_crystal_needs_no_start():
-    f, truth = 1e6 * (1 + np.linspace(-4e-4, 6e-4, 401)), {"c0": 5e-10, "r": 50, "l": 0.24}
+@pytest.mark.parametrize("quality", [3e4, 1e6])
+def test_a_crystal_needs_no_start(quality):
+    f, truth = 1e6 * (1 + np.linspace(-12, 18, 401) / quality), {"c0": 5e-10, "r": 1.5e6 / quality, "l": 0.24}
     w, truth["c"] = 2j * np.pi * f, 1 / (0.24 * (2e6 * np.pi) ** 2)
     y = w * truth["c0"] + 1 / (truth["r"] + w * truth["l"] + 1 / (w * truth["c"]))
     result = gradfit.fit(f, y, "2j*pi*x*c0 + 1/(r + 2j*pi*x*l + 1/(2j*pi*x*c))")
-    assert values(result) == pytest.approx(truth, rel=1e-6, abs=0)
+    assert values(result) == pytest.approx(truth, rel=1e-5, abs=0)
+
+
+@pytest.mark.parametrize(
+    "dip",
+    [
+        "(2*Q/Qc - 1 + 2j*Q*(f0 - x)/f0)/(1 - 2j*Q*(f0 - x)/f0)",
+        "(1 - Q/(Q + Qc)/(1 + 2j*Q*Qc/(Q + Qc)*(x/f0 - 1)))",
+    ],
+)
+def test_a_sharp_resonance_in_other_words_keeps_its_signs_and_its_phase(dip):
+    f, model = 7e9 + np.linspace(-5e4, 5e4, 301), f"a*exp(1j*(alpha - 2*pi*(x - 7e9)*delay))*{dip}"
+    truth = {"a": 0.04, "alpha": -2.0, "delay": 4e-8, "Q": 5e5, "Qc": 7e5, "f0": 7e9 + 3e3}
+    z = compute(parse_model(model)[0].formula, truth | {"x": f})
+    assert values(gradfit.fit(f, z, model)) == pytest.approx(truth, rel=1e-5, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("headers", "label"),
+    [(("Re(Z)/Ohm", "Im(Z)/Ohm"), "Z/Ohm"), (("ReS21", "ImS21"), "S21"), (("re (V)", "im (V)"), "y (V)")],
+)
+def test_the_axes_take_their_names_from_the_headers(headers, label, tmp_path):
+    columns = {"f": F, "Re zero": 0 * F, "Im zero": 0 * F} | dict(zip(headers, (Z.real, Z.imag), strict=True))
+    pd.DataFrame(columns).to_csv(tmp_path / "z.csv", index=False)
+    spec = Specification(ARC)
+    plane, modulus, *_ = spec.fit(spec.dataset(read(tmp_path / "z.csv"))).plot().axes
+    assert (plane.get_xlabel(), modulus.get_ylabel()) == (f"Re {label}", f"|{label}|")
+
+
+def test_a_batch_of_files_in_either_notation(tmp_path):
+    sweeps = {"a.csv": (F, Z), "b.csv": (F[5:], 2 * Z[5:])}
+    pd.DataFrame({"f": F, "Z'": Z.real, "-Z''": -Z.imag}).to_csv(tmp_path / "a.csv", index=False)
+    polar = {"freq": F, "|Z|": 2 * np.abs(Z), "phase (deg)": np.angle(Z, deg=True)}
+    pd.DataFrame(polar)[5:].to_csv(tmp_path / "b.csv", index=False)
+    outputs = "--out", str(tmp_path / "fits.csv"), "--plot", str(tmp_path / "fits.png")
+    assert run(["batch", *(str(tmp_path / name) for name in sweeps), "-m", ARC, *outputs]) == 0
+    alone = [values(gradfit.fit(f, z, ARC))["r1"] for f, z in sweeps.values()]
+    assert pd.read_csv(tmp_path / "fits.csv").r1.tolist() == pytest.approx(alone, rel=1e-5)

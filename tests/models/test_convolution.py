@@ -170,3 +170,12 @@ def test_the_components_of_groups_add_up_to_the_fit():
     x, y = {name: np.tile(own, 2) for name, own in X.items()}, np.append(COUNTS, 2 * COUNTS)
     frame = gradfit.fit(x, y, TWO, group=np.repeat(["a", "b"], T.size)).to_frame("components")
     assert frame.iloc[:, -3:].sum(axis=1).to_numpy() == pytest.approx(frame["fit"].to_numpy())
+
+
+def test_no_growing_exponential_patches_the_dark_counts_of_a_response():
+    t = np.arange(600) * 0.1
+    irf = 2e4 * np.exp(-0.5 * ((t - 12) / 0.15) ** 2)
+    decay = 1000 * np.exp(-t / 2) + 3000 * np.exp(-t / 3)
+    counts = np.random.default_rng(0).poisson(np.convolve(irf / irf.sum(), decay)[: t.size] + 0.1)
+    found = values(gradfit.fit({"x": t, "irf": irf + 0.3}, counts, TWO, loss="poisson"))
+    assert min(found["a1"], found["a2"]) > 0 and 1 < found["tau1"] < found["tau2"] < 4

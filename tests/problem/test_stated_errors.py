@@ -209,3 +209,15 @@ def test_only_the_ratio_of_relative_sigmas_matters(unit):
     assert small.converged
     tau = small.params["tau"]
     assert (tau.value / unit, tau.stderr / unit) == pytest.approx((usual.value, usual.stderr), rel=1e-4)
+
+
+def test_each_point_takes_the_nearest_flank_of_a_wave():
+    def wave(x, a, tau, w):
+        return a * np.exp(-x / tau) * np.cos(w * x)
+
+    rng, true_x = np.random.default_rng(1), np.linspace(0, 10, 200)
+    x, y = rng.normal(true_x, 0.15), rng.normal(wave(true_x, 2, 5, 2.3), 0.005)
+    result = gradfit.fit(x, y, wave, sigma=0.005, sigma_x=0.15)
+    shifts = np.linspace(-6, 6, 12001)[:, None]
+    squares = shifts**2 + ((y - wave(x + 0.15 * shifts, *numbers(result)[:, 0])) / 0.005) ** 2
+    assert result.rss == pytest.approx(squares.min(axis=0).sum(), rel=1e-3)

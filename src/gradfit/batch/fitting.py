@@ -89,7 +89,7 @@ def _fit_any(job: Job, reading: Reading, x: Any, Y: Any, sigma: Any) -> Any:
     if is_complex(Y):
         from gradfit.batch.complex import fit_complex
 
-        return fit_complex(job, reading, x, Y, sigma)
+        return fit_complex(job, reading, x, Y, sigma)[0]
     if "xarray" in sys.modules and isinstance(Y, sys.modules["xarray"].DataArray):
         from gradfit.batch.labelled import fit_labelled
 

@@ -16,6 +16,7 @@ from gradfit.data.points import RESPONSE
 from gradfit.data.series import for_each_response
 from gradfit.errors import InputError
 from gradfit.models.system import system_model
+from gradfit.problem.stack import StackedProblem
 from gradfit.progress import progress
 from gradfit.solvers.levels import OWN_LEVELS, level_weights, with_levels
 from gradfit.solvers.local import solve
@@ -39,11 +40,11 @@ class Joined:
         leading = () if all(table.ndim == 1 for table in tables) else self.parts[0].shape
         return np.concatenate([np.broadcast_to(t[:], (*leading, t.shape[-1])) for t in tables], axis=-1)
 
-    def fit(self, job: Job, sigmas: list[Any], *notes: str) -> Fits:
+    def fit(self, job: Job, sigmas: list[Any], *notes: str) -> tuple[Fits, Curves, StackedProblem]:
         sigma = None if sigmas[0] is None else self._joined(sigmas)
         curves, problem, chosen = job.prepare(self.x, self.y, sigma)
         curves.clocks = {name: clock for name, clock in self.read.clocks.items() if name in curves.x}
-        return job.fit(curves, problem, (*self.read.notes, *notes, *chosen))
+        return job.fit(curves, problem, (*self.read.notes, *notes, *chosen)), curves, problem
 
 
 @np.errstate(all="ignore")
@@ -53,7 +54,7 @@ def fit_responses(job: Job, reading: Reading, x: Any, y: Mapping[str, Any], sigm
     parts, responses = rows.parts, rows.responses
     job = replace(job, settled=system_model(str(job.spec.model), tuple(rows.x), tuple(y)))
     if sigma is not None or len(parts) == 1 or job.spec.loss.models_variance:
-        return rows.fit(job, [part.sigma for part in parts])
+        return rows.fit(job, [part.sigma for part in parts])[0]
     if job.share:
         raise InputError(
             "With share, each response needs its sigma. Or use fit with group, which finds them."
@@ -76,4 +77,4 @@ def fit_responses(job: Job, reading: Reading, x: Any, y: Mapping[str, Any], sigm
             report(row)
     again = {("start", name): values.reshape(curves.shape) for name, values in starts.items()}
     sigmas = [levels[:, responses].reshape(rows.y.shape)]
-    return rows.fit(replace(job, per_curve={**job.per_curve, **again}), sigmas, *rough.notes, OWN_LEVELS)
+    return rows.fit(replace(job, per_curve={**job.per_curve, **again}), sigmas, *rough.notes, OWN_LEVELS)[0]

@@ -57,6 +57,7 @@ def batch(
     replicates: Replicates = False,
     x: options.XColumns = None,
     y: YColumns = None,
+    polar: options.Polar = None,
     sigma: options.SigmaColumn = None,
     trials: assays.Trials = None,
     ranges: options.Ranges = None,
@@ -81,11 +82,13 @@ def batch(
         raise unknown("kind of plot", plot_kind, PLOT_KINDS)
     constraints = options.constraints(start, bound, fix, tie, prior)
 
+    from gradfit.batch.complex import fit_complex
     from gradfit.batch.fitting import fit_curves
     from gradfit.batch.job import Job
     from gradfit.cli.batching import sheet as batch_sheet
     from gradfit.cli.batching.columns import Wanted
     from gradfit.cli.batching.files import gather
+    from gradfit.cli.instruments import check_polar
     from gradfit.cli.roles import variables_in
     from gradfit.models.left_side import sides_of
     from gradfit.problem.likelihoods.intake import read_for
@@ -95,6 +98,7 @@ def batch(
     kind = batch_sheet.table_format(out)
     shared = tuple(options.names(share))
     right, reading = reading_for(model)
+    check_polar(polar, reading)
     job = Job(FitSpec.checked(right, constraints, loss, relative_sigma, seed), {}, shared, workers)
     wanted = Wanted(
         variables_in(model),
@@ -108,11 +112,14 @@ def batch(
         replicates,
         "" if reading.has_equations else sides_of(model).response,
         reading.irfs,
+        reading.is_complex,
+        polar,
     )
     found = gather(files, options.reading(sheet, decimal, dayfirst, table, layout, missing), wanted)
     for note in found.notes:
         tell(assays.naming(note, trials))
-    fits, curves, problem = fit_curves(job, reading, *found.arrays())
+    fit = fit_complex if reading.is_complex else fit_curves
+    fits, curves, problem = fit(job, reading, *found.arrays())
     if reading.left_side:
         found.axis_labels = found.axis_labels[0], reading.left_side.text
     warnings = batch_sheet.warnings_for(fits, found)

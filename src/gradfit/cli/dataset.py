@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gradfit.cli.instruments import as_parts, complex_columns, image_in, is_matrix
+from gradfit.cli.instruments import as_parts, check_polar, complex_columns, image_in, is_matrix
 from gradfit.cli.roles import Roles, for_equations, of_whole_groups, variables_in, with_variables
 from gradfit.cli.specification import Specification
 from gradfit.cli.stated import with_stated
@@ -33,8 +33,7 @@ def dataset(table: Table, spec: Specification, covariance: str | None, sigma: st
     reading, sigmas = reading_for(spec.model)[1], _keys(table, [sigma] if sigma else None)
     if reading.has_spot and not (spec.x or spec.y) and is_matrix(table):
         return image_in(table, [sigma, spec.range, spec.exclude, spec.where, spec.group])
-    if spec.polar and not reading.is_complex:
-        raise InputError("--polar is for a complex model, which has 1j in it. Leave it out.")
+    check_polar(spec.polar, reading)
     others = [key for key in (*sigmas, spec.sigma_x, spec.group) if key and not _is_number(table, key)]
     if spec.group and not spec.x:
         taken = list(map(table.number, [*others, *_keys(table, spec.y)]))

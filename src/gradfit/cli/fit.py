@@ -20,10 +20,6 @@ Sigma = Annotated[
     option("--sigma", "COL", DATA, "The standard deviation of each y, or one for all, as 0.5 or 2.0."),
 ]
 Omit = Annotated[Texts, option("--omit", "COL=ROWS", DATA, "Leave out single points, as in y=3,8-12.")]
-Polar = Annotated[
-    str | None,
-    option("--polar", "UNIT", DATA, "Complex y is a magnitude and a phase, in degrees or radians."),
-]
 Test = Annotated[float, option("--test", "FRACTION", DATA, "Hold out this share of the points, such as 0.2.")]
 
 Relative = Annotated[
@@ -58,7 +54,7 @@ def fit(
     sigma_x: stated.SigmaX = None,
     covariance: stated.Covariance = None,
     trials: assays.Trials = None,
-    polar: Polar = None,
+    polar: options.Polar = None,
     ranges: options.Ranges = None,
     excluded: options.Excluded = None,
     where: options.Where = None,

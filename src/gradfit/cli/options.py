@@ -43,6 +43,10 @@ Seed = Annotated[int, option("--seed", "N", MODEL, "Decides every random choice.
 XColumns = Annotated[Texts, option("--x", "COL", DATA, "A header, or a number from 1. Repeat for several.")]
 YColumns = Annotated[Texts, option("--y", "COL", DATA, "The measured values. Repeat for several.")]
 GroupColumn = Annotated[str | None, option("--group", "COL", DATA, "Labels, each with its own parameters.")]
+Polar = Annotated[
+    str | None,
+    option("--polar", "UNIT", DATA, "Complex y is a magnitude and a phase, in degrees or radians."),
+]
 SigmaColumn = Annotated[str | None, option("--sigma", "COL", DATA, "The standard deviation of each y.")]
 Ranges = Annotated[Texts, option("--range", "LO:HI", DATA, "Keep this window of x. Repeat for several.")]
 Excluded = Annotated[Texts, option("--exclude", "LO:HI", DATA, "Leave out this window. Repeat for several.")]

@@ -9,12 +9,10 @@ from gradfit.data.units import Quantity, unit_of
 
 
 def is_complex(values: Any) -> bool:
-    if type(values) in (list, tuple) and values and np.ndim(values[0]) == 0:
-        return any(
-            map(is_complex, dict(zip(map(type, values), values, strict=True)).values())
-        )  # One of a type.
     if type(values) in (list, tuple):
-        return any(map(is_complex, values[:1]))
+        is_flat = values and np.ndim(values[0]) == 0
+        one_of_each_type = dict(zip(map(type, values), values, strict=True)).values()
+        return any(map(is_complex, one_of_each_type if is_flat else values[:1]))
     return isinstance(values, complex) or getattr(getattr(values, "dtype", None), "kind", "") == "c"
 
 
@@ -22,6 +20,9 @@ def split(values: Any) -> tuple[Any, Any]:
     """Each keeps the labels and the unit, and lacks what the other lacks. A real sigma is that of both."""
     if not is_complex(values):
         return values, values
+    if type(values) in (list, tuple) and np.ndim(values[0]):  # Curves, which may differ in length.
+        rows = [split(np.asarray(row, complex)) for row in values]
+        return [row[0] for row in rows], [row[1] for row in rows]
     unit, mask = unit_of(values), mask_of(values)
     numbers = np.asarray(getattr(values, "magnitude", values), complex)
     gaps = np.where(np.isnan(numbers) | (False if mask is None else mask), np.nan, 0.0)

@@ -157,7 +157,8 @@ def canonicalise(solution: Solution, given: Mapping[str, float], natural: bool =
 def _as_people_write(solution: Solution, found: Symmetries) -> Solution:
     """With no start to follow: positive values, and of two rates that can change places, the larger first."""
     layout = solution.problem.curve.layout
-    for k in [k for k in found.signed if solution.theta[k] < 0 and not found.waves][:MOST_FLIPS]:
+    negative = [k for k in found.signed if solution.theta[k] < 0]
+    for k in negative[:MOST_FLIPS] if negative and not (found.waves or _hides_waves(layout)) else ():
         solution = _turned_back(solution, [k]) if solution.theta[k] < 0 else solution
     for pairs in () if found.exchangeable_terms else exchanges(layout):
         both = solution, _exchanged(solution, pairs)

@@ -3,11 +3,12 @@
 Check a change with benchmarks/complex_accuracy.py.
 """
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from itertools import permutations
-from math import prod
+from functools import partial
+from itertools import permutations, product
 
 import numpy as np
 
@@ -20,9 +21,11 @@ from gradfit.models.tracing import graph_model
 from gradfit.problem.problem import Problem
 from gradfit.search.origin import FAR
 from gradfit.search.positive import find_positive
+from gradfit.search.trials import SAME_COST
 from gradfit.solvers.local import solve_holding
 
 PHASE = "<phase>"
+EXACT = 1e-18  # Of the data's sum of squares: what rounding leaves of a phase of many turns.
 
 
 def find_complex(
@@ -38,24 +41,57 @@ def find_complex(
     root = _turning_about(written, angles, middle) if low > FAR * (high - low) else written
     sizes = layout.index.keys() - phases - {*graph.names("parameter", *layout.tied.values())}
     root, replaced = _by_resonances(root, x, sorted(sizes, key=lambda name: (name in given, name)))
-    if root is written:
-        return find_positive(given, seed, phases, problem, incumbent)
-
-    names = graph.names("parameter", root, *map(parameter, curve.model.parameters))
-    names = tuple(name for name in names if name not in replaced)
-    bounds = dict(zip(layout.free, map(tuple, problem.bounds.T), strict=True))
-    fixed = dict(zip(layout.fixed, curve.constants.tolist(), strict=False))
-    easier = replace(problem, blocks=() if replaced else problem.blocks).restated(
-        graph_model(root, curve.model.text, names, curve.model.variables),
-        Constraints({}, bounds, fixed, layout.ties),
-    )
-    if (theta := find_positive(given, seed, {*phases, PHASE}, easier, None)) is None:
+    easier = problem if root is written else _restated(problem, root, replaced)
+    signed, incumbent = {*phases, PHASE}, incumbent if easier is problem else None
+    if (theta := find_positive(given, seed, signed, easier, incumbent)) is None:
         return None
-    values = easier.curve.named(theta)
+    rates = (term for angle in angles.values() for _, term in graph.summands(angle) if term.varies)
+    shifts = phases.difference(graph.names("parameter", *rates))
+    values, turning = easier.curve.named(theta), [k for name, k in layout.index.items() if name in shifts]
     for name, node in reversed(replaced.items()):
         values[name] = float(compute(node, values))
-    held = [k for name, k in layout.index.items() if name not in phases and not layout.linear[k]]
-    return solve_holding(problem, curve.from_user(values).clip(*problem.bounds), held).theta
+    theta = curve.from_user(values).clip(*problem.bounds)
+    if PHASE in values:  # It goes to whichever phase takes it best.
+        angle = next(angle for angle in angles.values() if angle.varies)
+        turn = values[PHASE] - compute(graph.replaced(angle, middle.get), values)
+        trials = (_turned(problem, theta, k, sign * turn) for k, sign in product(turning, (1, -1)))
+        theta = min([theta, *trials], key=partial(_cost, problem))
+        held = [k for k in range(theta.size) if k not in turning and not layout.linear[k]]
+        theta = solve_holding(problem, theta, held).theta
+    return _natural(problem, theta, turning)
+
+
+def _restated(problem: Problem, root: Node, replaced: Collection[str]) -> Problem:
+    model, layout = problem.curve.model, problem.curve.layout
+    names = graph.names("parameter", *map(parameter, model.parameters), root)
+    bounds = dict(zip(layout.free, map(tuple, problem.bounds.T), strict=True))
+    fixed = dict(zip(layout.fixed, problem.curve.constants.tolist(), strict=False))
+    return replace(problem, blocks=() if replaced else problem.blocks).restated(
+        graph_model(root, model.text, tuple(name for name in names if name not in replaced), model.variables),
+        Constraints({}, bounds, fixed, layout.ties),
+    )
+
+
+def _cost(problem: Problem, theta: np.ndarray) -> float:
+    return float(np.nan_to_num(problem.gram(theta)[-1, -1], nan=np.inf))
+
+
+def _turned(problem: Problem, theta: np.ndarray, k: int, angle: float) -> np.ndarray:
+    """With the angle added to a phase, which ends as near to 0 as its bounds allow."""
+    middle = max(problem.bounds[0, k] + math.pi, min(problem.bounds[1, k] - math.pi, 0.0))
+    phase = middle + math.remainder(theta[k] + angle - middle, math.tau)
+    return np.where(np.arange(theta.size) == k, phase, theta).clip(*problem.bounds)
+
+
+def _natural(problem: Problem, theta: np.ndarray, phases: list[int]) -> np.ndarray:
+    """The same curve with phases from -π to π, which also take up the signs of amplitudes."""
+    most = _cost(problem, theta) * (1 + SAME_COST) + EXACT * problem.points.power
+    for k, negative in product(phases, [None, *np.flatnonzero(theta < 0)]):
+        if negative is None or (theta[negative] < 0 and negative not in phases):
+            flipped = np.where(np.arange(theta.size) == negative, -theta, theta)
+            trial = _turned(problem, flipped, k, 0.0 if negative is None else math.pi)
+            theta = trial if _cost(problem, trial) <= most else theta
+    return theta
 
 
 def _turning_about(root: Node, angles: Mapping[Node, Node], middle: Mapping[Node, Node]) -> Node:
@@ -75,11 +111,11 @@ def _by_resonances(root: Node, x: Node, free: Collection[str]) -> tuple[Node, di
             order, own = powers.pop(x, 0), [name for name in free if powers[parameter(name)]]
             is_plain = all(leaf.op == "parameter" for leaf in powers) and len(powers) > 1 - second.varies
             if is_plain and own and order < 0 and ratio.real < 0 and not ratio.imag:
-                product, power = parameter(f"<{own[0]}>"), powers.pop(parameter(own[0]))
-                rest = prod((leaf**k for leaf, k in powers.items()), start=-ratio.real * ONE)
-                meaning = (product / rest) ** (1 / power)
+                whole, power = parameter(f"<{own[0]}>"), powers.pop(parameter(own[0]))
+                rest = math.prod((leaf**k for leaf, k in powers.items()), start=-ratio.real * ONE)
+                meaning = (whole / rest) ** (1 / power)
                 others = (term for term in terms if term not in (first, second))
-                joined = {node: graph.total(others) + first * (1 - product / x**-order)}
+                joined = {node: graph.total(others) + first * (1 - whole / x**-order)}
                 root = graph.replaced(graph.replaced(root, joined.get), {parameter(own[0]): meaning}.get)
                 root, later = _by_resonances(root, x, [name for name in free if name != own[0]])
                 return root, {own[0]: meaning} | later

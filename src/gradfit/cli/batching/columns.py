@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradfit.batch.fits import unused
+from gradfit.cli.instruments import Pair, complex_columns
 from gradfit.data.columns import as_array
 from gradfit.data.units import Quantity
 from gradfit.io import Table
@@ -35,6 +36,8 @@ class Wanted(NamedTuple):
     replicates: bool
     response: str  # What the formula's left side calls y.
     irfs: Sequence[str] = ()  # The headers of responses to convolve with. They need every row.
+    is_complex: bool = False  # Then two columns make one curve.
+    polar: str | None = None
 
 
 class FileCurve(NamedTuple):
@@ -63,7 +66,7 @@ class Gathered:
     def arrays(self) -> tuple[dict[str, Any], list[np.ndarray], list[np.ndarray] | None]:
         """x, Y and sigma for `fit_many`. A file that could not be read is a curve with no points."""
         first = next(curve for curve in self.curves if not curve.fault)
-        curves = [first._replace(y=np.full(first.y.size, np.nan)) if c.fault else c for c in self.curves]
+        curves = [first._replace(y=np.full_like(first.y, np.nan)) if c.fault else c for c in self.curves]
         x: dict[str, Any] = {name: [curve.x[name] for curve in curves] for name in first.x}
         for name, rows in x.items():
             if all(row is rows[0] or np.array_equal(row, rows[0]) for row in rows):
@@ -119,7 +122,13 @@ def _roles(table: Table, wanted: Wanted, taken: list[int]) -> Roles:
 def curves_in(table: Table, wanted: Wanted) -> Gathered:
     groups = [number for key in wanted.group for number in columns_named(table, key)]
     conditions = [matching(table, condition) for condition in wanted.where]
-    xs, pairs, ys, sigma, passed_over = roles = _roles(table, wanted, groups + [n for n, _ in conditions])
+    taken, parts = groups + [n for n, _ in conditions], list[int]()
+    if wanted.is_complex:
+        given = [str(n) for key in wanted.y for n in columns_named(table, key)]
+        others = [*map(str, taken), *filter(None, [wanted.sigma])]
+        own_x, own_y = complex_columns(table, list(wanted.x), given, others)
+        wanted, parts = wanted._replace(x=own_x, y=own_y[:1]), list(map(table.number, own_y))
+    xs, pairs, ys, sigma, passed_over = roles = _roles(table, wanted, taken + parts[1:])
     x = {name: role_values(table, name, number, is_variable=True) for name, number in xs.items()}
     first = next(iter(x.values()))
     windows = windows_of(first, wanted.ranges, wanted.excluded)
@@ -135,6 +144,14 @@ def curves_in(table: Table, wanted: Wanted) -> Gathered:
     errors = sigma and Quantity(role_values(table, "sigma", sigma, is_variable=False), table.unit(sigma))
     sigmas = {n: as_array(errors, "sigma", table.unit(n), True) for n in ys if errors}
     columns = {n: role_values(table, "y", n, is_variable=False) for n in ys}
+    y_label = table.axis_label({"y": ys[0]}) if len(ys) == 1 else "y"
+    if parts:
+        pair, second = (
+            Pair.of(table, parts, wanted.polar),
+            role_values(table, "y", parts[1], is_variable=False),
+        )
+        columns, y_label = {ys[0]: pair.joined(columns[ys[0]], second)}, pair.label
+        passed_over = [*passed_over, pair.note]
     if windows and wanted.irfs:
         columns = {n: np.where(windows.inside(first), y, np.nan) for n, y in columns.items()}
 
@@ -153,9 +170,7 @@ def curves_in(table: Table, wanted: Wanted) -> Gathered:
 
     read = f"Read {counted(len(curves), 'curve')} from {table.source}: {roles.words(table)}."
     notes = [read, *table.notes, *passed_over, *table.remarks([*xs.values(), *ys])[:MOST_REMARKS]]
-    return Gathered(
-        curves, notes, (table.axis_label(xs), table.axis_label({"y": ys[0]}) if len(ys) == 1 else "y")
-    )
+    return Gathered(curves, notes, (table.axis_label(xs), y_label))
 
 
 def _joined(columns: dict[int, np.ndarray], points: list[tuple[int, np.ndarray]]) -> np.ndarray:

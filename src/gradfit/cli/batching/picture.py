@@ -41,7 +41,9 @@ def overview(
         ]
     x_label, y_label = found.axis_labels
     x_label += f", with 0 drawn at {zero:.2g}" if zero else ""
-    if len(curves.x) > 1:
+    if problem.curve.model.is_complex:
+        x_label, y_label = f"Re {y_label}", f"−Im {y_label}"
+    elif len(curves.x) > 1:
         x_label = "fitted value"
     elif curves.clocks:
         x_label += f" ({next(iter(curves.clocks.values()))})"
@@ -66,15 +68,20 @@ def _drawn(
         return (np.empty(0), np.empty(0)), None
     problem, row = stack.row(k), stack.points.rows[k]
     x, y = np.where(problem.points.x == 0, zero, problem.points.x), problem.points.y
+    is_complex = problem.curve.model.is_complex
+    points = (y[x[-1] == 0], -y[x[-1] != 0]) if is_complex else (x[0], y)
     if np.isnan(fits.rss[row]):
-        return (x[0], y), None
+        return points, None
     theta = problem.curve.from_user({name: values[row] for name, values in fits.values.items()})
-    if len(x) > 1:
+    if len(x) > 1 + is_complex:
         modelled = problem.predict(theta)
         return (modelled, y), (np.sort(modelled), np.sort(modelled))
-    spaced = np.geomspace if x.min() > 0 and is_geometric(x[0]) else np.linspace
-    fine = np.union1d(spaced(x.min(), x.max(), DRAWN_POINTS), x[0, :: y.size // MOST_FOLLOWED + 1])
-    return (x[0], y), (fine, problem.curve.predict(theta, fine[None]))
+    spaced = np.geomspace if x[0].min() > 0 and is_geometric(x[0]) else np.linspace
+    fine = np.union1d(spaced(x[0].min(), x[0].max(), DRAWN_POINTS), x[0, :: y.size // MOST_FOLLOWED + 1])
+    if is_complex:
+        real, imaginary = (problem.curve.predict(theta, np.array([fine, 0 * fine + k])) for k in (0, 1))
+        return points, (real, -imaginary)
+    return points, (fine, problem.curve.predict(theta, fine[None]))
 
 
 def _grid(labels: dict[str, list[str]]) -> Grid | None:

@@ -68,10 +68,10 @@ class Poisson(Likelihood):
 
 
 # The deviance. Below `scale`, a vanishing count, it goes on as a parabola, so that a model which dips
-# under zero is led back instead of being undefined.
+# under zero is led back instead of being undefined. The logarithm stays finite where y/f rounds to 0.
 POISSON = Poisson(
     "poisson",
-    "2*(where(y > 0, y*log1p((y - max(f, scale))/max(f, scale)), 0) - (y - max(f, scale)))"
+    "2*(y*log1p(max((y - max(f, scale))/max(f, scale), 1e-16 - 1)) - (y - max(f, scale)))"
     " + (max(f, scale) - f)*(2*y - f - max(f, scale))/scale",
     "1/max(f, scale)",
 )
