@@ -61,8 +61,8 @@ def select(
 
     `variables` are the names in a formula: those that head a column become the variables. The windows are
     "LO:HI" on the first variable, and each of `where` is "COL=VALUE". With `need_y=False` only x is chosen.
-    `others` are columns that have a use elsewhere, as further responses do. With `keeps_gaps`, rows that
-    lack only y stay.
+    `others` are columns that have a use elsewhere, as further responses do. With `keeps_gaps`, only the
+    rows that lack the first variable or the group go.
     """
     conditions = [(text, *matching(table, text)) for text in ([where] if isinstance(where, str) else where)]
     taken = [number for _, number, _ in conditions]
@@ -104,7 +104,7 @@ def select(
         outside = keep & ~windows.inside(first) & ~is_missing(first)
         if not (keep := keep & ~outside).any():
             raise table.error(f"--range and --exclude leave none of {counted(outside.sum(), 'row')}.")
-    needed = {number: column for number, column in values.items() if not keeps_gaps or number != y_column}
+    needed = {number: column for number, column in values.items() if not keeps_gaps or column is first}
     dropped = sum(_drop_missing(table, keep, number, column, notes) for number, column in needed.items())
     dropped += 0 if labels is None else _drop_missing(table, keep, group_column, labels, notes)
     for number, column in values.items():

@@ -44,7 +44,7 @@ class GraphDraws(Draws):
             self.root = substitute(total(c.sketch or c.node for c in layout.model.components), layout.tied)
         self.fixed = dict(zip(layout.values[len(layout.free) :], problem.curve.constants, strict=True))
         self.linear = layout.linear
-        owned = (np.array([name in piece.node.parameters for name in layout.free]) for piece in layout.pieces)
+        owned = (np.array([name in p.node.parameters for name in layout.free], bool) for p in layout.pieces)
         self.groups = [own for own in owned if not self.linear[own].all()]
 
     def screen(self, starts: np.ndarray, count: int, sample: Problem) -> np.ndarray:
