@@ -75,7 +75,8 @@ class Visitor:
 
     def enter(self, name, text):
         with self.refitting():
-            self.page.get_by_role("textbox", name=name, exact=True).fill(text)
+            self.page.get_by_role("textbox", name=name, exact=True).select_text()
+            self.page.keyboard.type(text)  # Key by key, since `fill` passes by the page's handlers.
             self.page.keyboard.press("Enter")
 
     def pixels(self, x, y, axis="y"):

@@ -135,9 +135,10 @@ def test_groups_are_picked_and_parameters_fixed_bounded_tied_and_shared(user, op
     user.enter("Value of top[2]", "=top[1]")
     user.page.get_by_label("Bound, tie or share ec50[2]").click()
     user.enter("Upper bound of ec50[2]", "2")
+    user.enter("Prior of ec50[2]", "0.8 +- 0.01")
     user.pick("Loss", "huber")
     known = {"fixed": {"bottom[1]": 5}, "ties": {"top[2]": "top[1]"}, "bounds": {"ec50[2]": (None, 2)}}
-    how = {"group": DOSES["compound"], "share": ["hill"], "loss": "huber"}
+    how = {"group": DOSES["compound"], "share": ["hill"], "loss": "huber", "priors": {"ec50[2]": (0.8, 0.01)}}
     assert_shows(user, gradfit.fit(DOSES.x, DOSES.y, "dose_response", **how, **known))
     assert "to 2" in user.text("#parameters")
 
@@ -204,7 +205,7 @@ def test_the_fit_is_taken_away_and_opened_again(user, opening):
     page.get_by_role("tab", name="Other curves").click()
     others = list(csv.DictReader(io.StringIO(download("Download CSV").decode())))
     for k in range(3):
-        own = gradfit.fit(DECAY.x, DECAY[k + 2], expected.model).params["tau"]
+        own = (gradfit.fit(DECAY.x, DECAY[k + 2], expected.model) if k else expected).params["tau"]
         assert (others[k]["curve"], float(others[k]["tau"])) == (f"sample {k + 1}", own.value)
     page.get_by_role("tab", name="Export").click()
     assert user.text("#command") == "gradfit fit decay.csv"

@@ -136,6 +136,12 @@ def test_peaks_go_with_the_range_that_is_excluded():
     assert [handle["x"] for handle in answer["handles"]] == pytest.approx([1.9, 2.6, 5.2], abs=0.01)
 
 
+def test_a_range_around_peaks_counts_them_anew_and_one_beside_them_stays_automatic():
+    around, beside = (fitted("peaks", {}, window("range", *ends)) for ends in ((4, 10), (9.2, 10)))
+    assert around["steps"][-1]["model"] == "peaks" and len(around["handles"]) == 2
+    assert "model" not in beside["steps"][-1] and not beside["handles"]
+
+
 def test_what_is_said_of_groups_goes_with_them():
     spec = {
         "model": "dose_response",
@@ -222,7 +228,9 @@ def test_a_formula_keeps_only_what_is_known_of_its_own_parameters():
     [
         DECAY | {"sigma": "error", "exclude": ["1:2"], "fix": ["a=1"]},
         DECAY | {"group": "cell", "share": ["k"]},
+        DECAY | {"x": ["day"]},
         {"model": "A = exp(-k*t); B = b - A"},
+        {"model": "B' = c*n(t)/k^t; B(0) = 0", "group": "cell", "range": ["1:9"], "sigma": "error"},
         DECAY | {"sigma": "error", "sigma_x": "0.02"},
         COMPLEX,
     ],

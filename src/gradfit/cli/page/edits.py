@@ -23,7 +23,8 @@ from gradfit.report.traces import traces_of
 from gradfit.result import Result
 
 CONSTRAINTS = ("fix", "bound", "tie", "share", "prior", "start")
-CONTRARY = {"fix": ["tie"], "tie": ["fix", "bound"], "bound": ["fix", "tie"], "share": []}
+CONTRARY = {"fix": ["tie", "prior"], "tie": ["fix", "bound", "prior"], "share": []}
+CONTRARY |= {"bound": ["fix", "tie"], "prior": ["fix", "tie"]}
 DATE_STEPS: dict[str, Any] = {"days": (1440, "m"), "hours": (3600, "s"), "seconds": (1000, "ms")}
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(\[[^][]*\])?")
 
@@ -89,7 +90,7 @@ def with_model(spec: Specification, text: str) -> Specification:
 
 
 def constrained(spec: Specification, fit: Result, name: str, option: str, text: str | None) -> Specification:
-    """Fix, bound, tie or share a parameter or, with no text, stop doing so."""
+    """Fix, bound, tie or share a parameter, or give it a prior. With no text, take that back."""
     spec, changed = settled(spec, fit), dict[str, Any]()
     for own in [option, *(CONTRARY[option] if text else ())]:
         changed[own] = [said for said in getattr(spec, own) or () if _parts(said)[0] != name]

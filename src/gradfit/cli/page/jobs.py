@@ -8,7 +8,7 @@ import numpy as np
 
 from gradfit.cli.page import edits, peaks, sources
 from gradfit.cli.page.picture import ROLES, picture_of, x_columns, y_columns
-from gradfit.cli.page.questions import choices_for
+from gradfit.cli.page.questions import question
 from gradfit.cli.page.script import LOADING, command_for, python_for
 from gradfit.cli.page.sources import Request
 from gradfit.cli.page.takeaway import export, others
@@ -71,7 +71,7 @@ def _edited(file: File, spec: Specification, do: str, **how: Any) -> Specificati
         return edits.with_options(spec, **how)
     if do == "model":
         return edits.with_model(spec, **how)
-    result = sources.fitted(file, spec)
+    result = sources.correctable(file, spec)
     if do == "point":
         return edits.toggled(spec, result, sources.table_for(file, spec), **how)
     return EDITS[do](spec, result, **how)
@@ -94,7 +94,7 @@ def fit(request: Request) -> Json:
         result = sources.fitted(file, spec)
         answer = _described(file, spec, result) | picture_of(spec, result, found, request.view)
     except InputError as error:
-        answer = {"error": {"message": str(error), "choices": choices_for(str(error), file, spec)}}
+        answer = {"error": question(str(error), file, spec)}
     return answer | {"steps": [step.given() for step in steps]}
 
 

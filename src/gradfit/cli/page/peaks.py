@@ -119,12 +119,18 @@ def moved(spec: Specification, fit: Result, center: float, x: float, stays: bool
 
 def windowed(spec: Specification, fit: Result, option: str, ends: list[float]) -> Specification:
     """Peaks go with the points that showed them. An open count is made anew only for a new range."""
-    spec = settled(spec, fit) if fit.peaks and option == "exclude" else spec
-    peaks = peaks_of(fit) if spec.start and fit.peaks else []
+    peaks = peaks_of(fit) if fit.peaks else []
     kept = [p for p in peaks if (min(ends) <= p.values["center"] <= max(ends)) == (option == "range")]
+    if peaks and option == "exclude":
+        spec = settled(spec, fit)
+    elif (
+        kept and spec.model == "auto"
+    ):  # Whoever frames peaks wants peaks, and the laws take most of the time.
+        spec = replace(spec, model="peaks")
     changed = with_window(spec, fit, option, ends)
     is_added = option == "range" and len(changed.range or ()) > 1
-    return changed if is_added or kept == peaks else with_peaks(changed, fit, kept, background_of(fit))
+    stays = is_added or kept == peaks or not spec.start
+    return changed if stays else with_peaks(changed, fit, kept, background_of(fit))
 
 
 def reshaped(spec: Specification, fit: Result, shape: str) -> Specification:

@@ -18,7 +18,14 @@ ANSWERS = {
 }
 
 
-def choices_for(message: str, file: File, spec: Specification) -> dict[str, dict[str, Any]]:
+def question(message: str, file: File, spec: Specification) -> dict[str, Any]:
+    """Where there are buttons, the sentences that tell of the command's options go."""
+    choices, (first, *rest) = _choices(message, file, spec), re.split(r"(?<=[.?]) (?=[A-Z])", message)
+    kept = (sentence for sentence in rest if not (choices and " --" in sentence))
+    return {"message": " ".join([first, *kept]), "choices": choices}
+
+
+def _choices(message: str, file: File, spec: Specification) -> dict[str, dict[str, Any]]:
     """Changes to the specification, by their texts."""
     if "with --sheet NAME" in message or "with --table N" in message:
         return {

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -50,6 +50,7 @@ def saved(file: File) -> Saved | None:
     if data.left_out and type(points) is Points and not data.is_complex:
         points = Points.joined([points, data.left_out])
     columns, xs, ys = _columns(data, points, loss)
+    frame = pl.concat([pl.DataFrame(columns), *_inputs(data, xs[0])], how="diagonal")
     priors = fit.constraints.priors if fit.constraints else {}
     spec = Specification(
         fit.curve.model.text,
@@ -70,9 +71,16 @@ def saved(file: File) -> Saved | None:
         solver="local",
         start=starts_of(fit),
     )
-    text = f"{as_text(pl.DataFrame(columns).fill_nan(None))}\n".encode()
+    text = f"{as_text(frame.fill_nan(None))}\n".encode()
     data.columns = spec.dataset(table_of(io.BytesIO(text), spec.reading())).columns
     return Saved(fit, text, spec)
+
+
+def _inputs(data: Dataset, time: str) -> Iterator[pl.DataFrame]:
+    """Measured inputs have rows of their own."""
+    for k, run in enumerate(data.inputs.runs if data.inputs.names else ()):
+        labels = {"group": [data.groups[k]] * len(run)} if data.groups else {}
+        yield pl.DataFrame(dict(zip((time, *data.inputs.names), run.T, strict=True)) | labels)
 
 
 def _columns(data: Dataset, points: Points, loss: Likelihood) -> tuple[dict[str, Any], list[str], list[str]]:
@@ -148,9 +156,14 @@ def as_saved(file: File, spec: Specification) -> Result | None:
 
 
 def fitted(file: File, spec: Specification) -> Result:
-    if (own := saved(file)) and hasattr(own.fit.data.points, "covariance") and not as_saved(file, spec):
+    return as_saved(file, spec) or correctable(file, spec)
+
+
+def correctable(file: File, spec: Specification) -> Result:
+    """The fit of the table, in which a saved fit's dates, for one, have become numbers."""
+    if (own := saved(file)) and hasattr(own.fit.data.points, "covariance"):
         raise InputError("A fit with a covariance matrix cannot be corrected here. Use gradfit fit.")
-    return as_saved(file, spec) or _fitted(file, json.dumps(spec.given()))
+    return _fitted(file, json.dumps(spec.given()))
 
 
 @lru_cache(maxsize=8)

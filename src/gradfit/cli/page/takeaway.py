@@ -22,22 +22,24 @@ def others(request: Request) -> dict[str, Any]:
     """The model on show, fitted to each column like y and to each other file."""
     file, spec = request.opened()
     result, found = sources.fitted(file, spec), sources.table_for(file, spec)
-    spec, roles = replace(edits.settled(spec, result), solver="lm"), result.data.columns
+    on_show, roles = spec, result.data.columns
+    spec = replace(edits.settled(spec, result), solver="lm")
     taken = [number for role, number in roles.items() if number and role != "y"]
     free = [number for number in free_columns(found, taken) if found[number].dtype.kind == "f"]
     is_lone = len(y_columns(spec, found, result.data)) == 1 and not result.data.responses
-    numbers = sorted({roles["y"] or 0, *curve_columns(found, free)}) if is_lone else []
-    cases = [(request.file, replace(spec, y=[found.keys()[number - 1]])) for number in numbers] or [
-        (request.file, spec)
-    ]
-    cases += [(k, replace(spec, omit=None)) for k, own in enumerate(request.files) if own != file]
+    cases = [] if is_lone else [(file.name, request.file, on_show)]
+    for number in sorted({roles["y"] or 0, *curve_columns(found, free)}) if is_lone else ():
+        key = found.keys()[number - 1]
+        cases.append((key, request.file, on_show if number == roles["y"] else replace(spec, y=[key])))
+    cases += [(own.name, k, replace(spec, omit=None)) for k, own in enumerate(request.files) if own != file]
     curves, records = [], []
-    for done, (k, own) in enumerate(cases):
+    for done, (name, k, own) in enumerate(cases):
         request.report(f"Fitting curve {done + 1:,} of {len(cases):,}")
-        name = own.y[0] if k == request.file and own.y and is_lone else request.files[k].name
         cells, record = {}, dict[str, Any](curve=name)
         try:
-            other = own.fit(own.dataset(sources.table_for(request.files[k], own)))
+            other = (
+                result if own is on_show else own.fit(own.dataset(sources.table_for(request.files[k], own)))
+            )
             cells = {n: with_margin(e.value, e.interval) for n, e in other.params.items()}
             cells["RMSE"], remark = significant(other.rmse), " ".join(other.warnings)
             for n, e in {**other.params, **other.derived}.items():

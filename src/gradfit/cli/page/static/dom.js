@@ -43,7 +43,7 @@ export function field(ariaLabel, defaultValue, enter, more = {}) {
     enter(node.value.trim());
   };
   node.onblur = commit;
-  node.onkeydown = ({ key }) => key === "Enter" && commit();
+  node.addEventListener("keydown", ({ key }) => key === "Enter" && commit());
   return node;
 }
 

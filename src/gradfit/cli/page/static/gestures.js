@@ -113,6 +113,8 @@ plot.onpointerup = () => press && release();
 plot.onpointercancel = () => take(tool);
 plot.onpointerleave = () => point({ x: -REACH, y: -REACH });
 plot.onwheel = (event) => {
+  const [{ scrollHeight, clientHeight }, isUpright] = [byId("plot-tab"), !event.deltaX];
+  if (scrollHeight > clientHeight && isUpright && !event.ctrlKey) return; // It leads to the other responses.
   event.preventDefault();
   if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) pan(event.deltaX);
   else zoom(Math.exp(Math.max(-0.3, Math.min(0.3, event.deltaY / 300))), pixelsOf(event).x);

@@ -1,4 +1,4 @@
-/** The table of parameters, in which each can be fixed, bounded, tied or shared. */
+/** The table of parameters, in which each can be fixed, bounded, tied, shared or given a prior. */
 import { button, field, grid, make, row, toggle } from "./dom.js";
 import { edit, problemOf, spec } from "./store.js";
 
@@ -13,6 +13,9 @@ const said = (name, option) =>
   spec()
     [option]?.find((text) => text.startsWith(`${name}=`))
     ?.slice(name.length + 1);
+
+/** @param {string} name */
+const priorOf = (name) => said(name, "prior")?.replace(":", " ± ");
 
 /** @param {string} name @param {Fit} fit */
 function more(name, fit) {
@@ -32,12 +35,19 @@ function more(name, fit) {
     (text) => constrain(name, "tie", text || null),
     look,
   );
+  const prior = field(
+    `Prior of ${name}`,
+    priorOf(name) ?? "",
+    (text) => constrain(name, "prior", text.replace(/\s*(±|\+\/?-)\s*|\s+/, ":") || null),
+    { className: "tie", placeholder: "mean +- deviation" },
+  );
   const role = fit.shareable[name];
   /** @param {boolean} on */
   const share = (on) => constrain(role, "share", on ? "" : null);
   return row(
     make("label", {}, "Bounds", bounds[0], "to", bounds[1]),
     make("label", {}, "Tied to", tie),
+    make("label", { title: "An earlier measurement and its error" }, "Prior", prior),
     role && toggle(`Share ${role}`, Boolean(spec().share?.includes(role)), share),
   );
 }
@@ -52,13 +62,13 @@ export function parameters(rows, fit, redraw) {
       unfolded = unfolded === name ? "" : name;
       redraw();
     };
-    const remark =
-      rest.at(-1) || said(name, "bound")?.replace(/^(.*):(.*)$/, (_, a, b) => `${a || "−∞"} to ${b || "∞"}`);
+    const bound = said(name, "bound")?.replace(/^(.*):(.*)$/, (_, a, b) => `${a || "−∞"} to ${b || "∞"}`);
+    const remark = rest.at(-1) || bound || priorOf(name)?.replace(/^/, "prior ");
     const title = "Type a number to fix it, or = and a formula to tie it.";
     const look = {
       className: "name",
       ariaLabel: `Bound, tie or share ${name}`,
-      title: "Bound, tie or share",
+      title: "Bound, tie or share it, or give it a prior",
     };
     const hold = (/** @type {boolean} */ on) => enter(on ? fit.values[name][0] : "");
     const opener = button(name, unfold, { ...look, ariaExpanded: `${unfolded === name}` });

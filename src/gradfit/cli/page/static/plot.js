@@ -5,6 +5,7 @@ import { work } from "./server.js";
 import { isDark, shown, state, update, watch } from "./store.js";
 
 const MOST_FOR_PLOTLY = 300; // It makes an element of each point, which is too slow for more.
+const PANEL_HEIGHT = 190; // The least for a response and its residuals, in pixels.
 const SETTLING_MS = 120;
 const [figure, plot] = [byId("figure"), byId("plot")];
 let [picture, latest, timer, frame] = [/** @type {Picture | null} */ (null), 0, 0, 0];
@@ -64,14 +65,16 @@ function draw() {
   layout.xaxis.range = ends ?? layout.xaxis.range;
   const uprights = Object.entries(layout).filter(([key]) => key.startsWith("yaxis"));
   for (const [, axis] of uprights) axis.title.standoff = 6;
-  plot.style.minHeight = `${100 + 60 * uprights.length}px`;
+  plot.style.minHeight = `${70 + (PANEL_HEIGHT * uprights.length) / 2}px`;
   const look = {
     paper_bgcolor: "transparent",
     plot_bgcolor: "transparent",
     margin: { l: 62, r: 8, t: 28, b: 42 },
   };
   const font = { family: getComputedStyle(plot).fontFamily, size: 12, color: colour("ink") };
-  Plotly.react(figure, {
+  // At another width, only a new plot puts the legend in its place.
+  const isResized = Reflect.get(figure, "layout")?.width !== plot.clientWidth;
+  Plotly[isResized ? "newPlot" : "react"](figure, {
     data: data.map((trace) => (painted.includes(trace) ? { ...trace, x: [null], y: [null] } : trace)),
     layout: { ...layout, ...look, font, width: plot.clientWidth, height: plot.clientHeight },
     config: { staticPlot: true, typesetMath: false },

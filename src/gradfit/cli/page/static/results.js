@@ -7,6 +7,7 @@ import { shown, spec, state, update, watch } from "./store.js";
 
 const [FEW_RIVALS, FEW_WARNINGS] = [4, 1];
 const PATIENCE_MS = 60; // Most accounts come sooner, and then the table changes only once.
+const GAP = new Intl.NumberFormat("en", { notation: "compact" });
 const accounts = /** @type {WeakMap<Fit, Account>} */ (new WeakMap());
 const unfolded = new Set(["Quality of fit"]);
 
@@ -22,12 +23,10 @@ function folded(title, ...content) {
   return node;
 }
 
-/** @param {Rival[]} all */
-function rivals(all) {
+/** @param {Rival[]} all @param {Rival} first */
+function rivals(all, first) {
   const buttons = all.map(({ model, behind }) => {
-    const margin = behind
-      ? `${Number(behind.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 1, notation: "compact" })} behind`
-      : "first choice";
+    const margin = model === first.model ? "first choice" : `${GAP.format(behind ?? Infinity)} behind`;
     const look = { className: "rival plain", ariaLabel: `Use ${model}`, onclick: () => useModel(model) };
     return make("button", look, make("code", {}, model), aside(margin));
   });
@@ -36,7 +35,7 @@ function rivals(all) {
     "h2",
     {},
     "Runners-up ",
-    aside(spec().model ? "of the automatic fit" : "over 10 behind is far"),
+    aside(spec().model ? "of the automatic fit" : "a gap of 10 or more is decisive"),
   );
   return make(
     "section",
@@ -57,14 +56,17 @@ function show() {
   const { fit } = state;
   if (!fit) return fill("results", aside(state.wish ? "Fitting…" : "There is no fit yet."));
   const { status, rows, tables, notes, result, ...account } = accounts.get(fit) ?? interim(fit);
-  const others = state.steps[state.at].rivals?.filter(({ model }) => model !== fit.model) ?? [];
+  const ranking = state.steps[state.at].rivals ?? [];
+  const others = ranking.filter(({ model }) => model !== fit.model);
   const warnings = account.warnings.map((text) => make("p", { className: "warning" }, text));
   const rest = warnings.length > FEW_WARNINGS + 1 ? warnings.splice(FEW_WARNINGS) : [];
   /** @param {Listing} table */
   const listed = ({ header, rows, numeric }) => grid(header, rows, (k) => (numeric[k] ? "number" : ""));
+  const list = () => byId("results").querySelector("#parameters .scroll");
+  const top = list()?.scrollTop;
   fill(
     "results",
-    make("code", { id: "chosen" }, fit.model),
+    make("code", { id: "chosen", title: fit.model }, fit.model),
     make(
       "p",
       { id: "status", role: "status", className: result && (result.converged ? "good" : "bad") },
@@ -73,10 +75,11 @@ function show() {
     ...warnings,
     rest.length > 0 && folded(`${rest.length} more warnings`, ...rest),
     parameters(rows, fit, show),
-    result && others.length > 0 && rivals(others),
+    result && others.length > 0 && rivals(others, ranking[0]),
     ...tables.map((table) => folded(table.title, listed(table))),
     notes.length > 0 && folded("Notes", make("ul", {}, ...notes.map((text) => make("li", {}, text)))),
   );
+  list()?.scrollTo({ top });
 }
 
 async function refresh() {

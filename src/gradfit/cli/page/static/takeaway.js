@@ -1,7 +1,9 @@
 /** Taking the fit away: as files, as a command or Python, and to other curves. */
-import { aside, button, fill, grid, lastName, make, row } from "./dom.js";
-import { work } from "./server.js";
+import { aside, button, byId, fill, grid, lastName, make, row } from "./dom.js";
+import { ask, work } from "./server.js";
 import { open, shown, state, update, watch } from "./store.js";
+
+let isApplying = false;
 
 /** @param {Blob} content @param {string} name */
 function download(content, name) {
@@ -65,8 +67,10 @@ function exports(fit) {
 /** @param {Fit} fit */
 async function applyToOthers(fit) {
   fill("others-tab", aside("Fitting…"));
+  isApplying = true;
   /** @type {{curves: Curve[], csv: string, error?: Problem}} */
   const { curves, csv, error } = await work("others", shown());
+  isApplying = false;
   if (fit !== state.fit) return;
   if (error) return fill("others-tab", aside(error.message));
   const names = [...new Set(curves.flatMap(({ cells }) => Object.keys(cells)))];
@@ -91,5 +95,7 @@ watch(
   () => {
     if (state.fit && state.tab === "export-tab") fill("export-tab", ...exports(state.fit));
     if (state.fit && state.tab === "others-tab") applyToOthers(state.fit);
+    // A zoom or an export would have to wait for them. Intervals that are still to come must not be lost.
+    else if (isApplying && !state.wish && byId("results").ariaBusy !== "true") ask("cancel", {});
   },
 );

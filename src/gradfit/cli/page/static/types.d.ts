@@ -55,4 +55,7 @@ type Ruler = Record<"_offset" | "_length", number> & {
   tickvals?: number[];
   title: { standoff?: number };
 };
-declare const Plotly: Record<"react" | "relayout", (node: HTMLElement, content: object) => Promise<void>>;
+declare const Plotly: Record<
+  "newPlot" | "react" | "relayout",
+  (node: HTMLElement, content: object) => Promise<void>
+>;
