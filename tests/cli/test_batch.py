@@ -204,3 +204,19 @@ def test_windows_and_a_left_side(batch):
     rows, _ = batch("growth.csv", "-m", "log(y) = line", *options)
     assert column(rows, "slope") == pytest.approx([0.5, 0.2], abs=1e-3)
     assert column(rows, "n_points") == [7, 7]
+
+
+@pytest.mark.parametrize("model", ["A' = -k*A; B' = k*A; A(0) = a; B(0) = 0", "A = a*exp(-k*x); B = a - A"])
+def test_columns_named_like_equations_are_the_responses_of_one_curve(batch, model):
+    rng, expected = np.random.default_rng(0), []
+    for run_number, (rate, x) in enumerate([(0.2, X), (0.5, X[:8])]):
+        y = {
+            "B": 3 - 3 * np.exp(-rate * x) + rng.normal(0, 0.1, x.size),
+            "A": 3 * np.exp(-rate * x) + rng.normal(0, 0.01, x.size),
+        }
+        write(f"{run_number}.csv", {"time": x, **y})
+        expected.append(gradfit.fit(x, y, model).params["k"])
+    rows, _ = batch("0.csv", "1.csv", "missing.csv", "--model", model, "--plot", "all.png", status=1)
+    assert column(rows[:2], "k") == pytest.approx([k.value for k in expected], rel=1e-4)
+    assert column(rows[:2], "k_stderr") == pytest.approx([k.stderr for k in expected], rel=0.01)
+    assert rows[2]["status"] == "unreadable"

@@ -86,21 +86,13 @@ def fit_many(
 
 
 def _fit_any(job: Job, reading: Reading, x: Any, Y: Any, sigma: Any) -> Any:
-    if is_complex(Y):
-        from gradfit.batch.complex import fit_complex
-
-        return fit_complex(job, reading, x, Y, sigma)[0]
-    if "xarray" in sys.modules and isinstance(Y, sys.modules["xarray"].DataArray):
+    if "xarray" in sys.modules and isinstance(Y, sys.modules["xarray"].DataArray) and not is_complex(Y):
         from gradfit.batch.labelled import fit_labelled
 
         return fit_labelled(x, Y, sigma, job, reading)
-    if reading.has_equations and isinstance(Y, Mapping):
-        from gradfit.batch.responses import fit_responses
-
-        return fit_responses(job, reading, x, Y, sigma)
     if hasattr(sigma, "iloc") and hasattr(Y, "iloc") and sigma.ndim < Y.ndim and _is_for_curves(sigma, Y):
         sigma = paired(sigma, Y, ("sigma", "Y"), axis=0).to_numpy()[:, None]
-    return fit_curves(job, reading, x, Y, sigma)[0]
+    return fit_tables(job, reading, x, Y, sigma)[0]
 
 
 def _numbers_of(option: str, given: Any, y: Any, arrays: dict[Role, Any]) -> Any:
@@ -123,7 +115,15 @@ def _is_for_curves(series: Any, frame: Any) -> bool:
     return series.index.isin(frame.index).all() and not series.index.isin(frame.columns).all()
 
 
-def fit_curves(job: Job, reading: Reading, x: Any, y: Any, sigma: Any) -> tuple[Fits, Curves, StackedProblem]:
+def fit_tables(job: Job, reading: Reading, x: Any, y: Any, sigma: Any) -> tuple[Fits, Curves, StackedProblem]:
+    if is_complex(y):
+        from gradfit.batch.complex import fit_complex
+
+        return fit_complex(job, reading, x, y, sigma)
+    if reading.has_equations and isinstance(y, Mapping):
+        from gradfit.batch.responses import fit_responses
+
+        return fit_responses(job, reading, x, y, sigma)
     left_side = reading.left_side.text if reading.left_side else ""
     job.spec.check_left_side(left_side)
     columns = tables_of(x, y, sigma, reading, job.spec.model)

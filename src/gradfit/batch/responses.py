@@ -48,13 +48,15 @@ class Joined:
 
 
 @np.errstate(all="ignore")
-def fit_responses(job: Job, reading: Reading, x: Any, y: Mapping[str, Any], sigma: Any) -> Fits:
+def fit_responses(
+    job: Job, reading: Reading, x: Any, y: Mapping[str, Any], sigma: Any
+) -> tuple[Fits, Curves, StackedProblem]:
     read = partial(tables_of, x, reading=reading, model=job.spec.model)
     rows = Joined(list(for_each_response(named_columns(y) or {}, sigma, read).values()))
     parts, responses = rows.parts, rows.responses
     job = replace(job, settled=system_model(str(job.spec.model), tuple(rows.x), tuple(y)))
     if sigma is not None or len(parts) == 1 or job.spec.loss.models_variance:
-        return rows.fit(job, [part.sigma for part in parts])[0]
+        return rows.fit(job, [part.sigma for part in parts])
     if job.share:
         raise InputError(
             "With share, each response needs its sigma. Or use fit with group, which finds them."
@@ -77,4 +79,4 @@ def fit_responses(job: Job, reading: Reading, x: Any, y: Mapping[str, Any], sigm
             report(row)
     again = {("start", name): values.reshape(curves.shape) for name, values in starts.items()}
     sigmas = [levels[:, responses].reshape(rows.y.shape)]
-    return rows.fit(replace(job, per_curve={**job.per_curve, **again}), sigmas, *rough.notes, OWN_LEVELS)[0]
+    return rows.fit(replace(job, per_curve={**job.per_curve, **again}), sigmas, *rough.notes, OWN_LEVELS)

@@ -82,8 +82,7 @@ def batch(
         raise unknown("kind of plot", plot_kind, PLOT_KINDS)
     constraints = options.constraints(start, bound, fix, tie, prior)
 
-    from gradfit.batch.complex import fit_complex
-    from gradfit.batch.fitting import fit_curves
+    from gradfit.batch.fitting import fit_tables
     from gradfit.batch.job import Job
     from gradfit.cli.batching import sheet as batch_sheet
     from gradfit.cli.batching.columns import Wanted
@@ -91,6 +90,7 @@ def batch(
     from gradfit.cli.instruments import check_polar
     from gradfit.cli.roles import variables_in
     from gradfit.models.left_side import sides_of
+    from gradfit.models.system import defined_in
     from gradfit.problem.likelihoods.intake import read_for
     from gradfit.problem.spec import FitSpec
     from gradfit.request import reading_for
@@ -114,12 +114,12 @@ def batch(
         reading.irfs,
         reading.is_complex,
         polar,
+        list(defined_in(model)) if reading.has_equations else [],
     )
     found = gather(files, options.reading(sheet, decimal, dayfirst, table, layout, missing), wanted)
     for note in found.notes:
         tell(assays.naming(note, trials))
-    fit = fit_complex if reading.is_complex else fit_curves
-    fits, curves, problem = fit(job, reading, *found.arrays())
+    fits, curves, problem = fit_tables(job, reading, *found.arrays())
     if reading.left_side:
         found.axis_labels = found.axis_labels[0], reading.left_side.text
     warnings = batch_sheet.warnings_for(fits, found)

@@ -1,6 +1,6 @@
 """Which columns of a table a model reads, where the options leave that open."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,9 +29,14 @@ def variables_in(model: str) -> list[str]:
     return [name for name in names if name not in KEYWORDS]
 
 
+def responses_in(table: Table, defined: Iterable[str]) -> dict[int, str]:
+    """By the column's number, the equations that are named like one."""
+    return {number: name for name in defined if (number := _headed(table, name))}
+
+
 def for_equations(table: Table, model: str, xs: list[str], ys: list[str], others: list[str]) -> Roles:
     """The responses are the equations that are named like a column, of those given as y or else of all."""
-    names = {number: name for name in defined_in(model) if (number := _headed(table, name))}
+    names = responses_in(table, defined_in(model))
     ys = ys or list(map(str, names))
     numbers = list(map(table.number, ys))
     if numbers[1:] and (stray := [number for number in numbers if number not in names]):

@@ -1,7 +1,7 @@
 """The curves in one table: the columns of a wide one, or the groups of a long one."""
 
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from gradfit.batch.fits import unused
 from gradfit.cli.instruments import Pair, complex_columns
+from gradfit.cli.roles import responses_in
 from gradfit.data.columns import as_array
 from gradfit.data.units import Quantity
 from gradfit.io import Table
@@ -38,6 +39,9 @@ class Wanted(NamedTuple):
     irfs: Sequence[str] = ()  # The headers of responses to convolve with. They need every row.
     is_complex: bool = False  # Then two columns make one curve.
     polar: str | None = None
+    equations: Sequence[
+        str
+    ] = ()  # What a system defines. With several, columns of those names are one curve.
 
 
 class FileCurve(NamedTuple):
@@ -63,7 +67,7 @@ class Gathered:
         names = dict.fromkeys(name for curve in self.curves for name in curve.labels)
         return {name: [curve.labels.get(name, "") for curve in self.curves] for name in names}
 
-    def arrays(self) -> tuple[dict[str, Any], list[np.ndarray], list[np.ndarray] | None]:
+    def arrays(self) -> tuple[dict[str, Any], Any, Any]:
         """x, Y and sigma for `fit_many`. A file that could not be read is a curve with no points."""
         first = next(curve for curve in self.curves if not curve.fault)
         curves = [first._replace(y=np.full_like(first.y, np.nan)) if c.fault else c for c in self.curves]
@@ -72,7 +76,8 @@ class Gathered:
             if all(row is rows[0] or np.array_equal(row, rows[0]) for row in rows):
                 x[name] = rows[0]
         sigma = None if first.sigma is None else [curve.sigma for curve in curves]
-        return x, [curve.y for curve in curves], sigma  # type: ignore[return-value]
+        by_response = {name: [curve.y[name] for curve in curves] for name in first.y.dtype.names or ()}
+        return x, by_response or [curve.y for curve in curves], sigma
 
 
 class Roles(NamedTuple):
@@ -119,16 +124,46 @@ def _roles(table: Table, wanted: Wanted, taken: list[int]) -> Roles:
     return Roles(xs | irfs, pairs, ys, sigma, notes)
 
 
+class Parts(NamedTuple):
+    """Columns that together are one curve's y."""
+
+    numbers: list[int]
+    join: Callable[..., np.ndarray]
+    label: str
+    note: str
+
+
+def _parts(table: Table, wanted: Wanted, taken: list[int]) -> tuple[Wanted, Parts | None]:
+    """Those of complex data, or the responses of equations. The options then name the first alone."""
+    given = (
+        [str(n) for key in wanted.y for n in columns_named(table, key)]
+        if wanted.is_complex or wanted.equations
+        else []
+    )
+    if wanted.is_complex:
+        others = [*map(str, taken), *filter(None, [wanted.sigma])]
+        xs, ys = complex_columns(table, list(wanted.x), given, others)
+        pair = Pair.of(table, numbers := list(map(table.number, ys)), wanted.polar)
+        return wanted._replace(x=xs, y=ys[:1]), Parts(numbers, pair.joined, pair.label, pair.note)
+    named = responses_in(table, wanted.equations) if wanted.equations[1:] else {}
+    if not named or not named.keys() >= set(numbers := list(map(int, given)) or list(named)):
+        return wanted, None
+    names = [named[number] for number in numbers]
+    note = f"The responses are {', '.join(map(table.describe, numbers))}."
+    parts = Parts(
+        numbers, lambda *columns: np.rec.fromarrays(columns, [(name, float) for name in names]), "y", note
+    )
+    return wanted._replace(y=[str(numbers[0])]), parts
+
+
 def curves_in(table: Table, wanted: Wanted) -> Gathered:
     groups = [number for key in wanted.group for number in columns_named(table, key)]
     conditions = [matching(table, condition) for condition in wanted.where]
-    taken, parts = groups + [n for n, _ in conditions], list[int]()
-    if wanted.is_complex:
-        given = [str(n) for key in wanted.y for n in columns_named(table, key)]
-        others = [*map(str, taken), *filter(None, [wanted.sigma])]
-        own_x, own_y = complex_columns(table, list(wanted.x), given, others)
-        wanted, parts = wanted._replace(x=own_x, y=own_y[:1]), list(map(table.number, own_y))
-    xs, pairs, ys, sigma, passed_over = roles = _roles(table, wanted, taken + parts[1:])
+    taken = groups + [number for number, _ in conditions]
+    wanted, parts = _parts(table, wanted, taken)
+    xs, pairs, ys, sigma, passed_over = roles = _roles(
+        table, wanted, taken + (parts.numbers[1:] if parts else [])
+    )
     x = {name: role_values(table, name, number, is_variable=True) for name, number in xs.items()}
     first = next(iter(x.values()))
     windows = windows_of(first, wanted.ranges, wanted.excluded)
@@ -146,12 +181,8 @@ def curves_in(table: Table, wanted: Wanted) -> Gathered:
     columns = {n: role_values(table, "y", n, is_variable=False) for n in ys}
     y_label = table.axis_label({"y": ys[0]}) if len(ys) == 1 else "y"
     if parts:
-        pair, second = (
-            Pair.of(table, parts, wanted.polar),
-            role_values(table, "y", parts[1], is_variable=False),
-        )
-        columns, y_label = {ys[0]: pair.joined(columns[ys[0]], second)}, pair.label
-        passed_over = [*passed_over, pair.note]
+        columns = {ys[0]: parts.join(*(role_values(table, "y", n, is_variable=False) for n in parts.numbers))}
+        y_label, passed_over = parts.label, [*passed_over, parts.note]
     if windows and wanted.irfs:
         columns = {n: np.where(windows.inside(first), y, np.nan) for n, y in columns.items()}
 

@@ -95,4 +95,4 @@ def _parts(file: str, options: Options, wanted: Wanted) -> list[Part]:
 def _roles(found: Gathered) -> str:
     curve, kinds = found.curves[0], {"f": "", "m": " as times", "M": " as dates"}
     variables = (name + kinds[values.dtype.kind] for name, values in curve.x.items())
-    return ", ".join([*variables, "y", *([] if curve.sigma is None else ["sigma"])])
+    return ", ".join([*variables, *(curve.y.dtype.names or "y"), *([] if curve.sigma is None else ["sigma"])])
