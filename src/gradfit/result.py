@@ -80,7 +80,6 @@ class Result(Fit):
         """
         for irf in self.curve.model.irfs:
             irf.check_same(self.data.variables[0], x)
-        self.data.inputs.check_same(self.data.variables[0], x)
         return for_each_curve(self.data, self._predict, x, group)
 
     def _predict(self, x: Any) -> np.ndarray:

@@ -182,7 +182,7 @@ def test_a_measured_input_is_interpolated_in_each_group_whatever_points_are_left
     loaded = gradfit.load(tmp_path / "fit.json")
     np.testing.assert_allclose(loaded.predict(T, group="b"), body[1], rtol=1e-6)
     with pytest.raises(gradfit.InputError, match="room is not the input that was fitted"):
-        loaded.predict({"t": T, "room": 0 * T})
+        loaded.band({"t": T, "room": 0 * T})
     with pytest.raises(gradfit.InputError, match="room has two values at the time 0"):
         gradfit.fit(x, y, model)
     with pytest.raises(gradfit.InputError, match=r"no equation or column of x gives room\(t\)"):

@@ -127,16 +127,17 @@ def _from_table(
         x = next((list(names) for names in headings if all(map(table.named, names))), None)
         if x is None:
             raise table.error(f"the fit needs the columns {label}. Choose them in that order with --x.")
-    chosen = select(
-        table, x=x or None, ranges=ranges or (), excluded=excluded or (), where=where or (), need_y=False
-    )
+    # The fit has its own inputs, and refuses others.
+    inputs = [name for name in result.data.inputs.names if x and table.named(name)]
+    how: dict[str, Any] = {"ranges": ranges or (), "excluded": excluded or (), "where": where or ()}
+    chosen = select(table, x=[*(x or ()), *inputs] or None, need_y=False, keeps_gaps=bool(inputs), **how)
     if chosen.x_label == "row" and not x:
         raise table.error("no column holds numbers or dates to predict at.")
     for note in chosen.notes:
         tell(note)
     rows = chosen.windows.inside(next(iter(chosen.x.values()))) if chosen.windows else slice(None)
     kept = replace(chosen, x={name: values[rows] for name, values in chosen.x.items()})
-    return dict(zip(variables, map(kept.measured, kept.x), strict=True))
+    return dict(zip([*variables, *inputs], map(kept.measured, kept.x), strict=True))
 
 
 def _plain(values: np.ndarray) -> np.ndarray:

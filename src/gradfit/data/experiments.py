@@ -2,11 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.data.columns import as_array, named_columns
 from gradfit.errors import InputError
 
 POINTS_PER_EXPERIMENT = 3  # With fewer on average, the other variables hardly look like constants.
@@ -38,18 +37,11 @@ class Inputs:
         """Each one's table, without its number."""
         return np.split(self.table[:, 1:], np.flatnonzero(np.diff(self.table[:, 0])) + 1)
 
-    def check_same(self, time: str, x: Any) -> None:
+    def check_same(self, name: str, times: np.ndarray, given: np.ndarray) -> None:
         """A prediction needs no inputs, but other ones must not be passed over in silence."""
-        columns = named_columns(x) or {}
-        for k, name in enumerate(self.names, 1):
-            if {time, name} <= columns.keys():
-                at, given = as_array(columns[time], time).astype(float), as_array(columns[name], name)
-                own = (np.interp(at, run[:, 0], run[:, k]) for run in self.runs)
-                if not np.all(sum(np.isclose(given, values, atol=0) for values in own) + np.isnan(given)):
-                    raise InputError(
-                        f"{name} is not the input that was fitted, which is part of the model. "
-                        f"Predict from {time} alone."
-                    )
+        own = (np.interp(times, run[:, 0], run[:, 1 + self.names.index(name)]) for run in self.runs)
+        if not np.all(sum(np.isclose(given, values, atol=0) for values in own) + np.isnan(given + times)):
+            raise InputError(f"{name} is not the input that was fitted, which is part of the model. Omit it.")
 
 
 NO_INPUTS = Inputs()

@@ -183,6 +183,8 @@ def for_each_curve(data: Dataset, compute: Callable[[Any], Any], x: Any, group: 
     """
     if group is not None and not data.groups:
         raise InputError("This fit has no groups. Leave group out.")
+    for name in (name for name in named_columns(x) or () if name in data.inputs.names):
+        data.inputs.check_same(name, *new_x(x, (data.variables[0], name), data.clocks)[0])
     if not (data.groups or data.responses) or any(name in LABELS for name in named_columns(x) or ()):
         return compute(x)
     rows, shape = new_x(x, data.own_variables, data.clocks)
