@@ -199,3 +199,13 @@ def test_steps_that_only_wander_at_the_minimum_have_converged_but_those_that_sti
     for gain, has_converged in (1e-9, True), (1e-3, False):
         trace = np.array([[found.cost * (1 + k * gain), *found.theta] for k in (3, 2, 1, 0)])
         assert _at_rest(replace(found, trace=trace, failure=FAILURES[EXHAUSTED])).converged == has_converged
+
+
+def test_experiments_with_times_of_their_own_may_come_in_any_order():
+    rng = np.random.default_rng(0)
+    t = np.sort(rng.uniform(0, 10, 45))
+    for dose in rng.choice([1.0, 2, 4], t.size), rng.uniform(1, 4, t.size):
+        for rows in slice(None), rng.permutation(t.size):
+            x, y = {"t": t[rows], "dose": dose[rows]}, (dose / 2 * np.exp(-0.3 * t))[rows]
+            found = gradfit.fit(x, y, "C' = -k*C; C(0) = dose/V").params
+            assert (found["k"].value, found["V"].value) == pytest.approx((0.3, 2), rel=1e-5)

@@ -10,6 +10,9 @@ from gradfit.errors import InputError
 
 POINTS_PER_EXPERIMENT = 3  # With fewer on average, the other variables hardly look like constants.
 SETTINGS_PER_TIME = 1.5  # On average, in experiments that are read at much the same times.
+# Where experiments with times of their own interleave: the share of the readings at which the setting
+# changes, and its correlation with the one before.
+LEAST_CHANGES, MOST_MEMORY = 1 / 3, 0.3
 RUN = "<run>"  # The variable that says which group's inputs apply. A group's own model sees no other label.
 
 
@@ -85,9 +88,16 @@ def _are_experiments(times: np.ndarray, constants: np.ndarray) -> bool:
     np.minimum.at(firsts, setting, times)
     changes, is_one_clock = np.flatnonzero(np.diff(setting)), (steps >= 0).all() or (steps <= 0).all()
     are_blocks = changes.size < firsts.size <= times.size / POINTS_PER_EXPERIMENT
-    shared = np.unique([times, setting], axis=1).shape[1] >= SETTINGS_PER_TIME * np.unique(times).size
+    by_time = np.unique([times, setting], axis=1)[1]
+    is_shared = by_time.size >= SETTINGS_PER_TIME * np.unique(times).size
     in_turn = not is_one_clock and (are_blocks or (steps[changes] < 0).all())
-    return bool(in_turn or (shared and not np.ptp(firsts)))
+    return bool(in_turn or (not np.ptp(firsts) if is_shared else _are_interleaved(by_time)))
+
+
+def _are_interleaved(settings: np.ndarray) -> bool:
+    """In the order of time. An input drifts or stays a while, and so resembles its last reading."""
+    centred, changes = settings - settings.mean(), np.count_nonzero(np.diff(settings)) / settings.size
+    return bool(changes > LEAST_CHANGES and centred[1:] @ centred[:-1] < MOST_MEMORY * (centred @ centred))
 
 
 def take_inputs(x: dict[str, np.ndarray], names: tuple[str, ...], runs: np.ndarray) -> Inputs:
