@@ -100,6 +100,9 @@ def fit(
 def fit_dataset(data: Dataset, spec: FitSpec) -> Result:
     """`fit`, for data that are already checked."""
     result, y = _fit_as_read(data, spec), data.points.y
+    if spec.loss.derives_weights:
+        problem = result.solution.problem
+        problem.loss.check_curve(problem.points, problem.predict(result.solution.theta))
     y = y if y.size < 2 * GLANCED else y[:: y.size // GLANCED]
     if y.argmax() + (back := y[::-1].copy()).argmax() == y.size - 1 == y.argmin() + back.argmin():
         return result  # No reading equals the highest or the lowest.

@@ -225,3 +225,9 @@ def test_a_whole_hill_puts_no_pole_among_the_doses(known):
     for seed in range(12):
         flat = np.random.default_rng(seed).normal(100, 3, dose.size)
         assert gradfit.fit(dose, flat, "dose_response", **known).params["ec50"].value >= 0
+
+
+def test_the_relative_loss_refuses_a_reading_where_the_model_must_be_0():
+    x = np.linspace(0, 10, 15)
+    with pytest.raises(gradfit.InputError, match="The model is 0 at x = 0"):
+        gradfit.fit(x, 5.01 - 5 * np.exp(-0.4 * x), "a*(1 - exp(-k*x))", loss="relative")

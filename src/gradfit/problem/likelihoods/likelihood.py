@@ -54,6 +54,9 @@ class Likelihood(Loss):
         """The y and the sigma that the points hold, from y and from what was given in sigma's place."""
         return y, stated
 
+    def check_curve(self, points: Points, fitted: np.ndarray) -> None:
+        """Raise an `InputError` for a fitted curve from which the points cannot have come."""
+
     def refusal(self, point: Points) -> str:
         """Why an `observed` point is impossible."""
         raise NotImplementedError

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradfit.data.points import Points
+from gradfit.errors import InputError
 from gradfit.problem.likelihoods.likelihood import Likelihood
 
 VANISHING = 1e-6  # The curve over the reading.
@@ -29,6 +30,13 @@ class Relative(Likelihood):
             f"y is {point.y[0]:g}, but noise in proportion to the curve never reaches or crosses 0. "
             "Fit the raw readings with a background term, or leave such rows out."
         )
+
+    def check_curve(self, points: Points, fitted: np.ndarray) -> None:
+        for row in np.flatnonzero(fitted == 0)[:1]:
+            raise InputError(
+                f"The model is 0 at x = {points.x[0, row]:g}, where noise in proportion to it cannot give "
+                f"{points.y[row]:g}. Leave that point out, or add a background term."
+            )
 
     def noise_is_known(self, weighted: bool) -> bool:
         return False
