@@ -246,3 +246,11 @@ def test_a_plate_reaches_scipys_minimum_in_any_unit_and_with_a_doubtful_well(uni
     errors = np.sqrt(np.linalg.inv(found.jac.T @ found.jac).diagonal() * 2 * found.cost / (600 - 101))
     result = gradfit.fit(unit * x, y, "top/(1 + (x/ec50)^hill)", group=group, share="hill")
     np.testing.assert_allclose(table(result) / np.repeat([1, unit, 1], [50, 50, 1]), [found.x, errors], 1e-4)
+
+
+def test_a_plateau_at_a_rate_of_one_is_not_taken_for_the_minimum():
+    rng, group = np.random.default_rng(4), np.repeat(range(48), 7)
+    t = np.tile(np.linspace(100, 12_000, 7), 48)
+    y = rng.uniform(1, 2, 48)[group] * np.exp(-0.0012 * t) + 0.2 + rng.normal(0, 0.005, t.size)
+    rate = gradfit.fit(t, y, "a*exp(-k*x) + c", group=group, share="k").params["k"]
+    assert rate.value == pytest.approx(0.0012, rel=0.02)

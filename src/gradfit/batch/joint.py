@@ -7,7 +7,7 @@ import numpy as np
 
 from gradfit.batch import local
 from gradfit.batch.canonical import is_canonical
-from gradfit.batch.joint_errors import JointErrors, sums_of
+from gradfit.batch.joint_errors import JointErrors, shared_inflation, sums_of
 from gradfit.batch.joint_start import JUDGES, plain_starts, proposals
 from gradfit.batch.judge import ROUNDING, Usual, judge
 from gradfit.batch.schedule import Batch
@@ -17,6 +17,7 @@ from gradfit.errors import InputError
 from gradfit.problem.stack import StackedProblem
 from gradfit.search.doubts import LITTLE
 from gradfit.solvers import marquardt as lm
+from gradfit.solvers.local import ROUGH_INFLATION
 from gradfit.solvers.minimise import iterate
 from gradfit.solvers.scales import SCALE_TOLERANCE, estimated_scale
 from gradfit.solvers.shared import Swept, leap
@@ -205,7 +206,9 @@ def fit_jointly(batch: Batch) -> Joint:
 def _beyond_doubt(solved: StackedSolution, alarm: float) -> np.ndarray:
     """The fits that leave little of their curve, and only noise."""
     verdict = judge(solved, Usual.of(solved))
-    is_close = solved.cost < LITTLE * solved.problem.points.total_ss
+    # On a plateau, as where a decay is over by the second point, each curve seems sound by itself.
+    is_firm = shared_inflation(solved) < ROUGH_INFLATION
+    is_close = is_firm & (solved.cost < LITTLE * solved.problem.points.total_ss)
     return is_close & ~verdict.failed & (verdict.misfit <= alarm)
 
 

@@ -9,7 +9,7 @@ from gradfit.inference.covariance import Covariance, noise_squares
 from gradfit.inference.standard_errors import StandardErrors, is_plain
 from gradfit.solvers.factor import CovarianceFactor
 from gradfit.solvers.local import WELL_CONDITIONED
-from gradfit.solvers.shared import Swept
+from gradfit.solvers.shared import LEAST_PIVOT, Swept
 from gradfit.solvers.stack import StackedSolution
 from gradfit.solvers.steps import inverse_root
 
@@ -21,7 +21,18 @@ def sums_of(solved: StackedSolution) -> Sums:
     """Of curves whose shared parameters are held: the gram of those, the squares and the freedom left."""
     swept = Swept.of(solved.gram, solved.problem.moving)
     dof = (solved.problem.n_points - swept.eliminated.sum(axis=1)).sum()
-    return swept.reduced(solved.problem.shared_places), noise_squares(solved).sum(), dof
+    gram = swept.reduced(places := solved.problem.shared_places)
+    # What is left of a parameter that the curves' own can mimic is only rounding.
+    is_left = np.append(gram.diagonal()[:-1] > LEAST_PIVOT * solved.gram[:, places, places].sum(axis=0), True)
+    return gram * np.outer(is_left, is_left), noise_squares(solved).sum(), dof
+
+
+def shared_inflation(solved: StackedSolution) -> float:
+    """By how much the other parameters inflate the worst variance of a shared one."""
+    places = solved.problem.shared_places
+    root, _ = inverse_root(Swept.of(solved.gram, solved.problem.moving).reduced(places))
+    inflations = np.square(root).sum(axis=1) * solved.gram[:, places, places].sum(axis=0)
+    return float(inflations.max()) if (inflations > 0).all() else np.inf
 
 
 class JointErrors(NamedTuple):

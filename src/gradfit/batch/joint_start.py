@@ -16,7 +16,7 @@ from gradfit.batch.templates import Templates
 from gradfit.data.stack import Stack
 from gradfit.errors import InputError
 from gradfit.problem.stack import StackedProblem
-from gradfit.search.ones import is_simple
+from gradfit.search.ones import POINTS_PER_PARAMETER, is_simple
 from gradfit.search.symmetries import exchanges
 from gradfit.solvers.marquardt import Settings
 from gradfit.solvers.stack import StackedSolution
@@ -56,11 +56,15 @@ def plain_starts(batch: Batch, whole: Stack) -> Iterator[StackedSolution]:
     if free.estimates_scale or not (local.is_compiled(free) and whole.has(free.fewest_points + 1).all()):
         return
 
+    # Few short curves would not show that a minimum is the wrong one.
+    needed = POINTS_PER_PARAMETER * (len(free.curve.free) - places.size * (1 - 1 / len(free)))
+    would_show = len(free) >= JUDGES or whole.counts.mean() >= needed
+
     def tables() -> Iterator[np.ndarray]:
         given = free.given_starts()
         if batch.started:
             yield given
-        elif is_simple(free.curve.layout) and not free.starts:
+        elif would_show and is_simple(free.curve.layout) and not free.starts:
             yield np.where(np.isnan(given), 1.0, given)
             yield pooled_start(free.take(evenly(len(free), POOLED)), batch.seed)[[0] * len(free)]
 
