@@ -21,6 +21,7 @@ from gradfit.problem.likelihoods.robust import MAD_OF_NORMAL
 from gradfit.result import Result
 
 FEWEST_STUCK = 3  # Readings at the limit. Two will do if no others are equal.
+FULL_COUNTER = 63  # Six bits. Lower counts are often equal by chance.
 FEWEST_SPARE = 5  # Degrees of freedom among the others.
 # A curve is cut off at a limit, but creeps up to a plateau or a baseline. The readings within these shares of
 # the range tell which: in the first they lie at most CROWDED times as densely as in the second.
@@ -53,6 +54,7 @@ class Readings(NamedTuple):
         next_level = depths == depths.min(axis=2, where=depths > 0, initial=1.0, keepdims=True)
         is_limit = (tied := (depths == 0).sum(axis=2)) >= 2 * next_level.sum(axis=2).clip(1)
         is_limit[1] &= has_floor(loss)
+        is_limit[0] &= has_floor(loss) | (ends[0, :, 0] >= FULL_COUNTER)
         if loss.takes_trials or not is_limit.any():
             return None
         gaps = np.diff(np.sort(y))

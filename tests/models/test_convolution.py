@@ -179,3 +179,9 @@ def test_no_growing_exponential_patches_the_dark_counts_of_a_response():
     counts = np.random.default_rng(0).poisson(np.convolve(irf / irf.sum(), decay)[: t.size] + 0.1)
     found = values(gradfit.fit({"x": t, "irf": irf + 0.3}, counts, TWO, loss="poisson"))
     assert min(found["a1"], found["a2"]) > 0 and 1 < found["tau1"] < found["tau2"] < 4
+
+
+def test_dark_pixels_do_not_spoil_faint_decays():
+    means = [two(**TRUTH) / 100] * 20 + [np.full(T.size, level) for level in (0.05, 5) for _ in range(10)]
+    fits = gradfit.fit_many(X, np.random.default_rng(0).poisson(means), TWO, loss="poisson")
+    assert fits.converged[:20].all() and np.median(fits.values["tau2"][:20]) == pytest.approx(2.5, rel=0.2)

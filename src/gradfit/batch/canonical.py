@@ -39,7 +39,9 @@ def canonicalise_stack(solved: StackedSolution) -> StackedSolution:
     for alike in np.split(rows[np.argsort(kinds, kind="stable")], np.bincount(kinds).cumsum()[:-1]):
         old = solved[alike]
         if (theta := _by_example(old)) is None:
-            theta = np.array([canonicalise(old.row(k), old.problem.given(k)).theta for k in range(len(old))])
+            theta = old.theta.copy()
+            for k in np.flatnonzero(old.has_signal).tolist():  # A fit to noise is not worth the time.
+                theta[k] = canonicalise(old.row(k), old.problem.given(k)).theta
         if (theta != old.theta).any():
             new, problem = local.descend(old.problem, theta), old.problem
             new.status[old.converged] = CONVERGED

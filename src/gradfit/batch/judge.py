@@ -86,5 +86,5 @@ def judge(solved: StackedSolution, usual: Usual) -> Verdict:
     misfit[exact | (points.total_ss == 0)] = 0
     misfit[~np.isfinite(solved.cost)] = np.inf
     missed = np.nan_to_num(left / points.total_ss * np.maximum(lagged, bump) / power, nan=np.inf)
-    weak = ~(left < problem.significant_rss)
+    weak = ~(solved.has_signal if problem.loss.models_variance else left < problem.significant_rss)
     return Verdict(misfit, missed, (weak | has_failed(solved)) & ~exact, weak)

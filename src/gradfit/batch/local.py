@@ -59,8 +59,7 @@ def descend(problem: StackedProblem, starts: np.ndarray, project: bool = False) 
     if (slow := np.flatnonzero(solved.status == lm.EXHAUSTED)).size:
         hard, thorough = problem.take(slow), THOROUGH._replace(tolerance=problem.tolerance)
         if problem.is_one_of_many and not problem.shared:  # A blank curve may have no minimum to reach.
-            residuals = hard.residuals(solved.theta[slow])
-            blank = np.einsum("ij,ij->i", residuals, residuals) > hard.significant_rss
+            blank = ~solved[slow].has_signal
             brief = thorough._replace(evaluations=FIRST_EVALUATIONS)
             solved[slow[blank]] = run(hard.take(blank), solved.theta[slow[blank]], brief)
             hard, slow = hard.take(~blank), slow[~blank]
@@ -88,7 +87,7 @@ def solve_stack(problem: StackedProblem, starts: np.ndarray, project: bool = Tru
         # These need QR, or lie at a turning point. A fit to noise is not worth its time, unless it is
         # linear and so has one answer.
         hard = solved[rows]
-        worthwhile = hard.cost < (hard.problem.significant_rss if problem.needs_starts else np.inf)
+        worthwhile = hard.has_signal if problem.needs_starts else hard.cost < np.inf
         if worthwhile.any():
             solved[rows[worthwhile]] = _one_at_a_time(hard.problem.take(worthwhile), hard.theta[worthwhile])
     return solved

@@ -104,7 +104,7 @@ class Rescue:
                 self.passed_over[rows[k]] |= is_much_better(other, stated)
         self.solved[rows[better]], self.stated[rows[better]] = new[better], False
         gain = problem.dof * np.log(old.cost / new.cost)
-        return better & (new.cost < problem.significant_rss) & (gain > REAL_GAIN)
+        return better & new.has_signal & (gain > REAL_GAIN)
 
     def retry(self, rows: np.ndarray, templates: Templates, count: int = RETRIES) -> int:
         """Returns how many curves gained."""
@@ -133,7 +133,7 @@ class Rescue:
         solved, costs = self.solved, self.solved.cost.copy()
         ends = local.run(solved.problem, _mirrored(solved.theta, k), _SHORT)
         is_rival = (ends.cost < PROMISING * costs) & (np.abs(ends.cost / costs - 1) > _SHORT.tolerance)
-        if (rows := np.flatnonzero(is_rival & (costs < solved.problem.significant_rss))).size:
+        if (rows := np.flatnonzero(is_rival & solved.has_signal)).size:
             self.offer(rows, ends.theta[rows])
         return bool((solved.cost < (1 - _SHORT.tolerance) * costs).any())
 

@@ -115,8 +115,11 @@ class StackedProblem(Problem):
         A likelihood-ratio test against a constant. On pure noise, dof * ln(ratio) is about the number of
         parameters; ln(n) allows for a peak that may sit anywhere.
         """
-        by_chance = np.count_nonzero(self.moving) + np.log(self.n_points) + NOISE_MARGIN
-        return self.points.total_ss / np.exp(by_chance / self.dof)
+        return self.points.total_ss / np.exp(self.gain_by_chance / self.dof)
+
+    @property
+    def gain_by_chance(self) -> np.ndarray:
+        return np.count_nonzero(self.moving) + np.log(self.n_points) + NOISE_MARGIN
 
     @property
     def tables(self) -> tuple[np.ndarray, ...]:

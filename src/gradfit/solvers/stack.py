@@ -34,6 +34,19 @@ class StackedSolution(Outcomes):
     def converged(self) -> np.ndarray:
         return self.status == lm.CONVERGED
 
+    @property
+    def has_signal(self) -> np.ndarray:
+        """Which fits have found more than noise."""
+        problem = self.problem
+        if not problem.loss.models_variance:
+            return self.cost < problem.significant_rss
+        if problem.loss.derives_weights:
+            return np.square(problem.residuals(self.theta)).sum(axis=1) < problem.significant_rss
+        # Counts go by the deviance of a constant, since sparse ones have far longer tails than a Gaussian.
+        y = np.where(problem.present, problem.points.y, 0.0)
+        ratios = y * (problem.n_points / y.sum(axis=1).clip(1e-300))[:, None]
+        return self.cost < 2 * np.einsum("ij,ij->i", y, np.log(ratios + (y == 0))) - problem.gain_by_chance
+
     def row(self, k: int) -> Solution:
         """One curve's, as a single fit would have left it."""
         one = Outcomes(self.table[k], self.p)
