@@ -58,6 +58,20 @@ def test_a_gross_misfit_names_what_it_pulls():
     assert "near x = 6.8" in warning and "probably wrong" in warning and "fwhm" in warning
 
 
+@pytest.mark.parametrize(
+    ("y", "model", "term"),
+    [
+        (DECAY - 0.4, "exponential", "a constant"),
+        (PEAK + 0.15 * X, "gaussian + constant", "a slope"),
+        (X + 0.04 * X**2, "line", "a curved term"),
+        (PEAK + 0.8 * np.exp(-9 * (X - 9) ** 2), "gaussian + constant", "a peak there"),
+    ],
+)
+def test_a_forgotten_term_is_named(y, model, term):
+    [warning] = gradfit.fit(X, y + 0.04 * normal(200), model).warnings
+    assert warning.endswith(f"Add {term}.")
+
+
 def test_correlated_noise_is_no_wrong_model():
     assert not any(gradfit.fit(X, y, "exponential + constant").warnings for y in DECAY + 0.3 * ar1(20, 200))
 
@@ -67,6 +81,14 @@ def test_duplicates_with_independent_noise():
     for y in 212 * x / (0.064 + x) + 10 * normal(200, 16):
         km = gradfit.fit(x, y, "michaelis_menten").params["km"]
         assert half_width(km.interval) < 2.5 * stats.t.ppf(0.975, 14) * km.stderr
+
+
+def test_a_lack_of_fit_does_not_follow_the_law_of_the_scatter():
+    x = np.repeat(np.geomspace(0.05, 12, 8), 2)
+    curve, signs = 2 * x / (3 + x), (-1.0) ** np.arange(16)
+    result = gradfit.fit(x, curve + 0.002 * curve * signs + 0.012 * signs[:8].repeat(2), "michaelis_menten")
+    means = gradfit.fit(x[::2], curve[::2] + 0.012 * signs[:8], "michaelis_menten")
+    assert result.params["vmax"].interval == pytest.approx(means.params["vmax"].interval, rel=2e-3)
 
 
 def test_the_root_of_the_counts_as_sigma_is_not_correlation():
@@ -107,6 +129,12 @@ def test_a_formula_has_the_profile_of_the_model_rewritten_in_it(y):
     assert result.derive("amplitude*tau").interval == pytest.approx(rewritten.profile()["a"], rel=0.01)
     assert result.params["tau"].interval == pytest.approx(rewritten.profile()["tau"], rel=0.01)
     assert result.derived["decay_rate"].interval == pytest.approx(1 / np.flip(result.params["tau"].interval))
+
+
+def test_an_end_that_only_overflow_has_set_is_shown_as_open():
+    result = gradfit.fit(np.linspace(0, 6, 5), [10.8, 5.1, 4.1, 1.8, 1.7], "exponential + constant")
+    assert 0 <= result.params["tau"].interval[0] < 1e-300
+    assert "e-30" not in str(result) and "e30" not in str(result) and "above" in str(result)
 
 
 def test_a_ratio_gets_fiellers_interval():
@@ -208,7 +236,8 @@ def test_so_does_an_area_after_auto_or_in_a_batch():
 
 
 @pytest.mark.parametrize(
-    ("model", "name"), [("gaussian + constant", "area"), ("sine + constant", "amplitude")]
+    ("model", "name"),
+    [("gaussian + constant", "area"), ("sine + constant", "amplitude"), ("damped_sine", "amplitude")],
 )
 def test_a_search_finds_nothing_in_a_blank(model, name):
     assert coverage(intervals(X[::2], normal(40, 100), model, name), 0) >= 0.85

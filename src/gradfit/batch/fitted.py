@@ -18,7 +18,7 @@ from gradfit.inference.intervals import estimate
 from gradfit.inference.uncertainty import Uncertainty
 from gradfit.models.graph import parameter
 from gradfit.noise.pattern import WHITE
-from gradfit.noise.series import SHORT
+from gradfit.noise.unevenness import SHORT
 from gradfit.problem.curve import Curve
 from gradfit.problem.stack import StackedProblem
 from gradfit.progress import progress

@@ -13,7 +13,7 @@ from gradfit.inference.widths import NoiseModel
 from gradfit.noise.character import character_of
 from gradfit.noise.entries import series_of
 from gradfit.noise.pattern import WHITE, Character, Findings, Noise
-from gradfit.noise.series import SHORT
+from gradfit.noise.unevenness import SHORT
 from gradfit.solvers.factor import CovarianceFactor
 from gradfit.solvers.stack import StackedSolution
 

@@ -100,8 +100,8 @@ def on_noise(uncertainty: Uncertainty) -> Iterator[str]:
             f"near {problem.curve.model.variables[0]} = {misfit.place:.5g}."
         )
         names = _listed([problem.curve.free[k] for k in misfit.pulled] or ["the curve"])
-        doubt = f"The model is probably wrong, so do not trust {names}. Add a term or try another shape."
-        yield (Caution(f"{size} {doubt}") if misfit.is_gross else size)
+        doubt = f"The model is probably wrong, so do not trust {names}. {misfit.remedy}"
+        yield (Caution(f"{size} {doubt}") if misfit.remedy else size)
     if excess > 1:
         yield (Caution if excess > UNDERSTATED**2 else str)(
             f"The points scatter {excess**0.5:.3g} times as much as {problem.loss.noise_name} allows, so the "

@@ -93,8 +93,11 @@ def _image(uncertainty: Uncertainty, node: Node, k: int, ends: Interval) -> Inte
     """The values that a formula takes as one free parameter runs from one end to the other."""
     value, name = uncertainty.free_values[k], uncertainty.solution.problem.curve.free[k]
     far = (abs(value) or 1.0) * _SHARES / (1 - _SHARES)
-    low, high = ((end - value) * _SHARES if abs(end) < math.inf else np.sign(end) * far for end in ends)
-    values = compute(node, uncertainty.values | {name: value + np.append(low[::-1], high[1:])})
+    low, high = (
+        np.linspace(value, end, far.size) if abs(end) < math.inf else value + np.sign(end) * far
+        for end in ends
+    )
+    values = compute(node, uncertainty.values | {name: np.append(low[::-1], high[1:])})
     least, most = np.nanargmin(values), np.nanargmax(values)
     has_pole = abs(least - most) == 1 and values[least] < 0 < values[most]
     return UNBOUNDED if has_pole else (float(values[least]), float(values[most]))

@@ -38,11 +38,17 @@ def tries_for(problem: Problem, theta: np.ndarray, k: int, known: Sequence[int])
         return problem.predict(at) - problem.predict(at - at[k] * unit[k])
 
     power, tries = (here := term(theta)) @ here, min(own.size, 1.0)
-    covered = power**2 / (here**4).sum()
     most = n * (FREQUENCIES if abs(here.sum()) < np.abs(here).sum() / 2 else PLACES)
-    for j in own:
-        resolution = abs(theta[k]) * np.sqrt(gram[k, k] / (gram[j, j] - gram[j, k] ** 2 / gram[k, k]))
-        moved = np.array([term(theta + side * SHIFT * resolution * unit[j]) for side in (-1, 1)])
+    if own.size > 1 and power**2 / (here**4).sum() < SPIKE:
+        return most
+    # Each parameter takes the others along, for a wave that is far from 0 moves its phase with its frequency.
+    own = np.array([j for j in own if problem.curve.free[j] not in problem.curve.model.limits], int)
+    places = np.append(own, k)
+    lengths = np.sqrt(gram.diagonal()[places])
+    inverse = np.linalg.pinv(np.nan_to_num(gram[np.ix_(places, places)] / lengths / lengths[:, None]))
+    for i in range(own.size):
+        step = abs(theta[k]) * lengths[-1] * (inverse[i] / lengths)[:-1] @ unit[own] / np.sqrt(inverse[i, i])
+        moved = np.array([term(theta + side * SHIFT * step) for side in (-1, 1)])
         if ((moved @ here) ** 2 <= UNLIKE**2 * power * np.fmax(power / 100, (moved**2).sum(axis=1))).all():
-            tries = max(tries, min(most, 1 + np.ptp(problem.bounds[:, j]) / resolution))
-    return most if own.size > 1 and covered < SPIKE else tries
+            tries = max(tries, min(most, 1 + np.min(np.ptp(problem.bounds, axis=0)[own] / np.abs(step[own]))))
+    return tries

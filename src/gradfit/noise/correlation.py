@@ -17,6 +17,7 @@ FEWEST_SPARE_POINTS = 5
 RIDGE = 1e-13  # Keeps the precision matrix positive definite as rho nears 1.
 # For Fisher's z = atanh(rho): the bracket at which its search ends, and the most that its error is taken as.
 BRACKET, LARGEST_ERROR = 0.03, 0.7
+SWING = 3  # Points. Each parameter absorbs a slow swing, which says as much about rho as so many do.
 FORGOTTEN = 1e-6  # A correlation that no longer counts.
 UNDERFLOW = 1e-150  # Smaller numbers would soon slow the arithmetic.
 
@@ -88,7 +89,7 @@ class AR1Likelihood:
                 break
         rho = math.tanh(grid[best])
         # On this scale the standard error is 1/√(n·(1 - ρ²)).
-        error = min(1 / math.sqrt((self.n - self.rank) * (1 - rho**2)), LARGEST_ERROR)
+        error = min(1 / math.sqrt(max(self.n - SWING * self.rank, 1) * (1 - rho**2)), LARGEST_ERROR)
         higher = math.tanh(grid[best] + error)
         return Correlation(
             Process(rho, float(variances[best])),

@@ -1,6 +1,7 @@
 """What the residuals say about the noise."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from gradfit.noise.drift import FEWEST_POINTS, find_drift
 from gradfit.noise.pattern import WHITE, Character, Findings, Pattern
 from gradfit.noise.rounding import find_rounding
 from gradfit.noise.series import Series
-from gradfit.noise.unevenness import Refits, unevenness
+from gradfit.noise.unevenness import Refits, Unevenness, unevenness
 
 # Evidence in standard deviations: enough to widen an interval, and enough to raise an alarm.
 SUSPECTED, CERTAIN = 2.2, 3.4
@@ -43,12 +44,15 @@ def find_pattern(series: Series, absolute: bool, usual: Character = WHITE) -> Pa
         scores = residuals = residuals.clip(-LARGEST_COUNT_RESIDUAL, LARGEST_COUNT_RESIDUAL)
     excess, uneven = _excess(series) if absolute else 1.0, series.robust and series.robust.uneven
     if not (uneven or (modelled and absolute and excess == 1)):
-        power, dof, refits = squares_of(series, residuals)
-        uneven = unevenness(power, dof, series.fitted, series.firsts, refits, usual.law)
+        uneven = _uneven(series, residuals, usual)
     shape = uneven.shape if uneven else np.ones(len(series))
     misfit = _lack_of_fit(series, residuals, shape)
+    if (is_shared := misfit is not None and misfit > SHARED) and uneven and not series.robust:
+        # What the repeats share need not follow the law of their scatter, so their means must show it too.
+        means = replace(series, sizes=np.ones(len(series)), scatter=np.zeros(len(series)))
+        uneven = _uneven(means, residuals, usual)
+        shape = uneven.shape if uneven else np.ones(len(series))
     correlation = _correlation(series, scores, np.sqrt(shape), 0.0 if uneven else floor, misfit, usual.rho)
-    is_shared = misfit is not None and misfit > SHARED
     if uneven is None and correlation is None and excess == 1 and not is_shared:
         return Pattern()
 
@@ -78,6 +82,11 @@ def find_pattern(series: Series, absolute: bool, usual: Character = WHITE) -> Pa
         min(float(spare), uneven.window if uneven else math.inf),
         _ceiling(series) if correlation and not 0 < usual.rho < BRIEF and not wanders(series) else None,
     )
+
+
+def _uneven(series: Series, residuals: np.ndarray, usual: Character) -> Unevenness | None:
+    power, dof, refits = squares_of(series, residuals)
+    return unevenness(power, dof, series.fitted, series.firsts, refits, usual.law)
 
 
 def wanders(series: Series) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.noise.unevenness import Unevenness, unevenness
+from gradfit.noise.unevenness import SHORT, SHORT_MODEL, Refits, Unevenness, unevenness
 from gradfit.problem.likelihoods.robust import MAD_OF_NORMAL, OUTLYING
 from gradfit.problem.problem import Problem
 
@@ -34,9 +34,12 @@ def equivalent(
     residuals, uneven = problem.residuals(theta), None
     sizes = np.full(residuals.size, problem.noise)
     dof = np.full(residuals.size, 1 - theta.size / residuals.size)
-    for _ in range(ROUNDS):
-        power = np.minimum(np.abs(residuals), OUTLYING * sizes) ** 2
-        if (found := unevenness(power, dof, fitted, curves)) is None:
+    for turn in range(ROUNDS):
+        clipped, refits = residuals.clip(-OUTLYING * sizes, OUTLYING * sizes), None
+        if turn == ROUNDS - 1 and residuals.size <= SHORT and theta.size <= SHORT_MODEL:
+            table = np.vstack([np.linalg.qr(problem.table(theta)[:-1].T)[0].T, clipped])
+            refits = Refits(table, np.ones(residuals.size), np.zeros(residuals.size))
+        if (found := unevenness(clipped**2, dof, fitted, curves, refits)) is None:
             break
         uneven, sizes = found, np.sqrt(found.shape)
         sizes *= np.median(np.abs(residuals) / sizes) / MAD_OF_NORMAL
@@ -57,5 +60,8 @@ def equivalent(
         for row in (slopes, (table**2).mean(axis=1))
     )
     shape = squares / psi_prime
+    # Huber's correction for few points, among those that hold the noise.
+    few_points = 1 + theta.size * (shape**2 @ (1 - psi_prime)) / shape.sum() ** 2
     other = None if uneven.other is None else shape * uneven.other / uneven.shape
-    return Equivalent(psi_prime, psi(residuals) / np.sqrt(psi_prime), Unevenness(shape, other, uneven.window))
+    pseudo_residuals = few_points * psi(residuals) / np.sqrt(psi_prime)
+    return Equivalent(psi_prime, pseudo_residuals, Unevenness(shape, other, uneven.window))

@@ -8,6 +8,7 @@ import numpy as np
 from gradfit.data.points import LABELS, Points
 from gradfit.lazy import lazy
 from gradfit.noise.robust import Equivalent
+from gradfit.noise.unevenness import LEAST_DOF, SHORT, SHORT_MODEL
 from gradfit.problem.likelihoods import Likelihood
 from gradfit.problem.problem import Problem
 from gradfit.solvers.factor import CovarianceFactor
@@ -18,8 +19,6 @@ FEW_PARAMETERS, MOST_KNOTS = 32, 1024
 Block = tuple[slice, np.ndarray, np.ndarray]  # Its points, the columns that are not zero, and a row for each.
 FEWEST_AT_A_TIME = 512  # Points. Fewer would not be worth a call.
 WORST_CONDITION = 1e5  # Beyond it, sums of J's own columns lose too many digits.
-SHORT, SHORT_MODEL = 100, 8  # Entries and parameters. Up to these, each law of the noise gets its own fit.
-LEAST_DOF = 1e-3  # Of a point that the fit passes through.
 
 
 @dataclass(eq=False)

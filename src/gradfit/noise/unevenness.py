@@ -15,15 +15,16 @@ from gradfit.data.sums import dot
 from gradfit.threads import spans
 
 # Twice the gain in log likelihood that admits each kind, beyond the logarithm of the number of points.
-# White noise passes about once in a hundred fits.
-EVIDENCE_BY_LEVEL, EVIDENCE_ALONG_X = 2.5, 6.0
-EVIDENCE_PER_LOG = 2.1  # Among very few points, times that logarithm. White noise then passes 1 in 30.
+# White noise passes 1 in 30 fits of up to 30 points, and 1 in 100 of a hundred.
+EVIDENCE_BY_LEVEL, EVIDENCE_ALONG_X = 0.7, 6.0
+EVIDENCE_PER_LOG, EVIDENCE_IF_FEW = 2.1, 4.1  # Among few points: times that logarithm, and at most.
 TOO_STEEP = 1.5  # For each power: the handicap of a law whose noise would vanish before the curve does.
 FEW_FOR_TAILS = 20  # Degrees of freedom. So few cannot show heavy tails.
 FEWEST_POINTS = 8
-# Squares are first summed over stretches of x: at most so many, and of half a window unless that leaves few.
 FEWEST_SPARE = 2.5  # Degrees of freedom. Two cannot show a law.
+# Squares are first summed over stretches of x: at most so many, and of half a window unless that leaves few.
 MOST_STRETCHES, FEW_STRETCHES = 1024, 128
+SHORT, SHORT_MODEL = 100, 8  # Entries and parameters. Up to these, each law of the noise gets its own fit.
 POINTS_AT_A_TIME = 1 << 15
 _OFFSETS = np.geomspace(30, 1e-3, 31)
 _LEVELS = np.append(0.0, np.geomspace(1e-4, 1, 96))
@@ -99,16 +100,25 @@ def by_level(
 ) -> Unevenness | None:
     """A variance that grows with the fitted value, by the `usual` law unless another is better."""
     gains, total = level_gains(fitted, power, dof, refits), dof.sum()
-    needed = min(EVIDENCE_BY_LEVEL + math.log(total), EVIDENCE_PER_LOG * math.log(total))
+    needed = max(
+        min(EVIDENCE_PER_LOG * math.log(total), EVIDENCE_IF_FEW), EVIDENCE_BY_LEVEL + math.log(total)
+    )
     gain = gains[best := np.argmax(gains)] - gains[usual]
     if gain > needed and total > FEW_FOR_TAILS:
         needed *= _heavy_tails(power, dof, shape_of(best, fitted))
     if not gain > needed:
         return Unevenness(shape_of(usual, fitted), None) if usual else None
-    # Of the laws that do about as well, the one that differs the most where the noise is largest.
-    top = _LOG_VARIANCES[:, -1] - _LAWS[:, 1] * np.log(_LAWS[:, 0] + np.median(_levels(fitted)[0]))
-    other = np.argmax(np.abs(top - top[best]) * (gains >= gains[best] - 1) + (gains == gains[best]) * LEVEL)
-    return Unevenness(shape_of(best, fitted), shape_of(other, fitted))
+    # The likeliest law of a few points is often an extreme one, so the laws are averaged. Beforehand, the
+    # most probable are those whose noise would vanish with the curve.
+    level, natural = _levels(fitted)
+    weights = np.exp((gains - gains[best] - np.abs(np.log(_LAWS[:, 0] / max(natural, _OFFSETS[-1])))) / 2)
+    weights /= weights.sum()
+    mean = weights @ _LOG_VARIANCES
+    rises = _LOG_VARIANCES[:, -1] - _LAWS[:, 1] * np.log(_LAWS[:, 0] + np.median(level))
+    rises -= weights @ rises
+    away = weights * rises @ (_LOG_VARIANCES - mean) / math.sqrt(weights @ rises**2 + LEAST_VARIANCE)
+    shape, other = (np.interp(level, _LEVELS, np.exp(own)) for own in (mean, mean + away))
+    return Unevenness(shape, other)
 
 
 @lru_cache(maxsize=4)

@@ -7,6 +7,7 @@ from decimal import Decimal
 MOST_DIGITS = 15
 EXACT_DIGITS = 12  # Where the error is smaller still.
 PLAIN_DIGITS = 6  # Where there is no error to go by.
+ENDLESS = 1e300  # An end beyond it, or within its inverse of 0, is only where the arithmetic gave out.
 
 
 def _exponent(value: float) -> int:
@@ -39,6 +40,10 @@ def rounded(value: float, error: float) -> str:
 
 def span(interval: tuple[float, float], error: float) -> str:
     """A lopsided interval may end far closer to 0 than the error, and must not seem to reach it."""
+    first, last = (
+        0.0 if abs(end) < 1 / ENDLESS else end * math.inf if abs(end) > ENDLESS else end for end in interval
+    )
+    interval = first, last
     is_lopsided = interval[0] * interval[1] > 0 and error < math.inf
     low, high = (rounded(end, min(error, abs(end)) if is_lopsided else error) for end in interval)
     if not math.isfinite(interval[1]):
@@ -50,7 +55,7 @@ def with_margin(value: float, interval: tuple[float, float]) -> str:
     """As "1.234 ± 0.021", or with two margins where the interval is lopsided."""
     below, above = value - interval[0], interval[1] - value
     error = min((side for side in (below, above) if side > 0), default=0.0)
-    if not math.isfinite(below + above):
+    if not below + above < ENDLESS:
         return f"{rounded(value, error)} ({span(interval, error)})"
     if rounded(interval[0], error) == rounded(interval[1], error):
         return rounded(value, error)
