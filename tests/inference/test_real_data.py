@@ -137,6 +137,12 @@ def test_an_end_that_only_overflow_has_set_is_shown_as_open():
     assert "e-30" not in str(result) and "e30" not in str(result) and "above" in str(result)
 
 
+def test_a_rate_under_uneven_noise_does_not_depend_on_where_x_begins():
+    y = np.exp(X / 3) * (1 + 0.1 * normal(200))
+    near, far = (gradfit.fit(x, y, "a*exp(k*x)").params["k"].interval for x in (X, X + 1000))
+    assert far == pytest.approx(near, abs=0.05 * np.ptp(near))
+
+
 def test_a_ratio_gets_fiellers_interval():
     x, t = np.linspace(0, 1, 6), stats.t.ppf(0.975, 4)
     result = gradfit.fit(x, x + 1 + 0.15 * (-1) ** np.arange(6), "line")

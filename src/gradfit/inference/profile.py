@@ -38,7 +38,10 @@ def valley_of(widths: Widths, precision: float, noise: Noise | None) -> Valley:
     if problem.loss.is_robust:
         problem, lowest = widths.weighted, widths.weighted.gram(theta)[-1, -1]
     if noise and (noise.findings.uneven or noise.findings.structure):
-        room = ROAMING * widths.half_widths(np.eye(theta.size))
+        # An amplitude at a distant origin changes by factors, and only to make up for a rate.
+        is_linear = problem.curve.layout.linear != 0
+        is_free = is_linear & widths.follows(~is_linear)
+        room = np.where(is_free, np.inf, ROAMING * widths.half_widths(np.eye(theta.size)))
         problem = replace(problem, bounds=np.clip([theta - room, theta + room], *problem.bounds))
     return Valley(problem, theta, lowest, precision, nearby(len(problem.points), REFIT_PRECISION * precision))
 

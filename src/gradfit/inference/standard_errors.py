@@ -96,10 +96,14 @@ class StandardErrors:
             return suspect
         found = _far_from_linear(problem, *np.atleast_2d(theta, errors, suspect)).reshape(theta.shape)
         # A linear parameter that only makes up for such a one is no better known.
-        unit = self.directions @ factor.root
+        return found | (self.follows(found) & (errors > WEAK * np.abs(problem.curve.to_user(theta))))
+
+    @np.errstate(all="ignore")
+    def follows(self, others: np.ndarray) -> np.ndarray:
+        """Which parameters move as one of these does."""
+        unit = self.directions @ self.covariance.factor.root
         unit /= np.linalg.norm(unit, axis=-1, keepdims=True)
-        follows = ((np.abs(unit @ unit.mT) > ALIKE) & found[..., None, :]).any(axis=-1)
-        return found | (follows & (errors > WEAK * np.abs(problem.curve.to_user(theta))))
+        return ((np.abs(unit @ unit.mT) > ALIKE) & others[..., None, :]).any(axis=-1)
 
     def stderr_of(self, gradients: np.ndarray) -> np.ndarray:
         """For quantities with these gradients in the user's free parameters, a row each."""

@@ -43,7 +43,8 @@ def find_pattern(series: Series, absolute: bool, usual: Character = WHITE) -> Pa
     if modelled and absolute:
         scores = residuals = residuals.clip(-LARGEST_COUNT_RESIDUAL, LARGEST_COUNT_RESIDUAL)
     excess, uneven = _excess(series) if absolute else 1.0, series.robust and series.robust.uneven
-    if not (uneven or (modelled and absolute and excess == 1)):
+    # Overdispersed fractions scatter most in the middle, and not by any law of their level.
+    if not (uneven or series.likelihood.takes_trials or (modelled and absolute and excess == 1)):
         uneven = _uneven(series, residuals, usual)
     shape = uneven.shape if uneven else np.ones(len(series))
     misfit = _lack_of_fit(series, residuals, shape)
