@@ -23,6 +23,7 @@ CIRCUITS = {
     "Randles with Q": f"R0 + 1/(Q1*{JW}^n1 + 1/(R1 + W/sqrt{JW}))",
     "coating": f"R0 + 1/({JW}*C1 + 1/(R1 + 1/({JW}*C2 + 1/R2)))",
     "battery": f"R0 + R1/(1 + {JW}*R1*C1) + 1/({JW}*C2 + 1/(R2 + R3/(sqrt({JW}*t3)*tanh(sqrt({JW}*t3)))))",
+    "three nested arcs": f"R0 + 1/(Q1*{JW}^n1 + 1/(R1 + 1/(Q2*{JW}^n2 + 1/(R2 + 1/({JW}*C3 + 1/R3)))))",
     "blocking": f"R0 + R1/(1 + {JW}*R1*C1) + 1/(Q3*{JW}^n3)",
     "Havriliak-Negami": f"R0 + R1/(1 + ({JW}*t1)^n1)^n2",
 }
@@ -30,6 +31,9 @@ NOTCH = "(1 - Ql/Qc*exp(1j*phi)/(1 + 2j*Ql*(x/fr - 1)))"
 RESONATORS = {
     "notch": f"a*exp(1j*(alpha - 2*pi*(x - 6e9)*delay))*{NOTCH}",
     "notch, delay from 0 Hz": f"a*exp(1j*alpha)*exp(-2j*pi*x*delay)*{NOTCH}",
+    "reflection": "a*exp(1j*(alpha - 2*pi*(x - 6e9)*delay))"
+    "*(2*Ql/Qc - 1 + 2j*Ql*(fr - x)/fr)/(1 - 2j*Ql*(fr - x)/fr)",
+    "crystal": f"{JW}*C0 + 1/(R + {JW}*L + 1/({JW}*C))",
     "transmission": "a*exp(1j*(alpha - 2*pi*(x - 6e9)*delay))/(1 + 2j*Ql*(x - fr)/fr)",
 }
 
@@ -52,10 +56,10 @@ def resonator(rng):
     span = 6e9 / quality * 10 ** rng.uniform(0.7, 2)
     truth = {"a": 10 ** rng.uniform(-3, 1), "alpha": rng.uniform(-3, 3), "phi": rng.uniform(-0.8, 0.8)}
     truth |= {"delay": 10 ** rng.uniform(-2, 1) / span, "fr": 6e9 + span * rng.uniform(-0.3, 0.3)}
-    return 6e9 + span * np.linspace(-0.5, 0.5, 801), truth | {
-        "Ql": quality,
-        "Qc": quality / rng.uniform(0.2, 0.95),
-    }
+    truth |= {"Ql": quality, "Qc": quality / rng.uniform(0.2, 0.95)}
+    w, r = 2 * np.pi * truth["fr"], 1 / truth["a"]
+    truth |= {"R": r, "L": quality * r / w, "C": 1 / (quality * r * w), "C0": abs(truth["phi"]) / (r * w)}
+    return 6e9 + span * np.linspace(-0.5, 0.5, 801), truth
 
 
 def drawn(model, seed):

@@ -34,8 +34,9 @@ def fit_stated(data: Dataset, spec: FitSpec, fit: Callable[[Dataset, FitSpec], R
         return replace(rough, solution=solution, data=whole, search_notes=notes, given_uncertainty=None)
 
     result = from_weights(points.weights)
-    assert isinstance(result.solution.problem, kind)
-    if (shares := result.solution.problem.misjudged_weights(result.converged)) is not None:
+    problem = result.solution.problem
+    assert isinstance(problem, kind)
+    if (shares := problem.misjudged_weights(result.solution.theta, result.converged)) is not None:
         weights = points.weigh(np.ones(len(points)))
         weights[slice(None) if result.is_test is None else ~result.is_test] *= shares
         again = from_weights(weights)

@@ -221,3 +221,13 @@ def test_each_point_takes_the_nearest_flank_of_a_wave():
     shifts = np.linspace(-6, 6, 12001)[:, None]
     squares = shifts**2 + ((y - wave(x + 0.15 * shifts, *numbers(result)[:, 0])) / 0.005) ** 2
     assert result.rss == pytest.approx(squares.min(axis=0).sum(), rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_corner_under_a_covariance_is_the_best_of_a_scan(seed):
+    factor = np.linalg.cholesky(COVARIANCE)
+    y = 2 * TRUE_X - 0.3 * abs(TRUE_X - 4.6) + factor @ np.random.default_rng(seed).normal(size=24)
+    designs = (np.c_[TRUE_X**0, TRUE_X, abs(TRUE_X - at), y] for at in np.linspace(1, 8, 400))
+    least = min(np.linalg.qr(np.linalg.solve(factor, design), "r")[-1, -1] ** 2 for design in designs)
+    result = gradfit.fit(TRUE_X, y, "broken_line", sigma=COVARIANCE)
+    assert result.converged and result.rss <= least + 1e-6

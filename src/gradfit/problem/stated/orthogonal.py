@@ -38,11 +38,12 @@ class OrthogonalProblem(StatedProblem):
     note = (
         "The errors in x count too: the fit is by orthogonal distance, and chi² sums the squared distances."
     )
-    latest: Problem  # What `slid` last gave.
+    _latest: Problem | None = None  # What `slid` last gave.
     _theta, _least, _feet = b"", np.inf, np.zeros(1)  # Where that was; the least cost so far, and its feet.
 
-    def misjudged_weights(self, converged: bool) -> np.ndarray | None:
-        own, slid, shares = self.points, self.latest.points, self.latest.weights / self.weights
+    def misjudged_weights(self, theta: np.ndarray, converged: bool) -> np.ndarray | None:
+        near = self._latest or self.slid(theta)
+        own, slid, shares = self.points, near.points, near.weights / self.weights
         slopes = (slid.y - own.y) * (slid.x[0] - own.x[0])
         most = MISLEADING_IF_TURNING if slopes.min() < 0 < slopes.max() else MISLEADING
         return shares if shares.max() > most * shares.min() or (not converged and shares.min() > 0) else None
@@ -70,7 +71,7 @@ class OrthogonalProblem(StatedProblem):
 
     def slid(self, theta: np.ndarray, short: float = 0.0) -> Problem:
         """The ordinary problem that has this one's cost and gradient at `theta`."""
-        if self._theta != theta.tobytes():
+        if self._latest is None or self._theta != theta.tobytes():
             (data, shrinking), table = self._in_sigmas, np.empty((feet.ROWS, len(self.points)))
             table[: feet.X] = self._feet
             with np.errstate(all="ignore"):
@@ -80,13 +81,13 @@ class OrthogonalProblem(StatedProblem):
             if shrinking != 1:
                 table[feet.WEIGHT] /= shrinking
             slid = Points(self._located(table[feet.X], slice(None)), table[feet.Y], table[feet.WEIGHT])
-            self.latest = Problem(self.curve, slid, self.bounds, self.loss, self.scale)
+            self._latest = Problem(self.curve, slid, self.bounds, self.loss, self.scale)
             self._theta = theta.tobytes()
-        return self.latest
+        return self._latest
 
     def gram_of_points(self, theta: np.ndarray, rough: bool = False) -> np.ndarray:
         if not math.isfinite((gram := self.slid(theta, feet.SHORT).gram_of_points(theta, rough))[-1, -1]):
-            self._theta = b""
+            self._latest = None
             return self.slid(theta).gram_of_points(theta, rough)
         return gram
 

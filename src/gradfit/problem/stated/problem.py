@@ -17,6 +17,6 @@ class StatedProblem(Problem):
     def on(self, points: Any) -> Problem:
         return replace(self, points=points)
 
-    def misjudged_weights(self, converged: bool) -> np.ndarray | None:
+    def misjudged_weights(self, theta: np.ndarray, converged: bool) -> np.ndarray | None:
         """The factors by which the weights were wrong, if that may have misled an ordinary search."""
         return None
