@@ -42,11 +42,11 @@ def clipped(rng):
     return np.minimum(10 * BELL + 0.1 * rng.standard_normal(X.size), 7), {}
 
 
-def mixed(fraction):
+def mixed(fraction, model="peaks"):
     """A pseudo-Voigt on a slope, and its area."""
     curve = (1 - fraction) * BELL + fraction / (1 + 4 * (X - 5) ** 2) + 0.2 + 0.01 * X
     area = (1 - fraction) * np.sqrt(np.pi / np.log(16)) + fraction * np.pi / 2
-    return X, white(curve, 0.03), "peaks", "area", area
+    return X, white(curve, 0.03), model, "area", area
 
 
 # x, a draw of y and the options, the model, a quantity and its true value.
@@ -65,10 +65,18 @@ CASES = {
     "a product, 5 points": (TIMES, white(10 * np.exp(-TIMES / 2) + 1, 0.5), FADING, "amplitude*tau", 20),
     "huber, proportional": (X, white(DECAY, 0.05 * DECAY, loss="huber"), FADING, "amplitude", 10),
     "cauchy, proportional": (X, white(DECAY, 0.05 * DECAY, loss="cauchy"), FADING, "amplitude", 10),
+    "huber, proportional, 29 points": (
+        X[::7],
+        white(3 * X[::7] + 1, 0.15 * X[::7] + 0.05, loss="huber"),
+        "line",
+        "slope",
+        3,
+    ),
     "8 standards, proportional": (STANDARDS, white(LINE, 0.05 * LINE), "line", "slope", 2),
     "8 standards, root": (STANDARDS, white(LINE, 0.1 * LINE**0.5), "line", "slope", 2),
     "area after peaks, Gaussian": mixed(0.0),
     "area after peaks, 30 % Lorentzian": mixed(0.3),
+    "area after auto, 30 % Lorentzian": mixed(0.3, "auto"),
     "rounded": (X, rounded, FADING, "tau", 2),
     "saturated": (X, clipped, "gaussian", "height", 10),
 }
@@ -81,7 +89,7 @@ def report(name, values, ends, truth, warned=None):
         "" if warned is None else f"{warned:6.1%} warned",
     )
     print(
-        f"{name:44} {covered:6.1%} covered, width {width_ratio(values, ends, truth):5.2f} {alarms}",
+        f"{name:46} {covered:6.1%} covered, width {width_ratio(values, ends, truth):5.2f} {alarms}",
         flush=True,
     )
 
@@ -90,13 +98,17 @@ def cases(rng, options):
     for name, (x, draw, model, quantity, truth) in CASES.items():
         if options.only in name:
             fits = [gradfit.fit(x, y, model, **own) for y, own in (draw(rng) for _ in range(options.draws))]
-            found = [fit.derive(quantity) for fit in fits if model != "peaks" or len(fit.peaks) == 1]
+            found = [fit.derive(quantity) for fit in fits if quantity != "area" or len(fit.peaks) == 1]
             warned = np.mean([bool(fit.warnings) for fit in fits])
             report(name, [e.value for e in found], [e.interval for e in found], truth, warned)
 
 
 def blanks(rng, options):
-    for model, name in ("gaussian + constant", "height"), ("sine + constant", "amplitude"):
+    for model, name in (
+        ("gaussian + constant", "height"),
+        ("sine + constant", "amplitude"),
+        ("damped_sine", "amplitude"),
+    ):
         for n in (30, 100, 500):
             fits = (gradfit.fit(np.arange(n), y, model) for y in rng.standard_normal((options.draws, n)))
             share = np.mean([np.prod(fit.params[name].interval) > 0 for fit in fits])
@@ -118,17 +130,26 @@ def batches(rng, options):
             sets = ([curve + noise() for _ in range(6)] for _ in range(options.draws // 2))
             found = [gradfit.fit_many(x, y, FADING, share=["tau"]).shared["tau"] for y in sets]
             report("  a tau that 6 curves share", [e.value for e in found], [e.interval for e in found], 2)
+    for name in "saturated", "area after peaks, 30 % Lorentzian", "8 standards, root":
+        x, draw, model, quantity, truth = CASES[name]
+        fits = gradfit.fit_many(x, [draw(rng)[0] for _ in range(options.draws)], model)
+        values = {**fits.values, **fits.derived}[quantity]
+        report(f"fit_many, {name}", values, np.transpose(fits.intervals[quantity]), truth)
 
 
 def spectra(rng, options):
-    warned, held = [], []
+    warned, held, caught = [], [], []
     for case in measured_spectra.cases():
         fit = measured_spectra.fitted(case)
         warned += [case["name"]] * bool(fit.warnings)
+        if 2 <= (count := len(fit.peaks)) <= 7:
+            short = measured_spectra.fitted(case, fit.model.replace(f"s({count})", f"s({count - 1})", 1))
+            caught.append(any("probably wrong" in warning for warning in short.warnings))
         for apex, area, _ in case.get("areas", []):
             ends = np.abs(min(fit.peaks, key=lambda peak: abs(peak.center.value - apex)).area.interval)
             held.append((ends.min() <= area <= ends.max(), np.ptp(ends) / 2 / area))
     print(f"{len(warned)} of {len(measured_spectra.cases())} spectra get a warning: {', '.join(warned)}")
+    print(f"With one peak too few, {sum(caught)} of {len(caught)} are called wrong")
     covered, halves = np.transpose(held)
     print(f"{covered.sum():.0f} of {len(held)} areas are covered, at a median ±{np.median(halves):.1%}")
 

@@ -243,7 +243,12 @@ def test_so_does_an_area_after_auto_or_in_a_batch():
 
 @pytest.mark.parametrize(
     ("model", "name"),
-    [("gaussian + constant", "area"), ("sine + constant", "amplitude"), ("damped_sine", "amplitude")],
+    [
+        ("gaussian + constant", "area"),
+        ("sine + constant", "amplitude"),
+        ("damped_sine", "amplitude"),
+        ("a*sin(w*x) + b*cos(w*x)", "a"),
+    ],
 )
 def test_a_search_finds_nothing_in_a_blank(model, name):
     assert coverage(intervals(X[::2], normal(40, 100), model, name), 0) >= 0.85

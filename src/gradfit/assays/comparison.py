@@ -162,7 +162,7 @@ def _tries(fit: Fit, drop: float) -> float:
     for k in sorted(
         np.flatnonzero(fit.curve.layout.linear).tolist(), key=lambda k: abs(theta[k]) / own.stderr[k]
     ):
-        if tries := tries_for(fit.solution.problem, theta, k, ()):
+        if tries := tries_for(fit.solution.problem, theta, [k], ()):
             return tries if own.valley.rise_at(k, 0.0) <= drop else 0.0
     return 0.0
 

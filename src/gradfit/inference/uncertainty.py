@@ -34,6 +34,7 @@ MOST_SKEW = 3.0  # Beyond it, the second order says no more than that an end lie
 LEAST_PROBED = 1e-20  # Of the data's sum of squares. The bend over a shorter step is lost in rounding.
 # The work of profiling every parameter, in multiplications: about half a second's, and a call from Python.
 MOST_WORK, PYTHON_CALL = 1e8, 3e6
+FEWEST_INDEPENDENT = 12  # Points, as which correlated ones count. With fewer, no peak would beat chance.
 _SIGNS = np.array([[-1.0], [1.0]])
 
 
@@ -185,20 +186,27 @@ class Uncertainty(Widths):
         if curved.any():
             ends[:, curved] = ends_of_free(self, self.valley, np.flatnonzero(curved), rises[curved])
         dof = math.inf if self.absolute else self.dof
+        if self.noise and self.noise.ceiling is None and (rho := self.noise.findings.rho):
+            dof = max(self.dof * (1 - rho) / (1 + rho), min(self.dof, FEWEST_INDEPENDENT))
         highest = chance_level(FREQUENCIES * len(self.solution.problem.points), dof) / self.student
         # Where the variance follows the curve, a dip to no counts at all seems to have no error.
         is_weak = (np.abs(values) < highest * halves) | (curved & self.solution.problem.loss.models_variance)
         for k in np.flatnonzero((ends[0] * ends[1] > 0) & is_weak).tolist():
-            if level := self._chance(k, rises[k], dof):
+            if level := self._chance(k, np.flatnonzero(is_weak).tolist(), rises[k], dof):
                 inner = min(abs(values[k]) - level * halves[k], -SLIGHT * halves[k])
                 ends[int(values[k] < 0), k], by_chance = np.sign(values[k]) * inner, [*by_chance, k]
         return is_free, by_chance
 
-    def _chance(self, k: int, rise: float, dof: float) -> float:
+    def _chance(self, k: int, weak: list[int], rise: float, dof: float) -> float:
         """The half-widths that an amplitude would need to beat what a search finds in noise; 0 if it does."""
         problem, layout = self.solution.problem, self.solution.problem.curve.layout
-        may_scale = (layout.linear[k] or not layout.linear.any()) and k not in layout.coefficients
-        if not (may_scale and (tries := tries_for(problem, self.solution.theta, k, self.shared))):
-            return 0.0
-        level = chance_level(tries, dof) / self.student
-        return level if self.valley.rise_at(k, 0.0) < level**2 * rise else 0.0
+        scales = [
+            j for j in weak if (layout.linear[j] or not layout.linear.any()) and j not in layout.coefficients
+        ]
+        # A sine and a cosine of one frequency vanish only together.
+        partners = sorted((j for j in scales if j != k), key=lambda j: abs(j - k))[:2]
+        for amplitudes in ([k], *([k, j] for j in partners)) if k in scales else ():
+            if tries := tries_for(problem, self.solution.theta, amplitudes, self.shared):
+                level = chance_level(tries, dof) / self.student
+                return level if self.valley.rise_at(amplitudes, 0.0) < level**2 * rise else 0.0
+        return 0.0

@@ -27,17 +27,20 @@ def chance_level(tries: float, dof: float) -> float:
     )
 
 
-def tries_for(problem: Problem, theta: np.ndarray, k: int, known: Sequence[int]) -> float:
-    """How many terms the fit could choose from, or 0 if no parameter loses its effect with this one."""
-    unit, n = np.eye(theta.size), len(problem.points)
-    gram, without = problem.gram(theta), problem.gram(theta - theta[k] * unit[k])
-    idle = (without.diagonal() == 0) & (gram.diagonal() > 0)
-    own = np.setdiff1d(np.flatnonzero(idle[:-1]), known)
+def tries_for(problem: Problem, theta: np.ndarray, amplitudes: list[int], known: Sequence[int]) -> float:
+    """How many terms the fit could choose from, or 0 if no parameter loses its effect just with these."""
+    unit, n, gram, k = np.eye(theta.size), len(problem.points), problem.gram(theta), amplitudes[0]
+
+    def without(gone: list[int], at: np.ndarray) -> np.ndarray:
+        return at * (1 - unit[gone].sum(axis=0))
 
     def term(at: np.ndarray) -> np.ndarray:
-        return problem.predict(at) - problem.predict(at - at[k] * unit[k])
+        return problem.predict(at) - problem.predict(without(amplitudes, at))
 
-    power, tries = (here := term(theta)) @ here, min(own.size, 1.0)
+    before, after = (problem.gram(without(gone, theta)).diagonal() for gone in (amplitudes[1:], amplitudes))
+    if not (own := np.setdiff1d(np.flatnonzero(((before > 0) & (after == 0))[:-1]), known)).size:
+        return 0.0
+    power, tries = (here := term(theta)) @ here, 1.0
     most = n * (FREQUENCIES if abs(here.sum()) < np.abs(here).sum() / 2 else PLACES)
     if own.size > 1 and power**2 / (here**4).sum() < SPIKE:
         return most
@@ -46,8 +49,9 @@ def tries_for(problem: Problem, theta: np.ndarray, k: int, known: Sequence[int])
     places = np.append(own, k)
     lengths = np.sqrt(gram.diagonal()[places])
     inverse = np.linalg.pinv(np.nan_to_num(gram[np.ix_(places, places)] / lengths / lengths[:, None]))
+    length = np.sqrt(theta[amplitudes] @ gram[np.ix_(amplitudes, amplitudes)] @ theta[amplitudes])
     for i in range(own.size):
-        step = abs(theta[k]) * lengths[-1] * (inverse[i] / lengths)[:-1] @ unit[own] / np.sqrt(inverse[i, i])
+        step = length * (inverse[i] / lengths)[:-1] @ unit[own] / np.sqrt(inverse[i, i])
         moved = np.array([term(theta + side * SHIFT * step) for side in (-1, 1)])
         if ((moved @ here) ** 2 <= UNLIKE**2 * power * np.fmax(power / 100, (moved**2).sum(axis=1))).all():
             tries = max(tries, min(most, 1 + np.min(np.ptp(problem.bounds, axis=0)[own] / np.abs(step[own]))))

@@ -36,7 +36,7 @@ class Valley(NamedTuple):
     precision: float  # Of an end, as a share of its distance.
     settings: Settings
 
-    def rise_at(self, k: int, value: float) -> float:
+    def rise_at(self, k: int | list[int], value: float) -> float:
         start, bounds = self.theta.copy(), self.problem.bounds.copy()
         start[k] = bounds[:, k] = value
         return minimise_each(self.problem, start[None], self.settings, bounds[None]).cost.item() - self.lowest
