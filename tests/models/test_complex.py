@@ -240,3 +240,12 @@ def test_a_batch_of_files_in_either_notation(tmp_path):
     assert run(["batch", *(str(tmp_path / name) for name in sweeps), "-m", ARC, *outputs]) == 0
     alone = [values(gradfit.fit(f, z, ARC))["r1"] for f, z in sweeps.values()]
     assert pd.read_csv(tmp_path / "fits.csv").r1.tolist() == pytest.approx(alone, rel=1e-5)
+
+
+def test_three_nested_arcs_need_no_start():
+    model = "r0 + 1/(q1*(2j*pi*x)^n1 + 1/(r1 + 1/(q2*(2j*pi*x)^n2 + 1/(r2 + 1/(2j*pi*x*c3 + 1/r3)))))"
+    for r1, r2, r3 in np.random.default_rng(0).uniform(1, 30, (5, 3)):
+        truth = {"r0": 0.3, "q1": 1e-4 / r1, "n1": 0.8, "r1": r1, "q2": 3e-3 / r2, "n2": 0.9, "r2": r2}
+        truth |= {"c3": 0.03 / r3, "r3": r3}
+        z = sum(compute(term.formula, truth | {"x": F}) for term in parse_model(model))
+        assert values(gradfit.fit(F, z, model, loss="relative")) == pytest.approx(truth, rel=1e-4)

@@ -19,6 +19,7 @@ from gradfit.models.functions import compute
 from gradfit.models.graph import IMAGINARY, ONE, ZERO, Node, parameter
 from gradfit.models.tracing import graph_model
 from gradfit.problem.problem import Problem
+from gradfit.search.ladders import rearranged
 from gradfit.search.origin import FAR
 from gradfit.search.positive import find_positive
 from gradfit.search.trials import SAME_COST
@@ -45,6 +46,7 @@ def find_complex(
     signed, incumbent = {*phases, PHASE}, incumbent if easier is problem else None
     if (theta := find_positive(given, seed, signed, easier, incumbent)) is None:
         return None
+    theta = rearranged(easier, theta, seed)
     rates = (term for angle in angles.values() for _, term in graph.summands(angle) if term.varies)
     shifts = phases.difference(graph.names("parameter", *rates))
     values, turning = easier.curve.named(theta), [k for name, k in layout.index.items() if name in shifts]
