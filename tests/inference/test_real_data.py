@@ -64,12 +64,12 @@ def test_a_gross_misfit_names_what_it_pulls():
         (DECAY - 0.4, "exponential", "a constant"),
         (PEAK + 0.15 * X, "gaussian + constant", "a slope"),
         (X + 0.04 * X**2, "line", "a curved term"),
-        (PEAK + 0.8 * np.exp(-9 * (X - 9) ** 2), "gaussian + constant", "a peak there"),
+        (PEAK + 0.8 * np.exp(-9 * (X - 9.15) ** 2), "gaussian + constant", "a peak near 9"),
     ],
 )
 def test_a_forgotten_term_is_named(y, model, term):
     [warning] = gradfit.fit(X, y + 0.04 * normal(200), model).warnings
-    assert warning.endswith(f"Add {term}.")
+    assert f"Add {term}" in warning
 
 
 def test_correlated_noise_is_no_wrong_model():

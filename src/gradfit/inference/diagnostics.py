@@ -3,13 +3,22 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from gradfit.inference.intervals import PEAK_ROLES, estimate
 from gradfit.inference.uncertainty import Uncertainty
+from gradfit.noise.detection import wanders
 from gradfit.noise.misfit import Misfit
+from gradfit.noise.series import Series
 from gradfit.search.given import Caution
+from gradfit.search.peaks.series import prepared
+from gradfit.search.peaks.sites import readings
 
 UNDERSTATED = 1.5  # Scatter so many times the stated one makes the standard errors misleading.
+LACKING, FAINT = 0.2, 0.01  # What the curve must lack of a peak, as shares of its bend and of the signal.
+SURE = 9.0  # Standard deviations. Correlated noise has bends of nearly so many.
 MOST_NAMES = 8
 
 
@@ -81,6 +90,24 @@ def on_parameters(uncertainty: Uncertainty, held: Sequence[str]) -> Iterator[str
         yield (str if is_detail else Caution)(_say(names, one.format(rest), several.format(rest)))
 
 
+def _missing_peak(series: Series) -> str:
+    """Where the data show more peaks than the model has, as the search for peaks would see them."""
+    curve, (x, *others) = series.problem.curve, series.points.x
+    if others or not curve.model.peaks or x[0] == x[-1]:
+        return ""
+    missed, values = series.residuals / series.points.weigh(np.ones(x.size)), curve.named(series.theta)
+    centers = np.array([values[peak.names["center"]] for peak in curve.model.peaks])
+    sign = 1 if sum(values[peak.names["height"]] for peak in curve.model.peaks) > 0 else -1
+    sites = readings(prepared(replace(series.points, y=(y := series.fitted + missed))), [sign])[0]
+    for site in sorted(sites, key=lambda site: -site.score) if len(sites) > centers.size else ():
+        lacking = sign * np.interp(site.center + site.fwhm * np.linspace(-0.5, 0.5, 9), x, missed).mean()
+        is_apart = np.abs(centers - site.center).min() > site.fwhm / 2
+        is_sure = site.score > SURE or not wanders(series)
+        if is_apart and is_sure and lacking > max(LACKING * abs(site.height), FAINT * np.ptp(y)):
+            return f"Add a peak near {site.center:.5g}."
+    return ""
+
+
 def on_noise(uncertainty: Uncertainty) -> Iterator[str]:
     if (findings := uncertainty.findings) is None:
         return
@@ -93,15 +120,16 @@ def on_noise(uncertainty: Uncertainty) -> Iterator[str]:
     ]
     allowed = _listed(kinds or ["noise that repeated points share"])
     yield f"The intervals allow for {allowed}, which the residuals show."
-    if structure and (misfit := Misfit.of(uncertainty.examine()[0])).share > 0:
+    if structure and (misfit := Misfit.of(series := uncertainty.examine()[0])).share > 0:
         size = (
             f"The curve misses the points by up to {float(f'{100 * misfit.share:.2g}'):g} % of the signal, "
             f"or {float(f'{misfit.ratio:.2g}'):g} times the noise, "
             f"near {problem.curve.model.variables[0]} = {misfit.place:.5g}."
         )
         names = _listed([problem.curve.free[k] for k in misfit.pulled] or ["the curve"])
-        doubt = f"The model is probably wrong, so do not trust {names}. {misfit.remedy}"
-        yield (Caution(f"{size} {doubt}") if misfit.remedy else size)
+        remedy = _missing_peak(series) or misfit.remedy
+        doubt = f"The model is probably wrong, so do not trust {names}. {remedy}"
+        yield (Caution(f"{size} {doubt}") if remedy else size)
     if excess > 1:
         yield (Caution if excess > UNDERSTATED**2 else str)(
             f"The points scatter {excess**0.5:.3g} times as much as {problem.loss.noise_name} allows, so the "

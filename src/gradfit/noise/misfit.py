@@ -5,19 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gradfit.data.sums import dot
 from gradfit.noise.detection import wanders
 from gradfit.noise.series import Series
 
 GROSS = 0.1  # Of the signal's range. The best line shapes miss measured peaks by up to about this much.
 CLEAR = 4.0  # Times the noise between neighbouring points. Chance gives no smoothed residual so large.
 NOTABLE = 0.025  # Of the signal's range. From here a misfit counts if one plain term accounts for it.
-# The share of the misfit that such a term must remove: a trend, and a peak. One lobe of an inexact shape, or
-# of correlated noise, holds up to about half.
-BY_A_TREND, BY_A_PEAK = 0.9, 0.7
+MENDED = 9.0  # What it must remove, over the misfit that it leaves. In correlated noise that is near 1.
 TRENDS = "a constant", "a slope", "a curved term"
 NEW = 1e-12  # Of a term's sum of squares. With less outside the model, it is in it.
-NARROWEST, WIDTHS = 3.0, 12  # The points across a peak, and how many widths are tried.
 MOST_MOVED = 0.6  # Of the largest pull, in standard errors: from here a parameter counts as pulled.
 
 
@@ -50,28 +46,20 @@ class Misfit(NamedTuple):
         pulled = np.flatnonzero(pulls >= MOST_MOVED * pulls.max(initial=0.0)).tolist()
         share, ratio, place = float(shares[worst]), float(ratios[worst]), float(series.points.x[0, worst])
         is_gross = share > GROSS and ratio > CLEAR and (repeats >= n / 2 or not wanders(series))
-        term = _missing_term(series, place) if share > NOTABLE and ratio > CLEAR else ""
+        term = _missing_trend(series) if share > NOTABLE and ratio > CLEAR else ""
         remedy = f"Add {term}." if term else "Add a term or try another shape." if is_gross else ""
         return cls(share, ratio, place, pulled, remedy)
 
 
-def _missing_term(series: Series, place: float) -> str:
-    """The first that would leave little but noise. A peak is only subtracted, for with the others' help it
-    could mend any inexact shape."""
+def _missing_trend(series: Series) -> str:
+    """The first that would leave little but noise."""
     x, residuals, ones = series.points.x[0], series.residuals, np.ones(len(series))
-    across, level = (x - place) / np.ptp(x), series.points.weigh(ones)
-
-    def removed(term: np.ndarray) -> float:
-        left = residuals - term * (gain := dot(term, residuals)) / dot(term, term)
-        unexplained = abs(dot(left, left) - np.square(np.diff(left, 2)).sum() / 6)
-        return 1 / (1 + unexplained * dot(term, term) / np.square(gain))
-
     for power, name in enumerate(TRENDS):
         with suppress(np.linalg.LinAlgError):
-            new = series.unexplained(term := level * across**power, ones)[0]
-            if dot(new, new) > NEW * dot(term, term) and removed(new) > BY_A_TREND:
+            term = series.points.weigh(((x - x.mean()) / np.ptp(x)) ** power)
+            new = series.unexplained(term, ones)[0]
+            left = residuals - (mended := new * (new @ residuals / (new @ new)))
+            beyond_noise = abs(left @ left - np.square(np.diff(left, 2)).sum() / 6)
+            if new @ new > NEW * (term @ term) and mended @ mended > MENDED * beyond_noise:
                 return name
-    widths = np.geomspace(NARROWEST / len(series), 0.25, WIDTHS)
-    peaks = (level * 2 ** -np.square(2 * across / width) for width in widths)
-    best = max(removed(peak - level * dot(peak, level) / dot(level, level)) for peak in peaks)
-    return "a peak there" if best > BY_A_PEAK and series.problem.curve.model.peaks else ""
+    return ""
