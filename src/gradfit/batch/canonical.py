@@ -34,6 +34,8 @@ def canonicalise_stack(solved: StackedSolution) -> StackedSolution:
         odd |= is_wrong and trait != 0
     if not (rows := np.flatnonzero(odd & np.isfinite(solved.cost))).size:
         return solved
+    if not (rows := rows[solved.converged[rows] | solved[rows].has_signal]).size:  # Noise has no one form.
+        return solved
     table = np.array([np.broadcast_to(trait, len(solved))[rows] for trait, _ in traits], float)
     kinds = np.unique(np.nan_to_num(table), axis=1, return_inverse=True)[1].ravel()
     for alike in np.split(rows[np.argsort(kinds, kind="stable")], np.bincount(kinds).cumsum()[:-1]):

@@ -19,6 +19,7 @@ from gradfit.solvers.stack import TRUSTED_INFLATION, StackedSolution
 _STATUS_OF = {None: lm.CONVERGED} | {text: status for status, text in FAILURES.items()}
 # Few fits need more at first, and a low limit lets one call into the kernel take many curves.
 FIRST_EVALUATIONS = 50
+DECAY_EVALUATIONS = 16, 4  # A lifetime image may be mostly dark, and a real decay shows within a few steps.
 _ONCE = lm.Settings(tolerance=0, evaluations=1)
 _DIRECT = lm.Settings(tolerance=1e-21, evaluations=100, damping=0.0)
 
@@ -55,12 +56,13 @@ def descend(problem: StackedProblem, starts: np.ndarray, project: bool = False) 
     """`run`, to the end."""
     if problem.loss.is_quadratic and not problem.needs_starts:
         return run(problem, starts, _DIRECT)
-    solved = run(problem, starts, lm.Settings(problem.tolerance, FIRST_EVALUATIONS, project=project))
+    first, second = DECAY_EVALUATIONS if problem.curve.model.convolutions else (FIRST_EVALUATIONS,) * 2
+    solved = run(problem, starts, lm.Settings(problem.tolerance, first, project=project))
     if (slow := np.flatnonzero(solved.status == lm.EXHAUSTED)).size:
         hard, thorough = problem.take(slow), THOROUGH._replace(tolerance=problem.tolerance)
         if problem.is_one_of_many and not problem.shared:  # A blank curve may have no minimum to reach.
             blank = ~solved[slow].has_signal
-            brief = thorough._replace(evaluations=FIRST_EVALUATIONS)
+            brief = thorough._replace(evaluations=second)
             solved[slow[blank]] = run(hard.take(blank), solved.theta[slow[blank]], brief)
             hard, slow = hard.take(~blank), slow[~blank]
         solved[slow] = run(hard, solved.theta[slow], thorough)
