@@ -202,7 +202,7 @@ def test_a_crystal_needs_no_start(quality):
     w, truth["c"] = 2j * np.pi * f, 1 / (0.24 * (2e6 * np.pi) ** 2)
     y = w * truth["c0"] + 1 / (truth["r"] + w * truth["l"] + 1 / (w * truth["c"]))
     result = gradfit.fit(f, y, "2j*pi*x*c0 + 1/(r + 2j*pi*x*l + 1/(2j*pi*x*c))")
-    assert values(result) == pytest.approx(truth, rel=1e-5, abs=0)
+    assert values(result) == pytest.approx(truth, rel=1e-6, abs=0)
 
 
 @pytest.mark.parametrize(
