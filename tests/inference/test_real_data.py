@@ -327,3 +327,16 @@ def test_a_comparison_allows_for_the_search_for_one_more_peak():
 
     assert np.mean([p_value(y) < 0.05 for y in 0.3 * normal(12, 200) + 0.01 * PEAK]) <= 0.25
     assert p_value(PEAK + normal(200)) < 1e-20
+
+
+def test_a_prediction_band_adds_the_scatter_of_repeats_to_what_they_share():
+    rng, levels = np.random.default_rng(5), np.arange(7.0)
+    x, held, widths = np.repeat(levels, 6), [], []
+    for _ in range(200):
+        result = gradfit.fit(x, 2 * x + np.repeat(rng.normal(0, 0.7, 7), 6) + rng.normal(0, 1, 42), "line")
+        low, high = result.band(levels, "prediction")
+        new = 2 * levels + rng.normal(0, np.hypot(0.7, 1), 7)
+        held.append(np.mean((low < new) & (new < high)))
+        widths.append(np.mean(high - low) / (2 * 1.96 * np.hypot(0.7, 1)))
+    assert np.mean(held) > 0.93
+    assert np.quantile(widths, 0.9) < 1.7

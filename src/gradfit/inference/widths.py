@@ -81,8 +81,10 @@ class Widths(StandardErrors):
             )
         else:
             own = usual
-            if pattern.findings.structure and (repeats := series.sizes.sum() - len(series)):
-                own = usual * min(1.0, (series.scatter / usual).sum() / repeats)  # The rest they share.
+            if pattern.dof <= len(series) and (repeats := series.sizes.sum() - len(series)):
+                # Repeats share all but their own scatter, which is known to more degrees of freedom.
+                better_known = (student_95(repeats) / student_95(pattern.dof)) ** 2
+                own = usual * min(1.0, (series.scatter / usual).sum() / repeats * better_known)
             variances = (usual + own * (series.sizes - 1)) / series.points.weigh(np.ones(len(series))) ** 2
         return NoiseModel(noise, series.knots(variances), derivative)
 
