@@ -111,14 +111,18 @@ def likeliest_weights(
     level, kept = np.abs(curve), np.delete(np.arange(len(points)), outliers)
     # A reading of exactly 0 where the curve is 0 says nothing of the noise.
     level = np.maximum(level, max(level[points.y != 0].min(), LEAST_LEVEL * level.max())) / level.max()
-    residuals = (points.y - curve)[kept]
+    squares, own = np.square(points.y - curve)[kept], level[kept]
 
-    def deviance(weights: np.ndarray) -> float:
-        weighted = residuals * weights[kept]
-        return kept.size * math.log(dot(weighted, weighted) + TINY) - 2 * float(np.log(weights[kept]).sum())
+    def deviance(weights: np.ndarray, log_weights: float) -> float:
+        return kept.size * math.log(dot(squares * weights, weights) + TINY) - 2 * log_weights
 
-    best = min(((level + floor) ** -power for power in NOISE_POWERS for floor in NOISE_FLOORS), key=deviance)
-    return best / best.max(), deviance(points.weigh(np.ones(len(points)))) - deviance(best)
+    options = []
+    for floor in NOISE_FLOORS:
+        logs = float(np.log(inverse := 1 / (own + floor)).sum())
+        options += [(deviance(inverse**power, power * logs), power, floor) for power in NOISE_POWERS]
+    (least, power, floor), stated = min(options), points.weigh(np.ones(len(points)))[kept]
+    best = (level + floor) ** -power
+    return best / best.max(), deviance(stated, float(np.log(stated).sum())) - least
 
 
 class Leftovers(NamedTuple):
