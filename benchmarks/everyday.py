@@ -41,7 +41,7 @@ def calls():
     y = 3 * np.exp(-x / 2) + 0.5 + np.random.default_rng(0).normal(0, 0.05, x.size)
 
     def untraced(x, a, tau, c):
-        return a * np.exp(-x / tau) + c if tau > 0 else 0 * x
+        return float(a) * np.exp(-x / tau) + c
 
     def first(fit):
         factor = next(factors)  # Another constant makes another graph.
