@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from peaks_accuracy import BLANKS, INEXACT, counts_the_lines, sees_a_peak_in_a_blank
 from scipy import stats
-from spectra import odd_spectrum
+from spectra import odd_spectrum, spectrum
 
 import gradfit
 from gradfit.data.points import Points
@@ -151,3 +151,8 @@ def test_the_transform_is_a_smoothed_second_difference_with_unit_scores():
 def test_the_quiet_size_ignores_signal():
     values = np.concatenate([np.random.default_rng(1).normal(0, 3, 6000), np.linspace(30, 3000, 4000)])
     assert quiet_size.run(values, 1e-9, 1) == pytest.approx(3, rel=0.05)
+
+
+def test_a_long_spectrum_of_voigts_is_not_taken_for_another_shape_on_a_spline():
+    drawn = spectrum(77, (50, 50), "voigt", points=4000, gaps=(1.5, 6))
+    assert gradfit.fit(drawn.x, drawn.y, "peaks").model == "voigts(50) + line"

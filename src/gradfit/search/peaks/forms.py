@@ -22,6 +22,7 @@ from gradfit.search.ranking import Rival, rivals
 COMMON_SHAPES = [name for name, shape in SHAPES.items() if not shape.is_specialised]
 POINTS_PER_EXTRA = 1.2  # Across a peak, for each parameter of its shape. Fewer cannot show that shape.
 STEPPED = "voigt", "pseudo_voigt"  # The usual shapes over a step.
+FINALISTS = 2  # Shapes that are fitted to the whole of a long spectrum.
 SHAPE_WINDOWS = 6  # Around the tallest peaks of a long spectrum. They choose the shape for all.
 
 
@@ -116,10 +117,10 @@ class Choices(NamedTuple):
             shapes = [shape for shape in shapes if len(SHAPES[shape].extras) <= most]
         if not is_long:
             return self.best_form(fit, shapes, self.backgrounds_for(fit))
-        for _ in range(2 if shapes[1:] else 0):  # The wings of neighbours mislead the first choice.
-            if (other := self.converted(fit, _likeliest_shape(fit, shapes), fit.form[1])) is fit:
-                break
-            fit = other
+        if shapes[1:]:  # The wings of neighbours mislead the first choice, and windows hardly see wings.
+            fit = self.converted(fit, _likeliest_shapes(fit, shapes)[0], fit.form[1])
+            finalists = _likeliest_shapes(fit, shapes)[:FINALISTS]
+            fit = best_of([self.converted(fit, shape, fit.form[1]) for shape in finalists])
         keeps_its_spline = self.backgrounds is None and not fit.residuals.are_noise
         return fit if keeps_its_spline else self.best_form(fit, [], self.backgrounds_for(fit))
 
@@ -138,7 +139,7 @@ class Choices(NamedTuple):
         return [(fits[k], float(margins[k])) for k in margins.argsort(kind="stable")]
 
 
-def _likeliest_shape(fit: PeakFit, shapes: Sequence[str]) -> str:
+def _likeliest_shapes(fit: PeakFit, shapes: Sequence[str]) -> list[str]:
     """By windows, since a fit of the whole is dear. A shoulder may spoil one, so none decides alone."""
     behind = np.zeros(len(shapes))
     for peak in fit.peaks[np.argsort(-np.abs(fit.peaks[:, HEIGHT]))[:SHAPE_WINDOWS]]:
@@ -146,4 +147,4 @@ def _likeliest_shape(fit: PeakFit, shapes: Sequence[str]) -> str:
             start, others = window[0], (replace(window[0].spectrum, shape=shape) for shape in shapes)
             found = scores([other.fit(other.starts(start.peaks), start.base) for other in others])
             behind += np.minimum(found - found.min(), steps.price_of(fit))
-    return shapes[int(behind.argmin())]
+    return [shapes[k] for k in behind.argsort(kind="stable")]
