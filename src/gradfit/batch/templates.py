@@ -13,6 +13,7 @@ from gradfit.solvers.stack import StackedSolution
 
 MOST_BINS, MOST_TEMPLATES = 128, 512  # Comparing a curve with them all then costs less than fitting it.
 AT_ONCE = 32  # Curves in one product with the templates.
+UNTHREADED = 1 << 18  # The multiplications that OpenBLAS does on one thread.
 MOST_BACKGROUND_TERMS = 4  # More would take the features out of an outline too.
 
 
@@ -32,7 +33,10 @@ def _shapes(problem: StackedProblem) -> np.ndarray:
         low, high = np.fmin(y[:, :-2], y[:, 2:]), np.fmax(y[:, :-2], y[:, 2:])
         y = np.column_stack([y[:, 0], y[:, 1:-1].clip(low, high), y[:, -1]])
     shapes = np.empty((len(points), min(y.shape[1], MOST_BINS)))
-    outlines.run(y, points.places, points.counts, shapes)
+    if shapes.shape == y.shape and points.counts.min() == y.shape[1]:
+        shapes[:] = y  # Each point is a bin.
+    else:
+        outlines.run(y, points.places, points.counts, shapes)
     terms = min(_background_terms(problem.curve.layout), MOST_BACKGROUND_TERMS, shapes.shape[1])
     background = np.vander(np.linspace(-1, 1, shapes.shape[1]), terms, increasing=True)
     found = np.empty(shapes.shape, np.float32)
@@ -42,7 +46,8 @@ def _shapes(problem: StackedProblem) -> np.ndarray:
 
 def _product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """In blocks of one size. One large product would wake the threads of the BLAS library."""
-    whole = np.resize(rows, (-(-len(rows) // AT_ONCE), AT_ONCE, rows.shape[1]))
+    size, n = min(AT_ONCE, UNTHREADED // matrix.size), rows.shape[1]
+    whole = np.vstack([rows, np.zeros((-len(rows) % size, n), rows.dtype)]).reshape(-1, size, n)
     return (whole @ matrix).reshape(-1, matrix.shape[1])[: len(rows)]
 
 
