@@ -8,7 +8,7 @@ import numpy as np
 
 from gradfit.data.chunks import is_out_of_memory
 from gradfit.data.images import flattened, is_image
-from gradfit.data.points import Dataset, Points, check_points, held_out
+from gradfit.data.points import Dataset, check_points, held_out
 from gradfit.data.series import check_series
 from gradfit.data.windows import Windows
 from gradfit.inference.uncertainty import Uncertainty
@@ -118,7 +118,7 @@ def _fit_as_read(data: Dataset, spec: FitSpec) -> Result:
         spec, is_relative = for_complex(spec), spec.loss.derives_weights
         data = weighted_by_modulus(data) if is_relative else data
     model, constraints, loss, solver, test, seed = spec
-    if type(data.points) is not Points:
+    if not data.points.has_plain_errors:
         from gradfit.stated import fit_stated
 
         return fit_stated(data, spec, _fit_as_read)

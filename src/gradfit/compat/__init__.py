@@ -56,7 +56,7 @@ def curve_fit(
     constraints = Constraints(dict(zip(names, start or (), strict=False)), limits, {}, {}, (), {})
     f, data = dataset_of(f, xdata, ydata, sigma, nan_policy)
     n, points = data.points.y.size, data.points
-    data.points = Points(points.x, points.y, points.weights) if type(points) is not Points else points
+    data.points = points if points.has_plain_errors else Points(points.x, points.y, points.weights)
     if n < len(names):
         raise TypeError(
             f"The number of func parameters={len(names)} must not exceed the number of data points={n}"
@@ -77,7 +77,7 @@ def curve_fit(
     model = understand(f, data, constraints, names, checked_later=True)
     assert isinstance(model, Model)
     # Nothing will be predicted, so a trace need only be true of these points.
-    may_specialise = model.black_box and start and type(points) is Points and not data.source
+    may_specialise = model.black_box and start and points.has_plain_errors and not data.source
     special = specialised(f, data, constraints.start) if may_specialise else None
     solution, notes = fitted(*special or (model, data.points))
     if not (bears_out if special else trace_holds)(solution, f, data):
@@ -86,7 +86,7 @@ def curve_fit(
         from scipy.optimize import OptimizeWarning
 
         warnings.warn(caution, OptimizeWarning, stacklevel=2)
-    if type(points) is not Points:
+    if not points.has_plain_errors:
         brief = THOROUGH._replace(evaluations=evaluations) if evaluations < ENOUGH_EVALUATIONS else None
         solution = refined(solution, points, loss, brief)
     if solution.failure:

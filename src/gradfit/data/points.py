@@ -35,6 +35,7 @@ class Points:
     weights: np.ndarray | None = None  # 1/sigma
     # For a function that needs all of x at once, such as a convolution: that x, and these points' rows in it.
     source: tuple[np.ndarray, np.ndarray] | None = None
+    has_plain_errors = True  # Whether the weights say all of them: x is exact, and y's are independent.
 
     def __len__(self) -> int:
         return self.y.size

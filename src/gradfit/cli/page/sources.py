@@ -47,7 +47,7 @@ def saved(file: File) -> Saved | None:
         raise InputError(str(error).replace(str(file.path), file.name)) from None
     data, known = fit.data, constraints_of(fit.solution.problem)
     points, loss = data.points, fit.solution.problem.loss
-    if data.left_out and type(points) is Points and not data.is_complex:
+    if data.left_out and points.has_plain_errors and not data.is_complex:
         points = Points.joined([points, data.left_out])
     columns, xs, ys = _columns(data, points, loss)
     frame = pl.concat([pl.DataFrame(columns), *_inputs(data, xs[0])], how="diagonal")

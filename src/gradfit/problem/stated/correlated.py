@@ -25,6 +25,7 @@ def _lapack() -> Any:
 @dataclass(eq=False, kw_only=True)
 class CorrelatedPoints(Points):
     covariance: np.ndarray
+    has_plain_errors = False
 
     def take(self, rows: np.ndarray | slice) -> "CorrelatedPoints":
         own, covariance = super().take(rows), self.covariance[rows][:, rows]

@@ -26,6 +26,7 @@ WIDEST = 0.1  # The sigma of x in which feet are sought, as a share of the range
 @dataclass(eq=False, kw_only=True)
 class UncertainPoints(Points):
     ratios: np.ndarray  # The sigma of x over that of y, so that a change of weight changes both.
+    has_plain_errors = False
 
     def take(self, rows: np.ndarray | slice) -> "UncertainPoints":
         own = super().take(rows)
