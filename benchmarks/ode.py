@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 from harness import Case, Timed
-from ode_systems import SYSTEMS, measured
+from ode_systems import SYSTEMS, measured, noisy
 from scipy.integrate import odeint
 from scipy.optimize import least_squares
 
@@ -108,8 +108,12 @@ def same_minimum(ours, theirs):
 
 
 def cases(scale):
-    for name in TIMED + OSCILLATORS + TIMED_STIFF if scale == 1 else ():
+    for name in TIMED + OSCILLATORS + TIMED_STIFF:
         system, y, start = SYSTEMS[name], measured(name), start_of(name)
+        if scale > 1:  # More readings between the same times.
+            places = np.linspace(0, system.times.size - 1, scale * system.times.size)
+            system = system._replace(times=np.interp(places, range(system.times.size), system.times))
+            y = noisy(system, system.solve(tolerance=1e-9))
         sigma = {key: system.noise * np.ptp(values) for key, values in y.items()}
         title = f"ODE, {name.replace('_', ' ')}{', stiff' * system.is_stiff}"
         job = system, y, sigma, start

@@ -69,7 +69,10 @@ def exact(name):
 
 
 def measured(name, seed=0):
-    system, curves = SYSTEMS[name], exact(name)
+    return noisy(SYSTEMS[name], exact(name), seed)
+
+
+def noisy(system, curves, seed=0):
     noise = np.random.default_rng(seed).normal(size=curves.shape) * np.ptp(curves, axis=1, keepdims=True)
     return dict(zip(system.outputs, curves + system.noise * noise, strict=True))
 

@@ -56,9 +56,9 @@ def refit(user, key, gesture):
 
 
 def cases(scale):
-    if not CHROMIUM or scale != 1:
+    if not CHROMIUM:
         return
-    random, points = np.random.default_rng(0), spectrum(2000)
+    random, points = np.random.default_rng(0), spectrum(2000 * scale)
     case = partial(Case, peer_name="its limit", agree=lambda ours, _: ours, goal=1)
     with tempfile.TemporaryDirectory() as folder, serving() as address, chromium() as browser:
         np.save(few := Path(folder, "few.npy"), points)
@@ -67,7 +67,7 @@ def cases(scale):
         user.page.locator("#welcome").wait_for()
         user.choose(few)
         gestures = {
-            "leave out a point": ("v", lambda: user.click(*random.choice(points[1200:]))),
+            "leave out a point": ("v", lambda: user.click(*random.choice(points[1200 * scale :]))),
             "add a peak": ("p", lambda: user.click(random.uniform(5.2, 5.5), 0.8)),
             "choose a range, and with it the model": (
                 "r",
@@ -76,7 +76,9 @@ def cases(scale):
         }
         for name, gesture in gestures.items():
             ours = partial(refit, user, *gesture)
-            yield case(f"page: {name}, 2,000 points", ours, peer=lambda: Timed(REFIT, None))
+            yield case(f"page: {name}, {len(points):,} points", ours, peer=lambda: Timed(REFIT, None))
+        if scale > 1:
+            return
         user.choose(many)
         yield case(
             "page: a frame of panning, 1,000,000 points",
