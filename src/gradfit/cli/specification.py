@@ -73,9 +73,8 @@ class Specification:
         return words
 
     def reading(self) -> Options:
-        layout = self.layout or (
-            "columns" if "spot" in re.findall(r"[a-z]+", self.model) else None
-        )  # An image.
+        # The file of a spot is an image.
+        layout = self.layout or ("columns" if "spot" in re.findall(r"[a-z]+", self.model) else None)
         return options.reading(self.sheet, self.decimal, self.dayfirst, self.table, layout, self.missing)
 
     def constraints(self) -> Constraints:

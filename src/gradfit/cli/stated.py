@@ -37,9 +37,8 @@ def with_stated(
         how = options.reading(None, None, None, None, "columns", ["none"])
         matrix = np.asarray(options.read_table(covariance, how))
         matrix = matrix[:, 1:] if matrix.shape[1] == len(matrix) + 1 else matrix  # The rows are numbered.
-        matrix = (
-            matrix[1:] if np.array_equal(matrix[0], range(len(matrix) - 1)) else matrix
-        )  # As pandas does.
+        # pandas numbers the columns too.
+        matrix = matrix[1:] if np.array_equal(matrix[0], range(len(matrix) - 1)) else matrix
         matrix = matrix[chosen.rows][:, chosen.rows] if matrix.shape == (len(table),) * 2 else matrix
         return with_covariance(read, chosen.y, matrix)
     if not isinstance(sigma_x, str):

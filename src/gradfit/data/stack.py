@@ -28,9 +28,8 @@ class Stack:
     ends: np.ndarray  # The least and the greatest value of the first variable.
     total_ss: np.ndarray  # The cost of a constant.
     roughness: np.ndarray  # The noise variance as the data alone show it; too high where features are sharp.
-    stuck_side: (
-        np.ndarray
-    )  # 1 where readings may be at a detector's upper limit, else -1 for a lower, else 0.
+    # 1 where readings may be at a detector's upper limit, else -1 for a lower, else 0.
+    stuck_side: np.ndarray
     start: dict[str, np.ndarray] = field(default_factory=dict)  # What the user gave for each curve.
     fixed: dict[str, np.ndarray] = field(default_factory=dict)
 

@@ -11,10 +11,8 @@ from gradfit.inference.uncertainty import Uncertainty
 from gradfit.search.score import AKAIKE, deviance, schwarz, score
 from gradfit.solvers.solution import Solution
 
-LEVEL, EXACT = (
-    1e-28,
-    1e-26,
-)  # Shares of the data's sum of squares: that of level data, and an exact fit's rss.
+# Shares of the data's sum of squares: that of level data, and an exact fit's rss.
+LEVEL, EXACT = 1e-28, 1e-26
 
 
 def rmse(solution: Solution, points: Points) -> float:

@@ -19,10 +19,8 @@ MOST_MENTIONED = 5
 MANY_NAMES = 8  # So many evenly spaced numbers in a line are no chance.
 USUAL_SHARE = 1 / 5  # Of the commonest width's rows. A greater width that so many have is no accident.
 TOO_LONG_SHARE = 1 / 4  # Of the rows. Fewer that outrun the header are dropped as broken.
-FREE_CELLS, MOST_PADDING = (
-    1_000_000,
-    20,
-)  # Filling out short lines may take so much memory, and this multiple.
+# Filling out short lines may take so much memory, and this multiple.
+FREE_CELLS, MOST_PADDING = 1_000_000, 20
 
 
 class NoTable(InputError):

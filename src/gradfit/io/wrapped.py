@@ -15,10 +15,8 @@ from gradfit.io.options import WRAPPED, Options, either
 from gradfit.io.table import Table
 
 FEWEST_LINES, FEWEST_VALUES = 3, 40  # Fewer are smooth along the lines by chance.
-MANY_A_LINE, MANY_LINES = (
-    6,
-    10,
-)  # With so many, the numbers' own course outweighs what may be names above them.
+# With so many, the numbers' own course outweighs what may be names above them.
+MANY_A_LINE, MANY_LINES = 6, 10
 FLAT_WIDTHS = range(4, 21)  # The counts to a line that instruments write.
 LONGEST_RECORD = 64  # lines
 LINES_SEARCHED, LINES_SAMPLED = 10, 2000  # Above the table, for its axis; and within it.

@@ -16,9 +16,8 @@ class Named:
     order: str | None = None  # The parameter by which several are numbered.
     # A base, and the exponent that keeps it positive unless it is held at a whole number.
     powered: tuple[str, str] | None = None
-    limits: Mapping[str, tuple[float, float]] = field(
-        default_factory=dict
-    )  # Beyond them the shape is the same.
+    # Beyond these limits the shape is the same.
+    limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
 
 NAMED = {

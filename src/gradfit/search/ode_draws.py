@@ -20,10 +20,8 @@ from gradfit.search.draws import Draws
 from gradfit.search.features import Outline
 from gradfit.search.starts import PERIODIC
 
-EXPONENTS, SETS_OF_EXPONENTS = (
-    (0.6, 1.1, 1.5, 2.1, 3.1),
-    4,
-)  # A set of draws shares them: sizes depend on them.
+# A set of draws shares them: sizes depend on them.
+EXPONENTS, SETS_OF_EXPONENTS = (0.6, 1.1, 1.5, 2.1, 3.1), 4
 SLOWEST, FASTEST = 0.5, 2.0  # Rates, in units of the data's whole span and of its finest spacing.
 TOWARDS_SLOW = 1.5  # The power of an even draw that places a rate between those, in its logarithm.
 JITTER = 0.5  # Of each parameter's logarithm, on top of all else.

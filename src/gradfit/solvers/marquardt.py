@@ -36,10 +36,8 @@ TOLERANCE_MARGIN, ROUNDING_MARGIN = 30.0, 1e4  # nor these multiples of the tole
 SLOW, ARRIVED = 0.9, 1e-12
 SUM_ROUNDING = 16 * EPSILON  # Of the cost, from adding up its terms.
 LEAST_LEFT = 1e-4  # However fast the steps shrink, one is taken to leave this share of its gain.
-FIRM_STEP, FIRM_INFLATION = (
-    0.01,
-    1e4,
-)  # A last step is taken untried up to this share of a value, and this inflation.
+# A last step is taken untried up to this share of a value, and this inflation.
+FIRM_STEP, FIRM_INFLATION = 0.01, 1e4
 PROJECTION_GAIN = (
     0.25  # The share of a step's expected gain for which the linear parameters are solved again.
 )

@@ -20,10 +20,8 @@ from gradfit.solvers.descent.batches import add_gradient, dot, gather, next_rows
 from gradfit.solvers.descent.rules import apply_rule
 
 RUNNING, ON_TARGET, DIVERGED = range(3)
-EACH_PASS, EACH_STEP = (
-    1,
-    2,
-)  # When to return, if not only at the end: for a function that only Python can call.
+# When to return, if not only at the end: for a function that only Python can call.
+EACH_PASS, EACH_STEP = 1, 2
 RECOVERY = 1.05  # A step that was halved grows back in 14 sound epochs.
 
 # The state is these numbers, then the vectors. First, where the run stands:
