@@ -84,15 +84,14 @@ class GroupedModel(Model):
     def parts(self, values: Mapping[str, Any], x: np.ndarray) -> dict[str, np.ndarray]:
         table = np.array([values[name] for name in self.parameters])[self.places(self.inner.parameters)]
         names = (*self.inner.parameters, MIDDLE.value, HALF_SPAN.value)
-        table, found = (
-            np.column_stack([table, self.spans] if self.spans else [table]),
-            dict[str, np.ndarray](),
-        )
-        order = np.argsort(x[-1], kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(x[-1, order], prepend=-1)))[1:]:
-            own = dict(zip(names, table[int(x[-1, rows[0]])], strict=False))
-            for label, part in self.inner.parts(own, x[:-1, rows]).items():
-                found.setdefault(label, np.empty(order.size))[rows] = part
+        table = np.column_stack([table, self.spans] if self.spans else [table])
+        found: dict[str, np.ndarray] = {}
+        for group, rows, own_x in by_group(x):
+            own = dict(zip(names, table[group], strict=False))
+            for label, part in self.inner.parts(own, own_x).items():
+                if label not in found:
+                    found[label] = np.empty(x.shape[1])
+                found[label][rows] = part
         return found
 
     def constraints(self, for_all: Constraints, own: Constraints) -> Constraints:

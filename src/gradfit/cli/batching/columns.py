@@ -39,9 +39,8 @@ class Wanted(NamedTuple):
     irfs: Sequence[str] = ()  # The headers of responses to convolve with. They need every row.
     is_complex: bool = False  # Then two columns make one curve.
     polar: str | None = None
-    equations: Sequence[
-        str
-    ] = ()  # What a system defines. With several, columns of those names are one curve.
+    # What a system defines. With several, columns of those names are one curve.
+    equations: Sequence[str] = ()
 
 
 class FileCurve(NamedTuple):
